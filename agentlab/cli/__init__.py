@@ -1,0 +1,38 @@
+"""The `agentlab` command. Each module here is one subcommand, and imports heavy libraries only when it runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from agentlab import __version__
+from agentlab.errors import InputError, RunError
+
+__all__ = ["main"]
+
+COMMANDS = ("compare", "sweep")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="agentlab", description="Train and study mobile agents.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name in COMMANDS:
+        import_module(f"agentlab.cli.{name}").register(commands)
+    args = parser.parse_args(argv)
+    try:
+        with redirect_stdout(sys.stderr):  # whatever a library prints is progress, not the result
+            result = args.run(args)
+    except InputError as error:
+        print(f"agentlab: {error}", file=sys.stderr)
+        return 2
+    except (RunError, OSError) as error:
+        print(f"agentlab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("agentlab: interrupted; the same command resumes", file=sys.stderr)
+        return 130
+    print(json.dumps(result.value, allow_nan=False) if args.json else result.text)
+    return 1 if result.failed else 0

@@ -1,0 +1,4 @@
+from agentlab.cli.command import Commands
+
+
+def register(commands: Commands) -> None: ...

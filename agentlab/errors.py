@@ -1,0 +1,26 @@
+"""The failures that callers tell apart. Any other exception is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+__all__ = ["EnvironmentFailure", "InputError", "RunError"]
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place and the cause; commands exit with 2."""
+
+
+class RunError(RuntimeError):
+    """A run that could not finish. The message says why; commands exit with 1."""
+
+
+class EnvironmentFailure(RuntimeError):
+    """A device or service broke. The episode ends as `environment_error`, and the model is not blamed."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, offering the nearest one."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    return InputError(f"unknown {kind} {name!r}; {advice}")

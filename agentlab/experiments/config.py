@@ -1,0 +1,96 @@
+"""Every parameter of a run, and the profiles that give them defaults."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from agentlab.errors import InputError, unknown
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+
+
+class Config(BaseModel):
+    """A resolved configuration. The defaults are the `laptop` profile; docs/parameters.md explains each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    profile: str = "laptop"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    suite: str = "core"
+
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    call_format: Literal["compact", "native"] = "compact"
+    list_tools: bool = True
+    lora_rank: Annotated[int, Field(ge=0)] = 16
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    gradient_checkpointing: bool = False
+    pack_tokens: Count = 1536
+
+    max_turns: Count = 14
+    max_reply_tokens: Count = 40
+    max_episode_tokens: Count = 240
+    batch_episodes: Count = 96
+
+    demonstrations: Count = 480
+    wordiness: Share = 0.5
+    mistake_rate: Share = 0.1
+    masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
+    sft_steps: Count = 60
+    sft_batch: Count = 8
+    sft_accumulation: Count = 1
+    sft_learning_rate: Positive = 1e-3
+
+    estimator: Literal["care", "vanilla"] = "care"
+    calibrate: bool = True
+    p_low: Share = 0.25
+    p_high: Share = 0.8
+    lambda_progress: NonNegative = 0.3
+    lambda_efficiency: NonNegative = 0.1
+    rl_steps: Count = 16
+    groups: Count = 4
+    group_size: Annotated[int, Field(ge=2)] = 8
+    rl_learning_rate: Positive = 1.5e-4
+
+    split: Literal["dev", "test", "novel"] = "test"
+    eval_episodes: Count = 200
+    held_out_episodes: Annotated[int, Field(ge=0)] = 40
+    temperature: NonNegative = 1.0
+    report_to: tuple[str, ...] = ()
+
+    @field_validator("report_to", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [name for name in value.replace(",", " ").split() if name != "none"] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _ordered_thresholds(self) -> Self:
+        if not self.p_low < self.p_high < 1:
+            raise ValueError(f"p_low ({self.p_low}) must be below p_high ({self.p_high}), and p_high below 1")
+        return self
+
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": {},
+    "tiny": {},
+    "laptop": {},
+    "gpu": {},
+}
+
+
+def resolve(profile: str = "laptop", **parameters: Any) -> Config:
+    """A profile's defaults under the given parameters. `None` leaves a parameter at the profile's value."""
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    for name in parameters.keys() - Config.model_fields.keys():
+        raise unknown("parameter", name, Config.model_fields)
+    given = {name: value for name, value in parameters.items() if value is not None}
+    try:
+        return Config(**{**PROFILES[profile], **given, "profile": profile})
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = f"parameter {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
+        raise InputError(place + first["msg"].removeprefix("Value error, ")) from None
