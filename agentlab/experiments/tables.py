@@ -1,0 +1,155 @@
+"""CSV as agentlab writes it, and as people and spreadsheets save it again."""
+
+import codecs
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from agentlab.errors import InputError
+
+MAX_BYTES = 200 * 2**20
+HEADER_WITHIN = 20  # lines; a title may stand above the header
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+TRUTH = {"true": 1, "false": 0}
+
+Parser = Callable[[str], Any]  # raises ValueError with what the cell should have been
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = b"" if (large := path.stat().st_size > limit) else file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if large or len(data) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit // 2**20} MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    else:
+        encodings = [] if b"\0" in data[:8] or data.startswith((b"PK\3", b"\x1f\x8b")) else ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    raise InputError(f"{path}: not a text file; save it as UTF-8")
+
+
+def number(cell: str) -> float:
+    """A finite number, exact if it is written as a whole one. An empty cell is NaN."""
+    word = cell.strip().lower()
+    if word in MISSING:
+        return math.nan
+    if word in TRUTH:
+        return TRUTH[word]
+    if re.fullmatch(r"[+-]?\d{1,30}", word):
+        return int(word)
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", word):
+        raise ValueError("written without a thousands separator, and with a decimal point")
+    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?", word):
+        value = float(word.replace(",", "."))
+        if math.isfinite(value):
+            return value
+    raise ValueError("a number")
+
+
+def text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell.strip()
+
+
+def _needs_guard(value: str, *, labels: bool = False) -> bool:
+    """Whether a spreadsheet would run this text, or our reader would trim it or take it for a number."""
+    if value.startswith(("=", "+", "-", "@", "'")) or value != value.strip():
+        return True
+    try:
+        number(value)
+    except ValueError:
+        return False
+    return bool(value) and not labels
+
+
+def format_table(table: pd.DataFrame, labels: Collection[str] = ()) -> str:
+    """The table as CSV. `labels` names the columns that the reader takes as text whatever they hold."""
+
+    def cell(value: Any, label: bool) -> str:
+        if isinstance(value, float | np.floating):
+            return repr(float(value)).removesuffix(".0") if math.isfinite(value) else ""
+        if isinstance(value, int | np.integer | np.bool_):
+            return str(int(value))
+        if value is None or value is pd.NA:
+            return ""
+        written = f"'{value}" if _needs_guard(str(value), labels=label) else str(value)
+        return '"' + written.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', written) else written
+
+    columns = [[cell(str(name), True), *(cell(value, name in labels) for value in table[name])] for name in table]
+    return "".join((",".join(row) or '""') + "\n" for row in zip(*columns, strict=True))
+
+
+def parse_table(
+    content: str, path: Path, parsers: Mapping[str, Parser] | None = None, required: Collection[str] = ()
+) -> pd.DataFrame:
+    """Columns without a parser hold numbers if every cell is one, and text otherwise."""
+    parsers = parsers or {}
+    stream = io.StringIO(content, newline="")
+    header, delimiter, start = _find_header(stream, path, parsers, required)
+    rows, lines = [], []
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
+    width = max((index + 1 for index, name in enumerate(header) if name), default=0)
+    line = start + 1
+    try:
+        for row in reader:
+            if "".join(row).strip() or (width == 1 and row):
+                if len(row) < width or "".join(row[len(header) :]).strip():
+                    raise InputError(f"{path}, line {line}: {len(row)} cells, but the header has {width}")
+                rows.append(row)
+                lines.append(line)
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}; is a quotation mark left open?") from None
+
+    columns = {}
+    for index, name in enumerate(header):
+        if not name:
+            continue
+        cells = [row[index] for row in rows]
+        values = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = parsers.get(name, number)(cell)
+            except ValueError as error:
+                if name in parsers:
+                    place = f"{path}, line {lines[cells.index(cell)]}"
+                    raise InputError(f"{place}: {name} is {cell[:40]!r}, but must be {error}") from None
+                values = {cell: text(cell) for cell in set(cells)}
+                break
+        columns[name] = [values[cell] for cell in cells]
+    return pd.DataFrame(columns)
+
+
+def _find_header(
+    stream: io.StringIO, path: Path, known: Collection[str], required: Collection[str]
+) -> tuple[list[str], str, int]:
+    """The column names, the delimiter and the header's line number. Leaves `stream` at the first row."""
+    nearest: tuple[int, list[str]] = (1, list(required))
+    for line in range(1, HEADER_WITHIN + 1):
+        content = stream.readline(100_000)
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
+            spellings = [(text(cell), re.sub(r"[\s-]+", "_", cell.strip().lower())) for cell in cells]
+            header = [plain if plain in known else name for name, plain in spellings]
+            missing = [name for name in required if name not in header]
+            if not missing:
+                for name in header:
+                    if name and header.count(name) > 1:
+                        raise InputError(f"{path}, line {line}: the column {name!r} appears twice")
+                return header, delimiter, line
+            if len(missing) < len(nearest[1]):
+                nearest = (line, missing)
+    raise InputError(f"{path}, line {nearest[0]}: the header lacks the columns {', '.join(nearest[1])}")
