@@ -9,11 +9,13 @@ import pandas as pd
 from scipy import stats
 
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.variance import TASK, combine, sources
+from agentlab.experiments.variance import Sample, combine, numbered, sources
 
 __all__ = ["Comparison", "Estimate", "compare", "compare_arms", "estimate", "pass_rates"]
 
 DEFAULT_MARGIN = 0.05
+NO_VARIATION = "the values show no variation, so the interval has no width and understates the uncertainty"
+KEYS = ("seed", "template", "task_seed")
 COSTS = ("tokens", "calls", "turns", "seconds")  # a column whose name ends so is better when lower
 
 
@@ -59,29 +61,30 @@ def estimate(
 
     With `fixed_templates` the interval is about new tasks from these very templates, not from templates like them.
     """
-    alpha = _alpha(confidence)
-    rows = _scored(episodes, column)
-    rows = rows.assign(side=0, pool=0, weight=1 / len(rows))
-    mean, tasks = float(rows["value"].mean()), rows.groupby(TASK).ngroups
-    error, freedom = combine(sources(rows, fixed_templates=fixed_templates))
+    alpha = error_rate(confidence)
+    sample = _sample([episodes], column)
+    mean, tasks, scored = float(sample.value.mean()), sample.tasks, len(sample.value)
+    error, freedom = combine(sources(sample, fixed_templates=fixed_templates))
     half = float(stats.t.isf(alpha / 2, freedom)) * error
-    if _is_rate(rows, column):
+    if is_rate(sample, column):
         # Wilson's interval, at the sample size that gives this half-width. Without variation, each task counts once.
         z2 = float(stats.norm.isf(alpha / 2)) ** 2
         size = z2 * mean * (1 - mean) / half**2 if 1e-12 < half < math.inf else tasks
-        size = min(max(size, 1), len(rows))
+        size = min(max(size, 1), scored)
         centre = (mean * size + z2 / 2) / (size + z2)
         half = math.sqrt(z2 * size * mean * (1 - mean) + z2**2 / 4) / (size + z2)
         interval = (min(max(centre - half, 0.0), mean), max(min(centre + half, 1.0), mean))
     else:
         _need_spread(error, column)
-        interval = (max(mean - half, 0.0) if rows["value"].min() >= 0 else mean - half, mean + half)
-    seeds, templates = rows["seed"].nunique(), rows["template"].nunique()
+        interval = (max(mean - half, 0.0) if sample.value.min() >= 0 else mean - half, mean + half)
+    seeds, templates = len(sample.seeds(0)), sample.templates
     notes = _scope(templates, fixed_templates)
+    if interval[1] - interval[0] < 1e-12:
+        notes.append(NO_VARIATION)
     if seeds == 1:
         notes.append("one training seed: variation between seeds is not covered")
     errors = int(episodes["success"].isna().sum())
-    return Estimate(mean, interval, len(rows), errors, seeds, templates, tasks, tuple(notes))
+    return Estimate(mean, interval, scored, errors, seeds, templates, tasks, tuple(notes))
 
 
 def compare(
@@ -102,14 +105,11 @@ def compare(
     """
     if margin is not None and not 0 < margin < math.inf:
         raise InputError(f"margin must be a number above 0, not {margin}")
-    if family < 1:
-        raise InputError(f"family must be 1 or more, not {family}")
-    alpha = _alpha(confidence) / family
-    rows, unpaired = paired_rows(a, b, column)
-    tasks, rate = rows.groupby(TASK).ngroups, _is_rate(rows, column)
-    means = rows.groupby([*TASK, "side"])["value"].mean().unstack()
-    difference = float((means[1] - means[0]).mean())
-    error, freedom = combine(sources(rows, fixed_templates=fixed_templates))
+    alpha = error_rate(confidence, family)
+    sample, unpaired = paired(a, b, column)
+    tasks, rate = sample.tasks, is_rate(sample, column)
+    difference = round(math.fsum(sample.weight * sample.value), 12) + 0.0  # equal arms differ by exactly 0
+    error, freedom = combine(sources(sample, fixed_templates=fixed_templates))
     half = float(stats.t.isf(alpha / 2, freedom)) * error
     p_value = 2 * float(stats.t.sf(abs(difference) / error, freedom)) if error else float(difference == 0)
     if rate:
@@ -130,9 +130,11 @@ def compare(
         lower_is_better = column.endswith(COSTS) if lower_is_better is None else lower_is_better
         verdict = "better" if (high < 0) == lower_is_better else "worse"
 
-    notes = _scope(rows["template"].nunique(), fixed_templates)
-    if single := ["AB"[side] for side, seeds in rows.groupby("side")["seed"] if seeds.nunique() == 1]:
+    notes = _scope(sample.templates, fixed_templates)
+    if single := [name for side, name in enumerate("AB") if len(sample.seeds(side)) == 1]:
         notes.append(f"one training seed in {' and '.join(single)}: variation between seeds is not covered there")
+    if high - low < 1e-12:
+        notes.append(NO_VARIATION)
     if unpaired:
         notes.append(f"tasks left out because only one arm has a result for them: {unpaired}")
     return Comparison(
@@ -147,7 +149,7 @@ def compare(
         family=family,
         tasks=tasks,
         unpaired_tasks=unpaired,
-        paired_seeds=not rows["pool"].any() and not single,
+        paired_seeds=sample.paired_seeds and not single,
         a=estimate(a, column, confidence=confidence, fixed_templates=fixed_templates),
         b=estimate(b, column, confidence=confidence, fixed_templates=fixed_templates),
         notes=tuple(notes),
@@ -173,7 +175,7 @@ def pass_rates(episodes: pd.DataFrame, k: int) -> pd.DataFrame:
     """
     if k < 1:
         raise InputError(f"k must be 1 or more, not {k}")
-    keys = [name for name in ("arm", "seed", *TASK) if name in episodes]
+    keys = [name for name in ("arm", *KEYS) if name in episodes]
     table = episodes.groupby(keys, sort=False)["success"].agg(attempts="count", wins="sum", success="mean")
     enough = table[table["attempts"] >= k]
     if enough.empty:
@@ -185,46 +187,59 @@ def pass_rates(episodes: pd.DataFrame, k: int) -> pd.DataFrame:
     return table.reset_index()
 
 
-def paired_rows(a: pd.DataFrame, b: pd.DataFrame, column: str) -> tuple[pd.DataFrame, int]:
-    """Both arms' episodes on shared tasks, as `variance.sources` takes them, and the number of tasks left out."""
-    rows = pd.concat([_scored(arm, column).assign(side=side) for side, arm in enumerate((a, b))], ignore_index=True)
-    shared = rows.groupby(TASK)["side"].transform("nunique") == 2
+def paired(a: pd.DataFrame, b: pd.DataFrame, column: str) -> tuple[Sample, int]:
+    """Both arms' episodes on the tasks that they share, and the number of tasks left out."""
+    both = _sample([a, b], column)
+    attempts = np.array([np.bincount(both.task[both.side == side], minlength=both.tasks) for side in (0, 1)])
+    shared = (attempts[0] > 0) & (attempts[1] > 0)
     if not shared.any():
         raise InputError("the arms share no task (template and task_seed); evaluate both on the same tasks")
-    unpaired, rows = rows[~shared].groupby(TASK).ngroups, rows[shared]
-    attempts = rows.groupby(["side", *TASK])["value"].transform("size")
-    weight = (2 * rows["side"] - 1) / attempts / rows.groupby(TASK).ngroups
-    # Arms with the same seeds may share a checkpoint or a task order. Pairing is valid whether or not they do.
-    same_seeds = set(rows["seed"][rows["side"] == 0]) == set(rows["seed"][rows["side"] == 1])
-    return rows.assign(weight=weight, pool=0 if same_seeds else rows["side"]), unpaired
+    weight = (2 * both.side - 1) / attempts[both.side, both.task] / shared.sum()
+    rows = shared[both.task]
+    side, seed, template, task = (numbered(label[rows]) for label in (both.side, both.seed, both.template, both.task))
+    return Sample(side, seed, template, task, both.value[rows], weight[rows]), int(np.sum(~shared))
 
 
-def _scored(episodes: pd.DataFrame, column: str) -> pd.DataFrame:
-    for name in ("seed", *TASK, "success", column):
+def is_rate(sample: Sample, column: str) -> bool:
+    return not column.endswith(COSTS) and bool(sample.value.min() >= 0 and sample.value.max() <= 1)
+
+
+def _sample(arms: list[pd.DataFrame], column: str) -> Sample:
+    kept = [_scored(arm, column) for arm in arms]
+    side = np.repeat(range(len(arms)), [rows.sum() for rows in kept])
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([arm[name].to_numpy(object)[rows] for arm, rows in zip(arms, kept, strict=True)])
+
+    seed, template, task_seed = labels = [pd.factorize(joined(name))[0] for name in KEYS]
+    if np.min(labels) < 0:
+        raise InputError("every episode needs a seed, a template and a task_seed")
+    cells = joined(column)
+    value = pd.to_numeric(cells, errors="coerce").astype(float)
+    if (bad := ~np.isfinite(value)).any():
+        raise InputError(f"the column {column} must hold numbers, but has {cells[bad][0]!r}")
+    return Sample(side, seed, template, numbered(template, task_seed), value, np.full(len(value), 1 / len(value)))
+
+
+def _scored(episodes: pd.DataFrame, column: str) -> np.ndarray:
+    for name in (*KEYS, "success", column):
         if name not in episodes:
             raise unknown("column", name, map(str, episodes.columns))
     if "arm" in episodes and episodes["arm"].nunique() > 1:
         raise InputError(f"expected the episodes of one arm, not of {', '.join(map(str, episodes['arm'].unique()))}")
-    kept = episodes.loc[episodes["success"].notna() & episodes[column].notna()].reset_index(drop=True)
-    if kept.empty:
-        errors = episodes["success"].isna().sum()
-        raise InputError(f"none of {len(episodes)} episodes has a {column} value ({errors} environment errors)")
-    if kept[["seed", *TASK]].isna().any(axis=None):
-        raise InputError("every episode needs a seed, a template and a task_seed")
-    values = pd.to_numeric(kept[column], errors="coerce").astype(float)
-    if (bad := ~np.isfinite(values)).any():
-        raise InputError(f"the column {column} must hold numbers, but has {kept[column][bad].iloc[0]!r}")
-    return kept[["seed", *TASK]].astype(str).assign(value=values)
+    errors = episodes["success"].isna().to_numpy()
+    kept = ~errors & episodes[column].notna().to_numpy()
+    if not kept.any():
+        raise InputError(f"none of {len(episodes)} episodes has a {column} value ({errors.sum()} environment errors)")
+    return kept
 
 
-def _is_rate(rows: pd.DataFrame, column: str) -> bool:
-    return not column.endswith(COSTS) and bool(rows["value"].between(0, 1).all())
-
-
-def _alpha(confidence: float) -> float:
+def error_rate(confidence: float, family: int = 1) -> float:
+    if family < 1:
+        raise InputError(f"family must be 1 or more, not {family}")
     if not 0.5 <= confidence < 1:
         raise InputError(f"confidence must be from 0.5 to below 1, such as 0.95, not {confidence}")
-    return 1 - confidence
+    return (1 - confidence) / family
 
 
 def _need_spread(error: float, column: str) -> None:

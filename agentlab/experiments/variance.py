@@ -8,9 +8,35 @@ missing these are the mean squares of a two-way analysis of variance, over the n
 import math
 from dataclasses import dataclass
 
-import pandas as pd
+import numpy as np
 
-TASK = ["template", "task_seed"]
+
+@dataclass(frozen=True)
+class Sample:
+    """One entry for each scored episode. Labels are numbered from 0, and `side` is 0 for arm A and 1 for arm B."""
+
+    side: np.ndarray
+    seed: np.ndarray
+    template: np.ndarray
+    task: np.ndarray
+    value: np.ndarray
+    weight: np.ndarray  # negative for A in a difference
+
+    @property
+    def templates(self) -> int:
+        return int(self.template.max()) + 1
+
+    @property
+    def tasks(self) -> int:
+        return int(self.task.max()) + 1
+
+    def seeds(self, side: int) -> set[int]:
+        return set(np.unique(self.seed[self.side == side]).tolist())
+
+    @property
+    def paired_seeds(self) -> bool:
+        """Arms with the same seeds may share a checkpoint or a task order. Pairing is valid whether or not they do."""
+        return self.seeds(0) == self.seeds(1)
 
 
 @dataclass(frozen=True)
@@ -26,18 +52,24 @@ class Source:
         return max(self.variance - self.noise, 0.0)
 
 
-def sources(rows: pd.DataFrame, *, fixed_templates: bool) -> list[Source]:
-    """The source of the tasks, then one for each set of seeds.
+def numbered(*labels: np.ndarray) -> np.ndarray:
+    """Number the distinct combinations of whole-number labels from 0."""
+    keys = np.ravel_multi_index(labels, [int(label.max()) + 1 for label in labels])
+    return np.unique(keys, return_inverse=True)[1]
 
-    `rows` has side, seed, template, task_seed, value, a signed weight, and `pool`, which is the same for arms whose
-    seeds are paired.
-    """
-    over_tasks, over_seeds = _level(rows, "task")
-    if fixed_templates or rows["template"].nunique() == 1:
-        return [over_tasks, *over_seeds]
-    over_templates, over_seeds = _level(rows, "template")
+
+def sources(sample: Sample, *, fixed_templates: bool) -> list[Source]:
+    """The source of the tasks, then one for each set of several seeds."""
+    template = np.zeros(sample.tasks, int)
+    template[sample.task] = sample.template
+    # A template with one task cannot show how its tasks vary. Such templates are pooled, which errs wide.
+    strata = numbered(np.where(np.bincount(template)[template] == 1, 0, template + 1))
+    tasks, *seeds = _level(sample, sample.task, strata)
+    if fixed_templates or sample.templates == 1:
+        return [tasks, *seeds]
+    templates, *seeds = _level(sample, sample.template, np.zeros(sample.templates, int))
     # Templates that agree by chance must not make the interval narrower than their tasks alone would.
-    return [Source(max(over_templates.variance, over_tasks.variance), over_templates.freedom), *over_seeds]
+    return [Source(max(templates.variance, tasks.variance), templates.freedom), *seeds]
 
 
 def combine(parts: list[Source]) -> tuple[float, float]:
@@ -55,31 +87,25 @@ def combine(parts: list[Source]) -> tuple[float, float]:
     return math.sqrt(total), max(1 / sum((part.variance / total) ** 2 / part.freedom for part in parts), fewest)
 
 
-def _level(rows: pd.DataFrame, unit: str) -> tuple[Source, list[Source]]:
-    """Variance between templates, or between the tasks of each template, and between seeds at that level."""
-    tasks = rows.groupby(TASK).ngroup()
-    # A template with one task cannot show how its tasks vary. Such templates are pooled, which errs wide.
-    alone = tasks.groupby(rows["template"]).transform("nunique") == 1
-    if unit == "template":
-        rows = rows.assign(unit=rows["template"], stratum=0)
-    else:
-        rows = rows.assign(unit=tasks, stratum=rows.groupby("template").ngroup().mask(alone, -1))
-    sums = rows[["weight"]].assign(sum=rows["weight"] * rows["value"])
-    sums = sums.groupby([rows["side"], rows["stratum"]]).transform("sum")
-    rows = rows.assign(residual=rows["weight"] * (rows["value"] - sums["sum"] / sums["weight"]))
-    units = rows.groupby("stratum")["unit"].nunique()
+def _level(sample: Sample, unit: np.ndarray, strata: np.ndarray) -> list[Source]:
+    """The variance between units, then between seeds. `unit` is each episode's, and `strata` each unit's stratum."""
+    stratum, sizes = strata[unit], np.bincount(strata)
+    arm = numbered(sample.side, stratum)
+    means = np.bincount(arm, sample.weight * sample.value) / np.bincount(arm, sample.weight)
+    residual = sample.weight * (sample.value - means[arm])
 
-    def spread(part: pd.DataFrame, *by: str) -> float:
-        """Variance between units within strata, added up over `by`. A unit with no episode counts as zero."""
-        cells = part.groupby([*by, "stratum", "unit"])["residual"].sum()
-        strata = pd.DataFrame({"sum": cells, "squares": cells**2}).groupby([*by, "stratum"]).sum()
-        n = units[strata.index.get_level_values("stratum")].to_numpy()
-        return max(float(((n * strata["squares"] - strata["sum"] ** 2) / (n - 1).clip(1)).sum()), 0.0)
+    def spread(rows: np.ndarray, by: np.ndarray) -> float:
+        """Variance between the units of each stratum, added up over `by`. A unit with no episode counts as zero."""
+        cell, group = numbered(by[rows], unit[rows]), numbered(by[rows], stratum[rows])
+        cells, totals = np.bincount(cell, residual[rows])[cell], np.bincount(group, residual[rows])[group]
+        n = sizes[stratum[rows]]
+        return max(float(np.sum(residual[rows] * (n * cells - totals) / np.maximum(n - 1, 1))), 0.0)
 
-    over_seeds = []
-    for _, pool in rows.groupby("pool"):
-        totals = pool.groupby("seed")["residual"].sum()
+    everything, together = np.ones(len(unit), bool), np.zeros_like(unit)
+    found = [Source(spread(everything, together), int(np.sum(sizes - 1)))]
+    for rows in [everything] if sample.paired_seeds else [sample.side == side for side in np.unique(sample.side)]:
+        totals = np.bincount(numbered(sample.seed[rows]), residual[rows])
         if (n := len(totals)) > 1:
-            noise = max(n * spread(pool, "seed") - spread(pool), 0.0) / (n - 1)
-            over_seeds.append(Source(n * float(totals.var()), n - 1, noise))
-    return Source(spread(rows), int((units - 1).sum())), over_seeds
+            noise = max(n * spread(rows, sample.seed) - spread(rows, together), 0.0) / (n - 1)
+            found.append(Source(n * float(totals.var(ddof=1)), n - 1, noise))
+    return found

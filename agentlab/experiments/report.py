@@ -1,0 +1,123 @@
+"""What `agentlab compare` does between reading its inputs and printing: choose arms and rows, and describe results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from agentlab.errors import InputError, unknown
+from agentlab.experiments.results import read_results
+from agentlab.experiments.statistics import Comparison, Estimate
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    path: Path
+    suite: str | None
+    episodes: pd.DataFrame
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.path}"
+
+    def only(self, rows: pd.Series) -> "Arm":
+        return replace(self, episodes=self.episodes[rows])
+
+    def values(self, column: str) -> list:
+        return self.episodes[column].dropna().unique().tolist() if column in self.episodes else []
+
+
+def choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tuple[Arm, Arm]]:
+    """The (A, B) pairs that one or two inputs and the `--arms` names ask for."""
+    if len(paths) not in (1, 2):
+        raise InputError("compare takes two runs, or one with several arms")
+    first = _arms(paths[0])
+    second = _arms(paths[1]) if len(paths) == 2 else first
+    if names:
+        if len(names) < 2 or len(set(names[1:])) < len(names) - 1 or (first is second and names[0] in names[1:]):
+            raise InputError("--arms takes a baseline and then one or more different arms")
+        pairs = [(_named(first, names[0], paths[0]), _named(second, name, paths[-1])) for name in names[1:]]
+    elif first is second or len(first) == 1:
+        baseline = next(iter(first.values()))
+        pairs = [(baseline, arm) for arm in second.values() if arm is not baseline]
+        if not pairs:
+            raise InputError(f"{paths[0]}: holds only the arm {baseline.name!r}; give a second run to compare it with")
+    else:
+        pairs = [(arm, second[name]) for name, arm in first.items() if name in second]
+        if not pairs:
+            raise InputError(f"choose with --arms A B: A from {', '.join(first)}, and B from {', '.join(second)}")
+    for a, b in pairs:
+        if a.suite and b.suite and a.suite != b.suite:
+            raise InputError(
+                f"{a.path} used the suite {a.suite} and {b.path} used {b.suite}; "
+                "their tasks differ, so evaluate both on one suite version"
+            )
+    return pairs
+
+
+def choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple[Arm, Arm | None]:
+    """The headline episodes and the held-out ones, each of one split and one temperature."""
+    for column, wanted in (("split", split), ("temperature", temperature)):
+        if wanted is not None:
+            if wanted not in (found := arm.values(column)):
+                raise InputError(f"{arm}: no episode has the {column} {wanted}; found {found or 'none'}")
+            arm = arm.only(arm.episodes[column] == wanted)
+    if len(arm.values("held_out")) < 2:
+        return _one_setting(arm), None
+    held_out = arm.episodes["held_out"] == 1
+    return _one_setting(arm.only(~held_out)), _one_setting(arm.only(held_out))
+
+
+def caveats(a: Arm, b: Arm) -> list[str]:
+    """What the reader of a comparison should know about the rows that went into it."""
+    notes = []
+    if not (a.suite and b.suite):
+        notes.append("suite versions were not checked: an input has no manifest that names one")
+    if a.values("held_out") == [1]:
+        notes.append("every template here is held out")
+    for column in ("split", "temperature"):
+        first, second = a.values(column), b.values(column)
+        if first and second and first != second:
+            notes.append(f"{column} differs: {first[0]} in A, {second[0]} in B")
+    return notes
+
+
+def describe(result: Comparison) -> str:
+    low, high = result.interval
+    p_value = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
+    margin = f", within the margin of {result.margin:g}" if result.within_margin else ""
+    interval = f"[{low:+.3f}, {high:+.3f}]"
+    return f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
+
+
+def describe_arm(arm: Estimate) -> str:
+    counts = {"seed": arm.seeds, "template": arm.templates, "episode": arm.episodes}
+    counts["environment error"] = arm.environment_errors
+    sizes = ", ".join(_count(n, noun) for noun, n in counts.items())
+    return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}], {sizes}"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'' if n == 1 else 's'}"
+
+
+def _arms(path: Path) -> dict[str, Arm]:
+    results = read_results(path)
+    suite = str(results.manifest["suite"]) if results.manifest.get("suite") else None
+    return {name: Arm(name, path, suite, rows) for name, rows in results.episodes.groupby("arm", sort=False)}
+
+
+def _named(arms: dict[str, Arm], name: str, path: Path) -> Arm:
+    if name not in arms:
+        raise InputError(f"{path}: {unknown('arm', name, arms)}")
+    return arms[name]
+
+
+def _one_setting(arm: Arm) -> Arm:
+    for column, usual in (("split", "test"), ("temperature", 1)):
+        if len(found := arm.values(column)) > 1:
+            if usual not in found:
+                raise InputError(f"{arm}: episodes of {column} {found} cannot be pooled; choose one with --{column}")
+            arm = arm.only(arm.episodes[column] == usual)
+    return arm
