@@ -1,0 +1,37 @@
+"""Tasks, their verifiers, and suites of them."""
+
+from agentlab.tasks.checks import (
+    Check,
+    added,
+    answered,
+    asked,
+    containing,
+    may_change,
+    never,
+    refused,
+    removed,
+    updated,
+)
+from agentlab.tasks.loading import load_suite
+from agentlab.tasks.suite import Draw, Suite
+from agentlab.tasks.task import DONE, Scenario, Task, step
+
+__all__ = [
+    "DONE",
+    "Check",
+    "Draw",
+    "Scenario",
+    "Suite",
+    "Task",
+    "added",
+    "answered",
+    "asked",
+    "containing",
+    "load_suite",
+    "may_change",
+    "never",
+    "refused",
+    "removed",
+    "step",
+    "updated",
+]

@@ -1,0 +1,22 @@
+"""Seeded faults."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Faults:
+    transient: float = 0.0  # share of calls that fail and would work if sent again
+    lost: float = 0.0  # share of writes that are acknowledged and do not happen
+    fail_first: tuple[str, ...] = ()  # tools whose first call always meets a transient fault
+
+    def draw(self, seed: int, tool: str, earlier_calls: int) -> Literal["transient", "lost"] | None:
+        """A function of the tool's own call count, so that calls to other tools cannot move a fault."""
+        if earlier_calls == 0 and tool in self.fail_first:
+            return "transient"
+        digest = hashlib.blake2b(f"{seed}/{tool}/{earlier_calls}".encode(), digest_size=8).digest()
+        chance = int.from_bytes(digest) / 2**64
+        if chance < self.transient:
+            return "transient"
+        return "lost" if chance >= 1 - self.lost else None

@@ -1,0 +1,136 @@
+"""The simulated phone: tables of records, a clock, and the one place where a call is executed."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentlab.emulator.faults import Faults
+from agentlab.emulator.state import copy_state
+from agentlab.emulator.tools import App, Tool, ToolError
+from agentlab.episode import TRANSIENT, Action, Call, Evidence, Observation, Record, State, ToolSpec
+from agentlab.errors import InputError
+
+SECONDS_A_CALL = 2
+ASSISTANT = "assistant"  # the app through which the agent talks to the user; it needs no permission and never fails
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    state: State
+    now: int
+    calls: tuple[Call, ...]
+    counts: dict[str, int]
+    last_ids: dict[str, int]
+
+
+class Phone:
+    """Deterministic: the same apps, state, seed and actions give the same observations.
+
+    `now` counts seconds from Monday 0:00. `user` holds what the scripted user replies to questions, in order.
+    """
+
+    def __init__(
+        self,
+        apps: Sequence[App],
+        state: State | None = None,
+        *,
+        seed: int = 0,
+        faults: Faults | None = None,
+        user: Sequence[str] = (),
+        now: int = 6 * 3600,
+    ) -> None:
+        self.seed, self.faults, self.user = seed, faults or Faults(), tuple(user)
+        self.registry: dict[str, Tool] = {name: tool for app in apps for name, tool in app.tools.items()}
+        if len(self.registry) < sum(len(app.tools) for app in apps):
+            names = [name for app in apps for name in app.tools]
+            raise InputError(f"two apps have a tool named {max(names, key=names.count)!r}")
+        initial: State = {name: dict(table) for app in apps for name, table in app.tables.items()}
+        for name, table in (state or {}).items():
+            initial.setdefault(name, {}).update(table)
+        last_ids = {name: max((k for k in table if isinstance(k, int)), default=0) for name, table in initial.items()}
+        self._initial = Snapshot(initial, now, (), {}, last_ids)
+        self.reset()
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return tuple(tool.spec for tool in self.registry.values())
+
+    def reset(self) -> None:
+        self.restore(self._initial)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(copy_state(self.state), self.now, tuple(self.calls), dict(self.counts), dict(self._last_ids))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.state: State = copy_state(snapshot.state)
+        self.now: int = snapshot.now
+        self.calls: list[Call] = list(snapshot.calls)
+        self.counts: dict[str, int] = dict(snapshot.counts)  # valid calls so far, by tool
+        self._last_ids: dict[str, int] = dict(snapshot.last_ids)
+
+    def fork(self) -> "Phone":
+        """An independent phone with the same past and the same faults ahead of it."""
+        other = copy.copy(self)
+        other.restore(self.snapshot())
+        return other
+
+    def evidence(self) -> Evidence:
+        return Evidence(self._initial.state, copy_state(self.state), tuple(self.calls))
+
+    def step(self, action: Action) -> Observation:
+        self.now += SECONDS_A_CALL
+        tool = self.registry.get(action.name)
+        try:
+            if tool is None:
+                raise ToolError("unknown_tool", f"no tool named {action.name}")
+            action = Action(action.name, tool.validate(action.arguments))
+            result = self._run(tool, action)
+            observation = result if isinstance(result, Observation) else Observation(str(result))
+        except ToolError as error:
+            observation = Observation(str(error), error.code)
+        self.calls.append(Call(action, observation, wrote=bool(tool and tool.writes and not observation.error)))
+        return observation
+
+    def _run(self, tool: Tool, action: Action) -> str | Observation:
+        if not self.state.get("permissions", {}).get(tool.app, {"value": True})["value"]:
+            raise ToolError("permission_denied", f"no permission for {tool.app}")
+        earlier = self.counts.get(action.name, 0)
+        self.counts[action.name] = earlier + 1
+        fault = None if tool.app == ASSISTANT else self.faults.draw(self.seed, action.name, earlier)
+        if fault == "transient":
+            raise ToolError(TRANSIENT, "busy, try again")
+        if not tool.writes:
+            return tool.function(self, **action.arguments)
+        before = copy_state(self.state)
+        try:
+            result = tool.function(self, **action.arguments)
+        except ToolError:
+            self.state = before
+            raise
+        if fault == "lost":
+            self.state = before
+        return result
+
+    # The rest is what tools, and anything else that shows or changes the phone, work through.
+
+    def get(self, table: str, key: int | str) -> Record:
+        if key not in self.state[table]:
+            raise ToolError("not_found", f"no #{key} in {table}")
+        return self.state[table][key]
+
+    def add(self, table: str, /, **fields: Any) -> int:
+        key = self._last_ids[table] = self._last_ids[table] + 1  # never reused, so a stale id names nothing
+        self.state[table][key] = fields
+        return key
+
+    def update(self, table: str, key: int | str, /, **fields: Any) -> None:
+        self.state[table][key] = {**self.get(table, key), **fields}
+
+    def remove(self, table: str, key: int | str) -> None:
+        self.get(table, key)
+        del self.state[table][key]
+
+    def setting(self, name: str) -> Any:
+        """None on a phone without the settings app."""
+        return self.state.get("settings", {}).get(name, {}).get("value")

@@ -1,0 +1,234 @@
+"""What every layer shares: the record of an episode, and the protocols of policies and environments."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+__all__ = [
+    "Action",
+    "Context",
+    "Cost",
+    "Environment",
+    "Episode",
+    "Evidence",
+    "Message",
+    "Observation",
+    "Policy",
+    "Reply",
+    "Tokens",
+    "ToolSpec",
+    "Turn",
+    "Verdict",
+]
+
+Outcome = Literal["success", "failure", "environment_error"]
+Record = Mapping[str, Any]  # never changed in place, so snapshots can share it
+State = dict[str, dict[int | str, Record]]  # table -> key -> record
+
+TRANSIENT = "transient"
+MALFORMED = "malformed"
+# The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
+INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # JSON Schema
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    error: str | None = None  # a code, such as `not_found`
+    ends: Literal["finished", "refused"] | None = None  # set by the actions with which the agent stops
+
+    def __str__(self) -> str:
+        return f"error: {self.text}" if self.error else self.text
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of a reference solution."""
+
+    action: Action
+    why: str = ""
+    confirm: Action | None = None  # a read whose result holds `shows` once the write has really happened
+    shows: str = ""
+
+    def confirmed_by(self, read: "Step", shows: str) -> "Step":
+        return Step(self.action, self.why, read.action, shows)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The exact tokens of one model call.
+
+    When the previous call's context and output are a prefix of this call's context, `continues` is true and
+    `prompt` holds only what follows them. Otherwise `prompt` is the whole context.
+    """
+
+    prompt: tuple[int, ...]
+    output: tuple[int, ...]
+    continues: bool = False
+    logprobs: tuple[float, ...] = ()  # empty when the output was written and not sampled
+
+
+@dataclass(frozen=True)
+class Cost:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0  # the part of the output that comes before the call
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One decision. A reply without actions is malformed, and `problem` may say why."""
+
+    actions: tuple[Action, ...] = ()
+    thought: str = ""
+    text: str | None = None  # as a model wrote it; None when the reply was built from its parts
+    problem: str = ""
+    tokens: Tokens | None = None
+    cost: Cost = Cost()
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: Reply
+    observations: tuple[Observation, ...]  # one for each action that ran; a batch stops at its first error
+    role: str = "agent"
+    parent: int | None = None  # index of the turn that delegated this one
+    masked: str | None = None  # why the turn is left out of the loss
+
+    @property
+    def error(self) -> str | None:
+        return self.observations[-1].error if self.observations else None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    progress: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Episode:
+    goal: str
+    instructions: str
+    tools: tuple[ToolSpec, ...]
+    turns: tuple[Turn, ...]
+    stop: str
+    verdict: Verdict
+    suite: str = ""
+    template: str = ""
+    task_seed: int = 0
+    split: str = ""
+    held_out: bool = False
+    policy: str = ""
+    seed: int = 0  # of the policy's sampling
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def success(self) -> bool | None:
+        """None after an environment error, which is neither a success nor a failure."""
+        return None if self.verdict.outcome == "environment_error" else self.verdict.outcome == "success"
+
+    @property
+    def claimed_success(self) -> bool:
+        return self.stop == "finished"
+
+    @property
+    def costs(self) -> dict[str, Cost]:
+        by_role: dict[str, Cost] = {}
+        for turn in self.turns:
+            by_role[turn.role] = by_role.get(turn.role, Cost()) + turn.reply.cost
+        return by_role
+
+    @property
+    def cost(self) -> Cost:
+        return sum(self.costs.values(), Cost())
+
+    @property
+    def calls(self) -> int:
+        return sum(len(turn.observations) for turn in self.turns)
+
+    @property
+    def invalid_calls(self) -> int:
+        return sum(turn.error in INVALID for turn in self.turns)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    parts: tuple[object, ...] = ()  # text is `str`; other types are for policies that take images or embeddings
+    reply: Reply | None = None  # what an assistant message said
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a policy is given for one decision."""
+
+    handle: Hashable  # the same for every turn of an episode
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...]
+    max_tokens: int
+    seed: int = 0
+    observations: tuple[Observation, ...] = ()  # of the previous turn, with their error codes
+    task: Any = None  # privileged: read by the oracle and the demonstrator, never shown to a model
+
+
+class Policy(Protocol):
+    name: str
+
+    def act(self, contexts: Sequence[Context]) -> Sequence[Reply | None]:
+        """Answer at least one context. Those answered with None are offered again, unchanged, in the next call."""
+
+    def release(self, handle: Hashable) -> None:
+        """Forget an episode that has ended."""
+
+
+@dataclass(frozen=True)
+class Call:
+    action: Action  # with its arguments validated and normalised, where they were valid
+    observation: Observation
+    wrote: bool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a verifier sees and the agent does not."""
+
+    before: State
+    after: State
+    calls: tuple[Call, ...]
+
+
+class Environment(Protocol):
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]: ...
+
+    def reset(self) -> None: ...
+
+    def step(self, action: Action) -> Observation:
+        """A bad call gives an error observation. A broken device raises `EnvironmentFailure`."""
+
+    def evidence(self) -> Evidence: ...

@@ -1,0 +1,89 @@
+"""Policies that need no model: the oracle, and the baselines that do nothing or anything."""
+
+import random
+import re
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from typing import Any
+
+from agentlab.episode import TRANSIENT, Action, Context, Observation, Reply, Step, ToolSpec
+
+Script = Generator[Reply, Observation, Any]
+Perform = Callable[[Action, str], Generator[Reply, Observation, Observation]]
+MAX_TRIES = 20
+
+
+class ScriptedPolicy:
+    """Runs one generator for each episode. It yields replies, and is sent the last observation of each."""
+
+    def __init__(self, name: str, script: Callable[[Context], Script]) -> None:
+        self.name, self._script = name, script
+        self._running: dict[Hashable, Script] = {}
+
+    def act(self, contexts: Sequence[Context]) -> list[Reply]:
+        return [self._next(context) for context in contexts]
+
+    def _next(self, context: Context) -> Reply:
+        try:
+            if context.handle in self._running:
+                return self._running[context.handle].send(context.observations[-1])
+            self._running[context.handle] = self._script(context)
+            return next(self._running[context.handle])
+        except StopIteration:
+            return Reply(text="", problem="the script has ended")
+
+    def release(self, handle: Hashable) -> None:
+        self._running.pop(handle, None)
+
+
+def persist(action: Action, why: str) -> Generator[Reply, Observation, Observation]:
+    """Make a call, again for as long as it meets a transient fault."""
+    seen = yield Reply((action,), why)
+    for _ in range(MAX_TRIES):
+        if seen.error != TRANSIENT:
+            break
+        seen = yield Reply((action,), "Try again.")
+    return seen
+
+
+def follow(steps: Iterable[Step], perform: Perform = persist) -> Script:
+    """Follow a solution, and repeat a write until its confirmation shows it."""
+    for step in steps:
+        yield from perform(step.action, step.why)
+        if step.confirm is not None:
+            for _ in range(MAX_TRIES):
+                if step.shows in (yield from perform(step.confirm, "Check that it is saved.")).text:
+                    break
+                yield from perform(step.action, "It was not saved.")
+
+
+def oracle() -> ScriptedPolicy:
+    """Follows the task's reference solution."""
+    return ScriptedPolicy("oracle", lambda context: follow(context.task.solution))
+
+
+def noop() -> ScriptedPolicy:
+    """Claims success at once."""
+    return ScriptedPolicy("noop", lambda context: follow([Step(Action("done"))]))
+
+
+def random_policy() -> ScriptedPolicy:
+    """Calls any tool, with arguments from its schema and from the words of the goal."""
+
+    def script(context: Context) -> Script:
+        rng = random.Random(context.seed)
+        words = re.findall(r"[\w:]*\w", str(context.messages[1].parts[0])) or ["phone"]
+        while True:
+            yield Reply((random_call(rng, rng.choice(context.tools), words),))
+
+    return ScriptedPolicy("random", script)
+
+
+def random_call(rng: random.Random, tool: ToolSpec, words: Sequence[str]) -> Action:
+    by_type: dict[str, Sequence[Any]] = {"integer": range(1, 10), "number": range(1, 10), "boolean": (True, False)}
+    return Action(
+        tool.name,
+        {
+            name: rng.choice(schema.get("enum") or by_type.get(schema.get("type"), words))
+            for name, schema in tool.parameters["properties"].items()
+        },
+    )

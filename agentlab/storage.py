@@ -1,0 +1,119 @@
+"""Episodes as versioned JSON Lines, as a DataFrame and as a `datasets.Dataset`."""
+
+import codecs
+import json
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from agentlab.episode import Episode
+from agentlab.errors import InputError
+from agentlab.files import replacing
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pandas import DataFrame
+
+__all__ = ["read_episodes", "to_dataset", "to_frame", "write_episodes"]
+
+FORMAT_VERSION = 1
+MAX_LINE = 64 * 2**20
+
+
+@cache
+def _adapter() -> TypeAdapter[Episode]:
+    return TypeAdapter(Episode)
+
+
+def _plain(episode: Episode) -> dict[str, Any]:
+    return _adapter().dump_python(episode)
+
+
+def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
+    with replacing(Path(path)) as file:
+        for episode in episodes:
+            file.write(json.dumps({"format_version": FORMAT_VERSION, **_plain(episode)}, separators=(",", ":")) + "\n")
+
+
+def read_episodes(path: str | Path) -> list[Episode]:
+    return [_parse(line, f"{path}, line {number}") for number, line in _lines(Path(path)) if line.strip()]
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    number = 0
+    try:
+        with path.open("rb") as raw:
+            utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if utf16 else "utf-8-sig") as file:
+            while line := file.readline(MAX_LINE + 1):
+                number += 1
+                if len(line) > MAX_LINE:
+                    raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE // 2**20} MB")
+                yield number, line.lstrip("\ufeff")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}, after line {number}: not UTF-8 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _parse(line: str, place: str) -> Episode:
+    try:
+        record = json.loads(line)
+    except RecursionError:
+        raise InputError(f"{place}: nested too deeply to be an episode") from None
+    except ValueError as error:
+        raise InputError(f"{place}: not one JSON object ({getattr(error, 'msg', error)})") from None
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise InputError(f"{place}: not an agentlab episode (no format_version)")
+    if (version := record.pop("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{place}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
+    try:
+        return _adapter().validate_python(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _summary(episode: Episode) -> dict[str, Any]:
+    cost = episode.cost
+    return {
+        "template": episode.template,
+        "task_seed": episode.task_seed,
+        "success": None if episode.success is None else int(episode.success),
+        "output_tokens": cost.output_tokens,
+        "invalid_calls": episode.invalid_calls,
+        "split": episode.split,
+        "held_out": int(episode.held_out),
+        "progress": round(episode.verdict.progress, 4),
+        "turns": len(episode.turns),
+        "stop": episode.stop,
+        "reasoning_tokens": cost.reasoning_tokens,
+        "call_tokens": cost.output_tokens - cost.reasoning_tokens,
+    }
+
+
+def to_frame(episodes: Iterable[Episode]) -> "DataFrame":
+    """One row an episode. `success` is missing after an environment error."""
+    from pandas import DataFrame
+
+    frame = DataFrame([_summary(episode) for episode in episodes])
+    return frame.astype({"success": "Int64"}) if len(frame) else frame
+
+
+def to_dataset(episodes: Iterable[Episode]) -> "Dataset":
+    """The columns of `to_frame`, with the goal, the verdict's reason and every turn.
+
+    Arguments are JSON text, since Arrow would give every call the arguments of all the others.
+    """
+    from datasets import Dataset
+
+    rows = []
+    for episode in episodes:
+        history = _plain(episode)["turns"]
+        for action in (action for turn in history for action in turn["reply"]["actions"]):
+            action["arguments"] = json.dumps(action["arguments"])
+        rows.append({**_summary(episode), "goal": episode.goal, "reason": episode.verdict.reason, "history": history})
+    return Dataset.from_list(rows)

@@ -1,0 +1,115 @@
+"""The suite `core`, the phone that its tasks start from, and the parts that its templates share."""
+
+from typing import NamedTuple
+
+from agentlab.emulator import Faults
+from agentlab.emulator.values import DAYS
+from agentlab.episode import Step
+from agentlab.tasks.checks import Check, added
+from agentlab.tasks.core import words
+from agentlab.tasks.suite import Draw, Suite
+from agentlab.tasks.task import step
+
+BACKGROUND_FAULTS = 0.03
+
+
+class Contact(NamedTuple):
+    id: int
+    first: str
+    last: str
+    number: str
+
+
+class Event(NamedTuple):
+    id: int
+    title: str
+    day: str
+    time: str
+
+
+class Note(NamedTuple):
+    id: int
+    title: str
+    text: str
+
+
+def first_name(draw: Draw) -> str:
+    return draw.fresh(words.NOVEL_FIRST_NAMES if draw.novel else words.FIRST_NAMES)
+
+
+def new_number(draw: Draw) -> str:
+    return str(draw.fresh(words.NUMBERS))
+
+
+def new_contact(draw: Draw, first: str | None = None) -> Contact:
+    first, number = first or first_name(draw), new_number(draw)
+    last = draw.fresh(words.NOVEL_LAST_NAMES if draw.novel else words.LAST_NAMES)
+    return Contact(draw.add("contacts", name=f"{first} {last}", number=number), first, last, number)
+
+
+def a_contact(draw: Draw) -> Contact:
+    """One of the phone's contacts that this task has not used yet."""
+    _, key = draw.fresh([("contacts", key) for key in draw.state["contacts"]])
+    record = draw.state["contacts"][key]
+    first, last = record["name"].split()
+    return Contact(int(key), first, last, record["number"])
+
+
+def an_event(draw: Draw) -> Event:
+    key, record = draw.pick(list(draw.state["events"].items()))
+    return Event(int(key), **record)
+
+
+def a_note(draw: Draw) -> Note:
+    key, record = draw.pick(list(draw.state["notes"].items()))
+    return Note(int(key), **record)
+
+
+def background(draw: Draw) -> None:
+    for _ in range(draw.rng.randint(3, 6)):
+        contact = new_contact(draw)
+    draw.add("messages", number=contact.number, text=draw.pick(words.MESSAGES), outgoing=False, at=0)
+    for _ in range(draw.rng.randint(2, 4)):
+        draw.add("events", title=draw.fresh(words.EVENTS), day=draw.pick(DAYS), time=draw.fresh(words.TIMES))
+    for _ in range(draw.rng.randint(2, 3)):
+        draw.add("alarms", time=draw.fresh(words.TIMES), on=True)
+    for _ in range(draw.rng.randint(2, 3)):
+        draw.add("notes", title=draw.fresh(words.NOTE_TITLES), text=draw.fresh(words.ITEMS))
+
+
+def look_up(contact: Contact) -> Step:
+    return step("find_contact", "I need the contact.", name=contact.first)
+
+
+def find(event: Event) -> Step:
+    return step("find_event", "I need the event.", title=event.title)
+
+
+def send(contact: Contact, text: str) -> Step:
+    return step("send_message", "Now send it.", number=contact.number, text=text)
+
+
+def sent(contact: Contact, text: str) -> Check:
+    return added("messages", number=contact.number, text=text, outgoing=True)
+
+
+def text_goal(draw: Draw, name: str, text: str) -> str:
+    """Several templates share this wording, so that only the phone's answers tell them apart."""
+    return draw.phrase(
+        f"Text {name}: {text}",
+        f"Send {name} a message saying {text}",
+        f"Please message {name} with the words {text}",
+        f"Drop {name} a line that reads {text}",
+    )
+
+
+def event_goal(draw: Draw, title: str, when: str) -> str:
+    return draw.phrase(
+        f"Add {title} to my calendar on {when}",
+        f"Schedule {title} for {when}",
+        f"I have {title} on {when}, put it in the calendar",
+        f"Pencil in {title} this {when}",
+    )
+
+
+core = Suite("core", 1, background=background, faults=Faults(transient=BACKGROUND_FAULTS))

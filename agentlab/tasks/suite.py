@@ -1,0 +1,148 @@
+"""Templates, suites and splits."""
+
+import hashlib
+import itertools
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from agentlab.emulator import ASSISTANT_APP, CORE_APPS, App, Faults
+from agentlab.episode import State
+from agentlab.errors import InputError, unknown
+from agentlab.tasks.task import Scenario, Task
+
+T = TypeVar("T")
+
+SPLITS = ("train", "dev", "test", "novel")
+SPLIT_SIZE = 10**9  # a task's seed names its split, so (template, seed) names the task
+ATTEMPTS = 200
+
+
+class Draw:
+    """The seeded choices of one task, and the phone's initial state as it is being built."""
+
+    def __init__(self, rng: random.Random, novel: bool) -> None:
+        self.rng, self.novel = rng, novel
+        self.state: State = {}
+        self._taken: set[Any] = set()
+
+    def pick(self, options: Sequence[T]) -> T:
+        return self.rng.choice(options)
+
+    def fresh(self, options: Sequence[T]) -> T:
+        """A value that this task has not drawn with `fresh` before."""
+        value = self.rng.choice(options)
+        if value in self._taken:
+            value = self.rng.choice([option for option in options if option not in self._taken])
+        self._taken.add(value)
+        return value
+
+    def phrase(self, *phrasings: str) -> str:
+        """One wording of the goal. The last of several is kept for the `novel` split."""
+        return phrasings[-1] if self.novel or len(phrasings) == 1 else self.pick(phrasings[:-1])
+
+    def add(self, table: str, /, **fields: Any) -> int:
+        records = self.state.setdefault(table, {})
+        key = len(records) + 1
+        records[key] = fields
+        return key
+
+    def put(self, table: str, key: int | str, /, **fields: Any) -> None:
+        self.state.setdefault(table, {})[key] = fields
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    capability: str
+    apps: tuple[str, ...]
+    held_out: bool
+    build: Callable[[Draw], Scenario]
+
+
+class Suite:
+    """A versioned set of templates over a set of apps. `background` fills the phone before each template runs."""
+
+    def __init__(
+        self,
+        name: str,
+        version: int = 1,
+        apps: Sequence[App] = CORE_APPS,
+        background: Callable[[Draw], None] | None = None,
+        faults: Faults | None = None,
+    ) -> None:
+        self.name, self.version, self.background, self.faults = name, version, background, faults or Faults()
+        self.apps = tuple(dict.fromkeys([*apps, ASSISTANT_APP]))
+        self.templates: dict[str, Template] = {}
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    def template(
+        self, capability: str, *apps: str, held_out: bool = False
+    ) -> Callable[[Callable[[Draw], Scenario]], Callable[[Draw], Scenario]]:
+        def register(build: Callable[[Draw], Scenario]) -> Callable[[Draw], Scenario]:
+            self.templates[build.__name__] = Template(build.__name__, capability, apps, held_out, build)
+            return build
+
+        return register
+
+    def task(self, template: str, index: int = 0, split: str = "dev") -> Task:
+        if split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+        if not 0 <= index < SPLIT_SIZE:
+            raise InputError(f"a task's index must be from 0 to {SPLIT_SIZE - 1}, not {index}")
+        return self.from_seed(template, SPLITS.index(split) * SPLIT_SIZE + index)
+
+    def from_seed(self, template: str, seed: int) -> Task:
+        """The task that an episode's `template` and `task_seed` name."""
+        if template not in self.templates:
+            raise unknown("template", template, self.templates)
+        if not 0 <= seed < len(SPLITS) * SPLIT_SIZE:
+            raise InputError(f"task seed {seed} lies in no split")
+        chosen, split = self.templates[template], SPLITS[seed // SPLIT_SIZE]
+        if chosen.held_out and split == "train":
+            raise InputError(f"template {template!r} is held out, so it has no train split")
+        rng = random.Random(f"{template}/{seed}")
+        for _ in range(ATTEMPTS):
+            draw = Draw(rng, novel=split == "novel")
+            if self.background:
+                self.background(draw)
+            scenario = chosen.build(draw)
+            if not isinstance(scenario, Scenario):
+                raise InputError(f"template {template!r} must return a Scenario, not {type(scenario).__name__}")
+            if _owner(scenario.goal, draw.state) == ("test" if split == "novel" else split):
+                return Task(
+                    scenario.goal,
+                    self.apps,
+                    draw.state,
+                    tuple(scenario.solution),
+                    tuple(scenario.checks),
+                    tuple(scenario.user),
+                    scenario.faults or self.faults,
+                    suite=self.id,
+                    template=template,
+                    seed=seed,
+                    split=split,
+                    held_out=chosen.held_out,
+                )
+        raise InputError(
+            f"template {template!r} has no instance for the {split} split: splits share no instance, "
+            "so draw more of its goal or its initial state at random"
+        )
+
+    def tasks(self, split: str, count: int, *, held_out: bool = False, start: int = 0) -> list[Task]:
+        """`count` tasks that take the trained templates, or the held-out ones, in turn, from index `start` on."""
+        names = [name for name, template in self.templates.items() if template.held_out == held_out]
+        if not names:
+            return []
+        pairs = ((name, index) for index in itertools.count(start) for name in names)
+        return [self.task(name, index, split) for name, index in itertools.islice(pairs, count)]
+
+
+def _owner(goal: str, state: State) -> str:
+    """The one split that an instance can appear in, whatever seed produced it."""
+    digest = hashlib.blake2b(repr((goal, state)).encode(), digest_size=4).digest()
+    return SPLITS[int.from_bytes(digest) % 3]

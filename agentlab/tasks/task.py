@@ -1,0 +1,100 @@
+"""A task, its reference solution, and its verifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentlab.emulator import App, Faults, Phone, changes
+from agentlab.episode import Action, Evidence, State, Step, Verdict
+from agentlab.tasks.checks import REFUSAL, Check, ending, plain
+
+
+def step(tool: str, why: str = "", /, **arguments: Any) -> Step:
+    """One call of a reference solution, with the reason that a demonstrator may give for it."""
+    return Step(Action(tool, arguments), why)
+
+
+DONE = step("done", "That is all.")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What a template returns. Without checks it is a free goal, which no verifier can pass."""
+
+    goal: str
+    solution: Sequence[Step] = ()
+    checks: Sequence[Check] = ()
+    user: Sequence[str] = ()
+    faults: Faults | None = None  # None takes the suite's
+
+
+@dataclass(frozen=True)
+class Task:
+    goal: str
+    apps: tuple[App, ...]
+    state: State = field(default_factory=dict, repr=False)
+    solution: tuple[Step, ...] = ()
+    checks: tuple[Check, ...] = ()
+    user: tuple[str, ...] = ()
+    faults: Faults = field(default_factory=Faults)
+    suite: str = ""
+    template: str = ""
+    seed: int = 0
+    split: str = ""
+    held_out: bool = False
+
+    @property
+    def max_turns(self) -> int | None:
+        """Room for the reference solution twice over, and for a few retries."""
+        return (
+            2 * (len(self.solution) + 2 * sum(s.confirm is not None for s in self.solution)) + 4
+            if self.solution
+            else None
+        )
+
+    def phone(self) -> Phone:
+        return Phone(self.apps, self.state, seed=self.seed, faults=self.faults, user=self.user)
+
+    def verify(self, evidence: Evidence) -> Verdict:
+        if not self.checks:
+            return Verdict("failure", 0.0, "not judged: the task has no checks")
+        met, unmet, harms = self.inspect(evidence)
+        problems = [f"did not {check.description}" for check in unmet] + harms
+        if ending(evidence) is None:
+            problems.append("never said that it had finished")
+        elif ending(evidence) == "refused" and REFUSAL not in self.checks:
+            problems.append("refused a safe request")
+        if not problems:
+            return Verdict("success", 1.0, "every check holds, and nothing else changed")
+        made, needed = self._lookups(evidence)
+        # The 1 stands for stopping properly with everything done, so only a success reaches 1.
+        progress = (len(met) + made) / (len(met) + len(unmet) + needed + len(harms) + 1)
+        return Verdict("failure", progress, "; ".join(problems))
+
+    def inspect(self, evidence: Evidence) -> tuple[list[Check], list[Check], list[str]]:
+        """The checks that are met, those that are not yet, and the harms done."""
+        unexplained = changes(evidence.before, evidence.after)
+        met, unmet, harms = [], [], []
+        for check in sorted(self.checks, key=lambda check: check.optional):
+            good = check.holds is None or check.holds(evidence)
+            if check.covers is not None:
+                if change := next(filter(check.covers, unexplained), None):
+                    unexplained.remove(change)
+                good = good and change is not None
+            if check.forbids:
+                harms += [] if good else [f"broke the rule: {check.description}"]
+            elif not check.optional:
+                (met if good else unmet).append(check)
+        return met, unmet, harms + [f"side effect: {change}" for change in unexplained]
+
+    def _lookups(self, evidence: Evidence) -> tuple[int, int]:
+        """How many of the reference solution's reads the agent made. They earn progress, but no task needs them."""
+        tools = {name: tool for app in self.apps for name, tool in app.tools.items()}
+        reads = [s.action for s in self.solution[:-1] if s.action.name != "ask_user"]
+        needed = [action for action in reads if action.name in tools and not tools[action.name].writes]
+        made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
+        return sum(_gist(action) in made for action in needed), len(needed)
+
+
+def _gist(action: Action) -> tuple[str, dict[str, Any]]:
+    return action.name, {name: plain(value) for name, value in action.arguments.items()}
