@@ -9,8 +9,9 @@ from agentlab.cli.command import Commands, Result, add_command
 from agentlab.errors import InputError
 
 if TYPE_CHECKING:
+    from agentlab.experiments.arm_selection import Arm
     from agentlab.experiments.power import Spread
-    from agentlab.experiments.report import Arm
+    from agentlab.experiments.statistics import Comparison, Estimate
 
 
 def register(commands: Commands) -> None:
@@ -34,8 +35,8 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
+    from agentlab.experiments.arm_selection import choose_pairs
     from agentlab.experiments.power import Spread
-    from agentlab.experiments.report import choose_pairs
 
     if args.plan and not args.runs:
         return _plan(args, Spread(), "assumed", family=max(len(args.arms or ()) - 1, 1))
@@ -46,8 +47,8 @@ def run(args: argparse.Namespace) -> Result:
 
 
 def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int) -> Result:
+    from agentlab.experiments.arm_selection import caveats, choose_rows
     from agentlab.experiments.power import pilot_spread
-    from agentlab.experiments.report import caveats, choose_rows, describe, describe_arm
     from agentlab.experiments.statistics import compare, pass_rates
 
     (a, held_a), (b, held_b) = (choose_rows(arm, args.split, args.temperature) for arm in (whole_a, whole_b))
@@ -79,13 +80,13 @@ def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int)
     setting = "".join(f", {name} {found[0]}" for name in ("split", "temperature") if (found := a.values(name)))
     lines = [
         f"{b} against {a}: {args.column}{setting}, {args.confidence * 100:g}% intervals{corrected}",
-        f"  A         {describe_arm(result.a)}",
-        f"  B         {describe_arm(result.b)}",
-        f"  B - A     {describe(result)}",
+        f"  A         {_describe_arm(result.a)}",
+        f"  B         {_describe_arm(result.b)}",
+        f"  B - A     {_describe(result)}",
     ]
     for name, comparison in beside.items():
         label = {"held_out": "held out", "pass_at_k": f"pass@{args.k}", "pass_all_k": f"pass^{args.k}"}[name]
-        lines.append(f"  {label:9} {describe(comparison)} (A {comparison.a.mean:.3f}, B {comparison.b.mean:.3f})")
+        lines.append(f"  {label:9} {_describe(comparison)} (A {comparison.a.mean:.3f}, B {comparison.b.mean:.3f})")
     if spread:
         whole = max(result.a.seeds, result.b.seeds) > 1 and result.a.templates > 1
         plan = _plan(args, spread, "measured" if whole else "partly assumed", family)
@@ -105,3 +106,22 @@ def _plan(args: argparse.Namespace, spread: "Spread", basis: str, family: int) -
     spreads = ", ".join(f"{name} {value:.3f}" for name, value in asdict(spread).items())
     text = f"{size} detects {found} with 80% power; spread {basis}: {spreads}"
     return Result({"detectable_effect": effect, "spread": asdict(spread), "spread_basis": basis}, text)
+
+
+def _describe(result: "Comparison") -> str:
+    low, high = result.interval
+    p_value = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
+    margin = f", within the margin of {result.margin:g}" if result.within_margin else ""
+    interval = f"[{low:+.3f}, {high:+.3f}]"
+    return f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
+
+
+def _describe_arm(arm: "Estimate") -> str:
+    counts = {"seed": arm.seeds, "template": arm.templates, "episode": arm.episodes}
+    counts["environment error"] = arm.environment_errors
+    sizes = ", ".join(_count(n, noun) for noun, n in counts.items())
+    return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}], {sizes}"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'' if n == 1 else 's'}"

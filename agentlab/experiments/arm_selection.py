@@ -1,4 +1,4 @@
-"""What `agentlab compare` does between reading its inputs and printing: choose arms and rows, and describe results."""
+"""Choose the arms and the episodes that a comparison is made on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,6 @@ import pandas as pd
 
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.results import read_results
-from agentlab.experiments.statistics import Comparison, Estimate
 
 
 @dataclass(frozen=True)
@@ -81,25 +80,6 @@ def caveats(a: Arm, b: Arm) -> list[str]:
         if first and second and first != second:
             notes.append(f"{column} differs: {first[0]} in A, {second[0]} in B")
     return notes
-
-
-def describe(result: Comparison) -> str:
-    low, high = result.interval
-    p_value = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
-    margin = f", within the margin of {result.margin:g}" if result.within_margin else ""
-    interval = f"[{low:+.3f}, {high:+.3f}]"
-    return f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
-
-
-def describe_arm(arm: Estimate) -> str:
-    counts = {"seed": arm.seeds, "template": arm.templates, "episode": arm.episodes}
-    counts["environment error"] = arm.environment_errors
-    sizes = ", ".join(_count(n, noun) for noun, n in counts.items())
-    return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}], {sizes}"
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n} {noun}{'' if n == 1 else 's'}"
 
 
 def _arms(path: Path) -> dict[str, Arm]:
