@@ -1,4 +1,54 @@
-from agentlab.cli.command import Commands
+import argparse
+from typing import TYPE_CHECKING
+
+from agentlab.cli.command import Commands, Result, add_command
+
+if TYPE_CHECKING:
+    from agentlab.experiments.sweep import Summary
 
 
-def register(commands: Commands) -> None: ...
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "sweep", "run a notebook over a grid of parameters", run)
+    parser.add_argument("file", metavar="FILE.yaml")
+    parser.add_argument("--out", metavar="DIR", help="the sweep's folder (default: runs/FILE)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: 1, or all that fit on Ray)")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT")
+    parser.add_argument("--dry-run", action="store_true", help="check the file and list the runs; write nothing")
+
+
+def run(args: argparse.Namespace) -> Result:
+    from agentlab.experiments.sweep import run_sweep
+
+    summary = run_sweep(args.file, args.out, jobs=args.jobs, ray=args.ray, dry_run=args.dry_run)
+    value = {
+        "done": summary.count("done"),
+        "skipped": summary.count("skipped", "elsewhere"),
+        "failed": summary.count("failed"),
+        "pending": summary.count("pending"),
+        "out": str(summary.out),
+        "merged": summary.merged,
+        "merge_error": summary.merge_error,
+        "runs": [
+            {"arm": each.arm, "seed": each.seed, **outcome._asdict(), "folder": str(each.folder), "config": each.config}
+            for each, outcome in summary.runs
+        ],
+    }
+    return Result(value, _text(summary, args.dry_run), failed=bool(value["failed"] or summary.merge_error))
+
+
+def _text(summary: "Summary", dry_run: bool) -> str:
+    lines = [
+        f"{outcome.status:<9} {each.key}  {each.name}" + (f": {outcome.reason}" if outcome.reason else "")
+        for each, outcome in summary.runs
+    ]
+    if dry_run:
+        return "\n".join([*lines, f"{summary.count('pending')} to run, {summary.count('skipped')} finished earlier"])
+    counts = f"{summary.count('done')} done, {summary.count('skipped', 'elsewhere')} skipped"
+    lines.append(f"{counts}, {summary.count('failed')} failed; the notebooks are under {summary.out / 'runs'}")
+    if summary.merge_error:
+        lines.append(f"The results were not merged: {summary.merge_error}")
+    elif summary.merged:
+        lines.append(f"{summary.out} holds the results of {summary.merged} of {len(summary.runs)} runs")
+    elif (summary.out / "episodes.csv").exists():
+        lines.append(f"No run has results; those in {summary.out} are from an earlier sweep")
+    return "\n".join(lines)

@@ -1,0 +1,102 @@
+"""One try at one run, under its lock, and the record that says how it ended."""
+
+import json
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from agentlab.errors import InputError, RunError
+from agentlab.experiments import provenance
+from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.sweep.plan import Run
+from agentlab.files import write_text
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+PRODUCTS = ("notebook.ipynb", "episodes.csv", "manifest.json")
+
+
+class Outcome(NamedTuple):
+    status: Literal["done", "skipped", "elsewhere", "failed", "pending"]
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What every run of a sweep is started with."""
+
+    notebook: str  # the text as it was checked and keyed, whatever happens to the file overnight
+    cwd: Path
+    timeout: float | None
+    threads: int | None
+
+
+def finished_record(folder: Path) -> dict[str, Any] | None:
+    """The record of a run that is done and still has what it made. A damaged record counts as none."""
+    path = folder / RECORD
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format_version"] <= FORMAT_VERSION:
+            intact = record["status"] == "done" and all((folder / name).is_file() for name in record["files"])
+            return record if intact else None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None
+    raise InputError(f"{path}: format_version {record['format_version']} is newer than this agentlab reads; upgrade it")
+
+
+def attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Outcome:
+    try:
+        run.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(run.folder / ".lock", timeout=0):
+            return Outcome("skipped") if finished_record(run.folder) else _execute(run, launch, stop)
+    except Timeout:
+        return Outcome("elsewhere")
+    except OSError as error:
+        return Outcome("failed", str(error))
+
+
+def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
+    source, target = run.folder / "source.ipynb", run.folder / "notebook.ipynb"
+    start = time.monotonic()
+    (run.folder / RECORD).unlink(missing_ok=True)
+    try:
+        write_text(source, launch.notebook)
+        execute_notebook(
+            source, target, run.parameters, cwd=launch.cwd, timeout=launch.timeout, threads=launch.threads, stop=stop
+        )
+    except (InputError, RunError, OSError) as error:
+        outcome = Outcome("failed", _without_secrets(str(error))[:4000])
+        with suppress(OSError):  # on a full disk, the reason still reaches the summary
+            _write_record(run, outcome, time.monotonic() - start)
+        return outcome
+    _write_record(run, Outcome("done"), time.monotonic() - start)
+    return Outcome("done")
+
+
+def _write_record(run: Run, outcome: Outcome, seconds: float) -> None:
+    record = {
+        "format_version": FORMAT_VERSION,
+        **outcome._asdict(),
+        "key": run.key,
+        "arm": run.arm,
+        "config": provenance.publishable(run.config),
+        "inputs": provenance.publishable(list(run.inputs.items())),
+        "files": [name for name in PRODUCTS if (run.folder / name).is_file()],
+        "commit": provenance.commit(),
+        "seconds": round(seconds, 3),
+    }
+    write_text(run.folder / RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def _without_secrets(reason: str) -> str:
+    for name, value in os.environ.items():
+        if len(value) >= 8 and re.search(r"KEY|TOKEN|SECRET|PASSWORD", name, re.I):
+            reason = reason.replace(value, provenance.REDACTED)
+    return re.sub(r"(?<=://)[^/\s]*@", "", reason)

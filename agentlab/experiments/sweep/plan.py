@@ -1,0 +1,123 @@
+"""From a sweep file to its runs, each keyed on its resolved configuration, its inputs and the code."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from agentlab.errors import InputError
+from agentlab.experiments.config import Config, resolve
+from agentlab.experiments.fingerprint import code_fingerprint, fingerprint, input_fingerprint
+from agentlab.experiments.sweep.signature import COMPUTED
+from agentlab.experiments.sweep.spec import Setting, Spec
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str
+    arm: str
+    seed: Any
+    parameters: dict[str, Any]  # what the notebook is given
+    config: dict[str, Any]  # the same over every default, without the label and the folders
+    inputs: dict[str, str]  # each path that a parameter names, and its fingerprint
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.arm if self.seed is None else f"{self.arm} seed={self.seed}"
+
+
+def plan_runs(spec: Spec, out: Path) -> list[Run]:
+    """The runs, seed by seed, so that a sweep cut short has every arm at its first seeds."""
+    out = out.resolve()
+    code = fingerprint([spec.notebook.code, code_fingerprint()])
+
+    @cache
+    def stamp(text: str) -> str | None:
+        # A folder that holds the sweep changes with every run, so it cannot be an input.
+        is_input = os.path.exists(os.path.expanduser(text)) and not out.is_relative_to(
+            Path(text).expanduser().resolve()
+        )
+        return input_fingerprint(text) if is_input else None
+
+    runs: dict[str, Run] = {}
+    names = sorted(spec.grid, key=lambda name: name != "seed")
+    for *values, arm in product(*(spec.grid[name] for name in names), spec.arms or [""]):
+        varied: dict[str, Any] = dict(zip(names, values, strict=True))
+        settings = spec.parameters | spec.arms.get(str(arm), {}) | varied
+        config = _resolve(spec, settings)
+        inputs = {text: found for text in _possible_paths(spec, config) if (found := stamp(text))}
+        key = fingerprint([config, inputs, code])
+        label = _label(str(arm), varied) or str(config.get("arm") or _default_label(spec))
+        folder = out / "runs" / key
+        offered = {"out": str(folder), "cache": str(out / "runs" / "cache"), "arm": label}
+        parameters = {name: value for name, value in offered.items() if spec.notebook.takes_text(name)}
+        parameters |= {name: setting.value for name, setting in settings.items()}
+        run = Run(key, label, config.get("seed"), parameters, config, inputs, folder)
+        if twin := runs.get(key):
+            same = [each.entry.place for each in reversed(settings.values())] or [str(spec.path)]
+            differing = [each.entry.place for name, each in settings.items() if _differs(name, twin, run)]
+            raise InputError(
+                f"{(differing or same)[0]}: the runs '{twin.name}' and '{run.name}' resolve to the same configuration; "
+                "remove the duplicate"
+            )
+        runs[key] = run
+    return list(runs.values())
+
+
+def _differs(name: str, first: Run, second: Run) -> bool:
+    return first.parameters.get(name, COMPUTED) != second.parameters[name]
+
+
+def _resolve(spec: Spec, settings: dict[str, Setting]) -> dict[str, Any]:
+    notebook = spec.notebook
+    filled = [name for name in ("out", "cache", "arm") if notebook.takes_text(name)]
+    values: dict[str, Any] = {
+        name: parameter.typed_default
+        for name, parameter in notebook.parameters.items()
+        if parameter.default is not COMPUTED and name not in filled
+    }
+    values |= {name: setting.value for name, setting in settings.items() if name != "cache" or name not in filled}
+    if "profile" not in notebook.parameters:
+        return values
+    try:
+        return values | resolve(**{name: values[name] for name in values.keys() & Config.model_fields}).model_dump()
+    except InputError as error:
+        blamed = [word for word in re.findall(r"\w+", str(error)) if word in settings]
+        place = settings[blamed[0]].entry.place if blamed else f"{notebook.path}, parameters cell"
+        raise InputError(f"{place}: {error}") from None
+
+
+def _possible_paths(spec: Spec, config: dict[str, Any]) -> Iterator[str]:
+    for name, value in config.items():
+        # `split = "test"` is a choice, even beside a folder of that name.
+        is_choice = "profile" in spec.notebook.parameters and name in Config.model_fields and "model" not in name
+        if not is_choice and name not in (*spec.outputs, "arm"):
+            yield from _texts(value)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _label(arm: str, varied: dict[str, Setting]) -> str:
+    parts = [arm] if arm else []
+    for name, (value, _) in varied.items():
+        word = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        if name != "seed":
+            parts.append(word if name == "arm" else f"{name}={word}")
+    return ",".join(parts)
+
+
+def _default_label(spec: Spec) -> str:
+    default = spec.notebook.parameters["arm"].default if "arm" in spec.notebook.parameters else None
+    return default if isinstance(default, str) and default else "default"
