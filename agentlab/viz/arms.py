@@ -1,0 +1,93 @@
+"""The rows that figures and sentences report, arm by arm, and the colour of each arm."""
+
+import colorsys
+import zlib
+from dataclasses import dataclass
+
+import pandas as pd
+
+from agentlab.errors import InputError
+from agentlab.experiments.results import Results
+from agentlab.experiments.statistics import Estimate, estimate
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = {"base": "#8c8c8c", "sft": "#0072b2", "care": "#d55e00", "vanilla": "#009e73", "uncalibrated": "#cc79a7"}
+TITLES = {
+    "base": "Base model",
+    "sft": "SFT",
+    "care": "CARE",
+    "vanilla": "Vanilla GRPO",
+    "uncalibrated": "CARE, no floor",
+}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    trained: pd.DataFrame
+    held_out: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.name, self.name)
+
+    def rows(self, held_out: bool) -> pd.DataFrame:
+        return self.held_out if held_out else self.trained
+
+
+def colour(arm: str) -> str:
+    """A function of the name alone, so that an arm looks the same in every figure."""
+    if arm in COLOURS:
+        return COLOURS[arm]
+    code = zlib.crc32(arm.encode(errors="replace"))
+    shade = colorsys.hls_to_rgb(code % 360 / 360, (0.32, 0.44, 0.56)[code // 360 % 3], 0.6)
+    return "#" + "".join(f"{round(255 * part):02x}" for part in shade)
+
+
+def arms(results: Results) -> list[Arm]:
+    """In the order of the table. Settings are never pooled: of several, the test split and temperature 1 are taken."""
+    if results.episodes.empty:
+        raise InputError("the results hold no episodes")
+    found = []
+    for name, rows in results.episodes.groupby("arm", sort=False):
+        for column, usual in (("split", "test"), ("temperature", 1)):
+            if len(values := _values([rows], column)) > 1:
+                rows = rows[rows[column] == (usual if usual in values else values[0])]
+        held_out = rows["held_out"] == 1 if "held_out" in rows else pd.Series(False, rows.index)
+        found.append(Arm(str(name), rows[~held_out], rows[held_out]))
+    return found
+
+
+def success(rows: pd.DataFrame) -> Estimate | None:
+    """None where no episode was judged."""
+    return estimate(rows, fixed_templates=True) if rows["success"].notna().any() else None
+
+
+def configuration(results: Results) -> dict:
+    config = results.manifest.get("config")
+    return config if isinstance(config, dict) else {}
+
+
+def setting(results: Results, shown: list[Arm] | None = None) -> str:
+    """The model and the suite, and the split and temperature of the arms that are shown."""
+    frames = [rows for arm in shown or () for rows in (arm.trained, arm.held_out)]
+    model, suite = configuration(results).get("model"), results.manifest.get("suite")
+    splits = " and ".join(str(split) for split in _values(frames, "split") if split)
+    temperatures = " and ".join(f"{value:g}" for value in _values(frames, "temperature"))
+    parts = (
+        model,
+        suite and f"suite {suite}",
+        splits and f"{splits} split",
+        temperatures and f"temperature {temperatures}",
+    )
+    return " · ".join(str(part) for part in parts if part)
+
+
+def span(numbers: list[int], noun: str) -> str:
+    """`200 episodes`, or `180 to 200 episodes` where arms differ."""
+    low, high = min(numbers), max(numbers)
+    return f"{low:,}{'' if low == high else f' to {high:,}'} {noun}{'' if high == 1 else 's'}"
+
+
+def _values(frames: list[pd.DataFrame], column: str) -> list:
+    return list(dict.fromkeys(value for rows in frames if column in rows for value in rows[column].dropna().unique()))

@@ -1,0 +1,120 @@
+"""The final evaluation as a table and as sentences."""
+
+import math
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import pandas as pd
+
+from agentlab.errors import InputError
+from agentlab.experiments.results import Results
+from agentlab.experiments.statistics import Comparison, compare
+from agentlab.viz.arms import Arm, arms, success
+from agentlab.viz.markup import count
+
+
+@dataclass(frozen=True, repr=False)
+class Conclusion:
+    """Paragraphs, each a lead and its sentences, in plain text."""
+
+    paragraphs: tuple[tuple[str, str], ...]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{lead} {text}" for lead, text in self.paragraphs)
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(f"**{_literal(lead)}** {_literal(text)}" for lead, text in self.paragraphs)
+
+
+def _literal(text: str) -> str:
+    """Character references, since Jupyter finds mathematics before it reads a backslash."""
+    return re.sub(r"[\\`*_\[\]<>&~|$@\n\r]|:(?=//)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", text)
+
+
+def summary_table(results: Results) -> pd.DataFrame:
+    """One row an arm. Tokens and invalid calls are means over the judged episodes of the trained templates."""
+    shown = arms(results)
+    rows = []
+    for arm in shown:
+        judged = arm.trained[arm.trained["success"].notna()]
+        rows.append(
+            {
+                "episodes": len(judged),
+                **_rate(arm.trained, "success (%)", "95% interval"),
+                **_rate(arm.held_out, "held-out success (%)", "held-out 95% interval"),
+                "output tokens": round(judged["output_tokens"].astype(float).mean(), 1),
+                "invalid calls": round(judged["invalid_calls"].astype(float).mean(), 2),
+                "environment errors": sum(int(each["success"].isna().sum()) for each in (arm.trained, arm.held_out)),
+            }
+        )
+    return pd.DataFrame(rows, pd.Index([arm.name for arm in shown], name="arm"))
+
+
+def _rate(rows: pd.DataFrame, mean: str, interval: str) -> dict[str, object]:
+    if (found := success(rows)) is None:
+        return {mean: math.nan, interval: ""}
+    return {mean: round(100 * found.mean, 1), interval: " to ".join(f"{100 * end:.1f}" for end in found.interval)}
+
+
+def conclusion(results: Results) -> Conclusion:
+    """Each arm against the one before it, paired by task: on the trained templates, then on the held-out ones."""
+    shown = arms(results)
+    paragraphs = []
+    if any(len(arm.trained) for arm in shown):
+        paragraphs.append(("Trained templates.", _rates(shown, held_out=False)))
+        paragraphs += [(f"{b.title} against {a.title}.", _against(a, b, held_out=False)) for a, b in pairwise(shown)]
+    if any(len(arm.held_out) for arm in shown):
+        sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairwise(shown))]
+        paragraphs.append(("Held-out templates.", " ".join(sentences)))
+    limits = ["Intervals are 95%, with the templates fixed unless said otherwise."]
+    if len(shown) > 2:
+        limits.append("They are not corrected for the number of comparisons.")
+    if single := [arm.title for arm in shown if len({*arm.trained["seed"], *arm.held_out["seed"]}) == 1]:
+        who = "Each arm" if len(single) == len(shown) else " and ".join(single)
+        verb = "has" if len(single) in (1, len(shown)) else "have"
+        limits.append(f"{who} {verb} one training seed, so variation between seeds is not covered.")
+    if errors := sum(int(rows["success"].isna().sum()) for arm in shown for rows in (arm.trained, arm.held_out)):
+        limits.append(f"Left out: {count(errors, 'environment error')}.")
+    return Conclusion((*paragraphs, ("Limits.", " ".join(limits))))
+
+
+def _rates(shown: list[Arm], held_out: bool) -> str:
+    parts = []
+    for arm in shown:
+        found = success(arm.rows(held_out))
+        rate = f"{found.mean:.1%} of {count(found.episodes, 'episode')}" if found else "not measured"
+        parts.append(f"{arm.title} {rate}")
+    return f"Success: {'; '.join(parts)}."
+
+
+def _against(a: Arm, b: Arm, held_out: bool) -> str:
+    first, second = a.rows(held_out), b.rows(held_out)
+    try:
+        fixed = compare(first, second, fixed_templates=True)
+    except InputError:
+        return f"{b.title} and {a.title} share no judged task, so they cannot be compared."
+    finding = {
+        "better": f"{b.title} is better than {a.title}",
+        "worse": f"{b.title} is worse than {a.title}",
+        "equivalent": f"{b.title} and {a.title} are equivalent within {100 * (fixed.margin or 0):g} points",
+        "undecided": f"The data do not decide between {b.title} and {a.title}",
+    }[fixed.verdict]
+    tasks = count(fixed.tasks, "paired task")
+    sentence = f"{finding}: {100 * fixed.difference:+.1f} points ({_interval(fixed)}) on {tasks}."
+    if fixed.unpaired_tasks:
+        sentence += f" Left out: {count(fixed.unpaired_tasks, 'task')} with a result in one arm only."
+    if held_out:
+        return sentence
+    if min(fixed.a.templates, fixed.b.templates) > 1:
+        wide = compare(first, second)
+        zero = "includes" if wide.interval[0] <= 0 <= wide.interval[1] else "excludes"
+        sentence += f" For new templates like these the interval is {_interval(wide)}, which {zero} zero."
+    before, after = (rows.loc[rows["success"].notna(), "output_tokens"].mean() for rows in (first, second))
+    if before > 0 and after > 0:
+        sentence += f" Mean output goes from {before:.0f} to {after:.0f} tokens an episode."
+    return sentence
+
+
+def _interval(result: Comparison) -> str:
+    return " to ".join(f"{100 * end:+.1f}" for end in result.interval)

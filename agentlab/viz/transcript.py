@@ -1,0 +1,150 @@
+"""An episode and a phone as HTML, for the widgets and for the report."""
+
+from agentlab.emulator.state import Change
+from agentlab.episode import Episode, Record, Turn
+from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
+from agentlab.viz.trace import Trace
+
+MAX_CHARACTERS = 600
+
+
+def outcome(episode: Episode) -> str:
+    if episode.stop == "running":
+        return "running"
+    return "not judged" if _unjudged(episode) else episode.verdict.outcome.replace("_", " ")
+
+
+def label(episode: Episode) -> str:
+    """One line for a picker."""
+    who = episode.metadata.get("arm") or episode.policy
+    parts = (who, episode.template, outcome(episode), clip(episode.goal, 60))
+    return " · ".join(str(part) for part in parts if part)
+
+
+def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more)"
+
+
+def heading(episode: Episode) -> Html:
+    word, verdict = outcome(episode), episode.verdict
+    badge = tag("b", word, css={"success": "good", "failure": "bad", "environment error": "bad"}.get(word, ""))
+    reason = "the task has no checks" if _unjudged(episode) else verdict.reason
+    facts = (
+        episode.template and f"{episode.template}{' (held out)' if episode.held_out else ''}",
+        episode.split and f"{episode.split} split, task seed {episode.task_seed}",
+        episode.policy and f"policy {episode.policy}",
+        count(len(episode.turns), "turn"),
+        count(episode.cost.output_tokens, "output token") if episode.cost.output_tokens else "",
+        "" if _unjudged(episode) else f"progress {verdict.progress:.0%}",
+        "" if word == "running" else f"stop reason: {episode.stop}",
+    )
+    return join(
+        [
+            tag("p", tag("b", "Goal: "), clip(episode.goal)),
+            tag("p", badge, ", so far: " if word == "running" else ": ", clip(reason)),
+            tag("p", tag("small", join(facts, " · "))),
+        ]
+    )
+
+
+def turn_table(trace: Trace, at: int | None = None) -> Html:
+    """Every turn. With `at`, that turn is marked and those after it fade."""
+    turns = trace.episode.turns
+    if not turns:
+        return tag("p", "No turns.")
+    columns = {
+        "Turn": [_number(number, turn) for number, turn in enumerate(turns, 1)],
+        "Thought and call": [_said(turn) for turn in turns],
+        "Observation": [_seen(turn) for turn in turns],
+    }
+    if trace.states:
+        columns["State change"] = [_changed(trace.changes(number)) for number in range(1, len(turns) + 1)]
+    if any(turn.reply.cost.output_tokens or turn.reply.tokens for turn in turns):
+        columns["Tokens"] = [_tokens(turn) for turn in turns]
+    if any(turn.masked for turn in turns):
+        columns["Loss"] = [_masked(turn) for turn in turns]
+    rows = (
+        row(cells, "" if at is None or number < at else "now" if number == at else "later")
+        for number, cells in enumerate(zip(*columns.values(), strict=True), 1)
+    )
+    note = tag("p", tag("small", f"No state changes are shown: {trace.note}.")) if trace.note else None
+    return join([table(list(columns), rows, "turns"), note])
+
+
+def phone_table(trace: Trace, at: int) -> Html:
+    """The phone after `at` turns, with what that turn changed marked."""
+    state = trace.states[at]
+    touched = {(change.table, change.key): change for change in trace.changes(at)}
+    rows = []
+    for name, records in state.items():
+        gone = {key: c.before for (owner, key), c in touched.items() if owner == name and c.after is None and c.before}
+        entries = []
+        for key, record in {**records, **gone}.items():
+            text = _record(key, record)
+            marked = tag("mark", tag("del" if key in gone else "b", text))
+            entries.append(marked if (name, key) in touched else text)
+        rows.append(row([tag("b", name, style="white-space:nowrap"), join(entries, " · ") or "empty"]))
+    return table((), rows, "phone")
+
+
+def transcript(trace: Trace) -> Html:
+    """A whole episode, for a reader without a kernel."""
+    phone = details("The phone at the start", phone_table(trace, 0)) if trace.states else None
+    return join([heading(trace.episode), turn_table(trace), phone])
+
+
+def _unjudged(episode: Episode) -> bool:
+    return episode.verdict.reason.startswith("not judged")
+
+
+def _number(number: int, turn: Turn) -> Html:
+    return lines([number, None if turn.role == "agent" else tag("small", turn.role)])
+
+
+def _said(turn: Turn) -> Html:
+    reply = turn.reply
+    if not reply.actions:
+        return lines([tag("small", "no valid call in:"), tag("code", clip(reply.text or reply.thought) or "(nothing)")])
+    thought = tag("i", clip(reply.thought)) if reply.thought else None
+    calls = [tag("code", clip(str(action))) for action in reply.actions]
+    ran = len(turn.observations)
+    return lines([thought, *calls[:ran], *(join([call, " (not run)"]) for call in calls[ran:])])
+
+
+def _seen(turn: Turn) -> Html:
+    return lines(
+        join([tag("b", seen.error, css="bad"), " ", clip(seen.text)]) if seen.error else clip(seen.text)
+        for seen in turn.observations
+    )
+
+
+def _changed(found: list[Change]) -> Html:
+    return lines(clip(str(change)) for change in found) or tag("small", "none")
+
+
+def _tokens(turn: Turn) -> Html:
+    cost, tokens = turn.reply.cost, turn.reply.tokens
+    total = cost.output_tokens or (len(tokens.output) if tokens else 0)
+    thought = tag("small", f"{cost.reasoning_tokens}\xa0thought") if cost.reasoning_tokens else None
+    return lines([total, thought])
+
+
+def _masked(turn: Turn) -> Html:
+    return join([tag("b", "masked", css="bad"), " ", clip(turn.masked)]) if turn.masked else Html("kept")
+
+
+def _record(key: int | str, record: Record) -> str:
+    def shown(value: object) -> str:
+        return ("on" if value else "off") if isinstance(value, bool) else clip(str(value), 120)
+
+    if list(record) == ["value"]:
+        return f"{key} {shown(record['value'])}"
+    fields = (
+        (name if value else f"not {name}") if isinstance(value, bool) else _field(name, value)
+        for name, value in record.items()
+    )
+    return f"#{key} {', '.join(fields)}"
+
+
+def _field(name: str, value: object) -> str:
+    return clip(value, 120) if isinstance(value, str) else f"{name} {clip(str(value), 120)}"
