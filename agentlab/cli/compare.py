@@ -22,7 +22,7 @@ def register(commands: Commands) -> None:
     add("--margin", type=float, help="the largest difference that counts as equivalent (default: 0.05 for a rate)")
     add("--confidence", type=float, default=0.95, help="of the intervals (default: 0.95)")
     add("--fixed-templates", action="store_true", help="draw conclusions about this suite's templates only")
-    add("--split", help="use this split (default: test, where there are several)")
+    add("--split", type=str.lower, help="use this split (default: test, where there are several)")
     add("--temperature", type=float, help="use this temperature (default: 1, where there are several)")
     add("--k", type=int, help="also compare pass@K and pass^K")
     add(

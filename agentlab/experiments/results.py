@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -116,6 +117,11 @@ def _name(cell: str) -> str:
     return name
 
 
+def _keyword(cell: str) -> str:
+    # A row typed as "Test" would otherwise be another split, and drop out of the headline.
+    return unicodedata.normalize("NFKC", text(cell)).lower().rstrip(".")
+
+
 def _seed(cell: str) -> int:
     # 1.2E+18 is refused: a spreadsheet has rounded it, and different tasks would be paired as one.
     if not (match := re.fullmatch(r"([+-]?\d{1,30})(?:[.,]0{1,2})?", cell.strip())):
@@ -161,7 +167,7 @@ PARSERS: dict[str, Parser] = {
     "success": _success,
     "output_tokens": _count,
     "invalid_calls": _count,
-    "split": text,
+    "split": _keyword,
     "held_out": _flag,
     "temperature": _amount,
 }

@@ -16,6 +16,7 @@ from agentlab.errors import InputError
 
 MAX_BYTES = 200 * 2**20
 HEADER_WITHIN = 20  # lines; a title may stand above the header
+DELIMITERS = ",;\t|"
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 TRUTH = {"true": 1, "false": 0}
 
@@ -68,11 +69,15 @@ def _needs_guard(value: str, *, labels: bool = False) -> bool:
     """Whether a spreadsheet would run this text, or our reader would trim it or take it for a number."""
     if value.startswith(("=", "+", "-", "@", "'")) or value != value.strip():
         return True
+    return bool(value) and not labels and _is_number(value)
+
+
+def _is_number(cell: str) -> bool:
     try:
-        number(value)
+        number(cell)
     except ValueError:
         return False
-    return bool(value) and not labels
+    return True
 
 
 def format_table(table: pd.DataFrame, labels: Collection[str] = ()) -> str:
@@ -86,7 +91,7 @@ def format_table(table: pd.DataFrame, labels: Collection[str] = ()) -> str:
         if value is None or value is pd.NA:
             return ""
         written = f"'{value}" if _needs_guard(str(value), labels=label) else str(value)
-        return '"' + written.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', written) else written
+        return '"' + written.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', written) else written
 
     columns = [[cell(str(name), True), *(cell(value, name in labels) for value in table[name])] for name in table]
     return "".join((",".join(row) or '""') + "\n" for row in zip(*columns, strict=True))
@@ -138,14 +143,15 @@ def _find_header(
 ) -> tuple[list[str], str, int]:
     """The column names, the delimiter and the header's line number. Leaves `stream` at the first row."""
     nearest: tuple[int, list[str]] = (1, list(required))
+    guess = None if required else _guess_header(stream)
     for line in range(1, HEADER_WITHIN + 1):
         content = stream.readline(100_000)
-        for delimiter in ",;\t|":
+        for delimiter in DELIMITERS:
             cells = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
             spellings = [(text(cell), re.sub(r"[\s-]+", "_", cell.strip().lower())) for cell in cells]
             header = [plain if plain in known else name for name, plain in spellings]
             missing = [name for name in required if name not in header]
-            if not missing:
+            if not missing and guess in (None, (line, delimiter)):
                 for name in header:
                     if name and header.count(name) > 1:
                         raise InputError(f"{path}, line {line}: the column {name!r} appears twice")
@@ -153,3 +159,15 @@ def _find_header(
             if len(missing) < len(nearest[1]):
                 nearest = (line, missing)
     raise InputError(f"{path}, line {nearest[0]}: the header lacks the columns {', '.join(nearest[1])}")
+
+
+def _guess_header(stream: io.StringIO) -> tuple[int, str]:
+    """Where no column is required, the header is the first line with several cells, unless that line holds data."""
+    lines = [stream.readline(100_000) for _ in range(HEADER_WITHIN)]
+    stream.seek(0)
+    for line, content in enumerate(lines, 1):
+        for delimiter in DELIMITERS:
+            cells = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
+            if len(filled := [cell for cell in cells if cell.strip()]) > 1:
+                return (line, delimiter) if line == 1 or not any(map(_is_number, filled)) else (1, ",")
+    return 1, ","

@@ -174,3 +174,31 @@ def test_bad_manifests(tmp_path, manifest, message):
     (tmp_path / "manifest.json").write_text(manifest)
     with pytest.raises(InputError, match=f"manifest.json.*{message}"):
         read_results(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "step;success\n1;0,5\n",
+        "step\tsuccess\n1\t0.5\n",
+        "sep=;\nstep;success\n1;0.5\n",
+        "Training curve,\n\nstep,success\n1,0.5\n",
+        ",step,success\n0,1,0.5\n",
+    ],
+)
+def test_a_curve_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "episodes.csv").write_bytes((FIXTURE / "episodes.csv").read_bytes())
+    (tmp_path / "curve_rl.csv").write_text(content)
+    assert read_results(tmp_path).curves["rl"].to_dict("list") == {"step": [1], "success": [0.5]}
+
+
+@pytest.mark.parametrize("curve", [{"loss": [0.5, 1.5]}, {"note": ["a|b", "c;d", "e,f"]}, {"1": [2], "2": [3]}])
+def test_no_row_of_a_curve_is_taken_for_its_header(tmp_path, curve):
+    options = {"command": "", "config": {}, "suite": "core@1", "seconds": 0, "curves": {"rl": pd.DataFrame(curve)}}
+    assert write_results(tmp_path, read_results(FIXTURE).episodes, **options).curves["rl"].to_dict("list") == curve
+
+
+def test_a_split_is_one_split_however_it_is_typed(tmp_path):
+    content = (FIXTURE / "episodes.csv").read_text().replace(",test,", ",Test,", 1).replace(",test,", ",test.,", 1)
+    (tmp_path / "typed.csv").write_text(content)
+    assert set(read_results(tmp_path / "typed.csv").episodes["split"]) == {"test"}
