@@ -1,0 +1,140 @@
+"""The KV cache of many episodes: one shared prefix, and a preallocated slot for the rest of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agentlab.planner.attention import flat_logits, run_prefix
+
+SHORT = 6  # segments up to this long attend in place, as one batch over the slots
+
+
+@dataclass(frozen=True)
+class Segment:
+    """New tokens for one slot."""
+
+    slot: int
+    shared: int  # how much of the prefix this sequence starts with
+    stored: int  # how many of its later tokens the slot holds
+    ids: Sequence[int]
+    keep: int  # logits are wanted at this many last tokens
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Segments padded to one length, for attention to their own slots."""
+
+    slots: slice | Tensor
+    span: int  # of the slots, in tokens
+    grid: Tensor  # [slots, longest segment]: the flat index of each token, 0 as padding
+    tokens: Tensor  # flat indices, with the row and column of each in `grid`
+    rows: Tensor
+    columns: Tensor
+
+
+class SharedCache:
+    def __init__(self, model: Any, prefix: list[int]) -> None:
+        self.model, self.prefix = model, prefix
+        self._prefix = {layer: (k.contiguous(), v.contiguous()) for layer, (k, v) in run_prefix(model, prefix).items()}
+        # Per layer, keys and values of shape [slots, key heads, tokens, width].
+        self._slots = {
+            layer: [x.new_zeros(0, x.shape[0], 0, x.shape[2]) for x in pair] for layer, pair in self._prefix.items()
+        }
+        self._capacity = (0, 0)
+
+    @property
+    def layers(self) -> int:
+        return len(self._prefix)
+
+    def reserve(self, slots: int, tokens: int) -> None:
+        """Grow by half at least, so that copying costs a constant for each token."""
+        had_slots, had_tokens = self._capacity
+        if slots <= had_slots and tokens <= had_tokens:
+            return
+        slots = had_slots if slots <= had_slots else max(slots, had_slots * 3 // 2)
+        tokens = had_tokens if tokens <= had_tokens else max(tokens, had_tokens * 3 // 2, 96)
+        for pair in self._slots.values():
+            for i, old in enumerate(pair):
+                pair[i] = old.new_zeros(slots, old.shape[1], tokens, old.shape[3])
+                pair[i][:had_slots, :, :had_tokens] = old
+        self._capacity = (slots, tokens)
+
+    def copy(self, source: int, target: int, tokens: int) -> None:
+        for pair in self._slots.values():
+            for store in pair:
+                store[target, :, :tokens] = store[source, :, :tokens]
+
+    def extend(self, segments: Sequence[Segment]) -> Tensor:
+        """Run the segments, at most one a slot, in one forward pass. Returns the logits that they keep, in order."""
+        self.reserve(max(s.slot for s in segments) + 1, span := max(s.stored + len(s.ids) for s in segments))
+        ids: list[int] = []
+        keep: list[int] = []
+        starts = []
+        for segment in segments:
+            starts.append(len(ids))
+            ids += segment.ids
+            keep += range(len(ids) - segment.keep, len(ids))
+        places = [(s.slot, s.stored + i, s.shared) for s in segments for i in range(len(s.ids))]
+        device = self.model.device
+        slot, offset, shared = torch.tensor(places, device=device).unbind(1)
+        length = len(self.prefix)
+        hidden = torch.cat(
+            [torch.arange(length, device=device) >= shared[:, None], torch.arange(span, device=device) > offset[:, None]],
+            dim=1,
+        )
+        bias = torch.zeros(hidden.shape, device=device).masked_fill_(hidden, -torch.inf)[:, None]
+        batches = _batches(list(zip(starts, segments, strict=True)), device)
+
+        def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            keys, values = self._slots[layer]
+            prefix_keys, prefix_values = self._prefix[layer]
+            keys[slot, :, offset], values[slot, :, offset] = key.transpose(0, 1), value.transpose(0, 1)
+            heads, count, width = key.shape
+            # [key heads, tokens, queries of one key head, width]
+            query = (query * scale).unflatten(0, (heads, -1)).transpose(1, 2).contiguous()
+            group = query.shape[2]
+            scores = query.new_zeros(heads, count, group, length + span, dtype=torch.float32)
+            scores[..., :length] = (query.flatten(1, 2) @ prefix_keys.mT).unflatten(1, (count, group))
+            for b in batches:
+                own = _spread(query, b) @ keys[b.slots, :, : b.span].mT
+                scores[:, b.tokens, :, length : length + b.span] = _collect(own, b).float()
+            weights = scores.add_(bias).softmax(-1).to(value.dtype)
+            mixed = (weights[..., :length].flatten(1, 2) @ prefix_values).unflatten(1, (count, group))
+            for b in batches:
+                own = _spread(weights[..., length : length + b.span], b) @ values[b.slots, :, : b.span]
+                mixed.index_add_(1, b.tokens, _collect(own, b))
+            return mixed.transpose(0, 1).flatten(1, 2)
+
+        return flat_logits(self.model, ids, [place[1] + place[2] for place in places], keep, layout)
+
+
+def _batches(placed: list[tuple[int, Segment]], device: torch.device) -> list[_Batch]:
+    """Decoding reads the slots where they lie. Only a longer segment, once a turn, has its slot gathered."""
+    batches = []
+    for in_place in (True, False):
+        members = [(start, s) for start, s in placed if (len(s.ids) <= SHORT) == in_place]
+        if not members:
+            continue
+        slots = [s.slot for _, s in members]
+        first = min(slots)
+        lines = [slot - first for slot in slots] if in_place else range(len(members))
+        cells = [(start + i, row, i) for row, (start, s) in zip(lines, members, strict=True) for i in range(len(s.ids))]
+        tokens, rows, columns = torch.tensor(cells, device=device).unbind(1)
+        grid = tokens.new_zeros(max(lines) + 1, max(len(s.ids) for _, s in members))
+        grid[rows, columns] = tokens
+        where = slice(first, max(slots) + 1) if in_place else torch.tensor(slots, device=device)
+        batches.append(_Batch(where, max(s.stored + len(s.ids) for _, s in members), grid, tokens, rows, columns))
+    return batches
+
+
+def _spread(flat: Tensor, batch: _Batch) -> Tensor:
+    """[key heads, tokens, group, n] -> [slots, key heads, longest segment * group, n]"""
+    return flat[:, batch.grid].transpose(0, 1).flatten(2, 3)
+
+
+def _collect(padded: Tensor, batch: _Batch) -> Tensor:
+    """The reverse of `_spread`, for the batch's own tokens."""
+    return padded.unflatten(2, (batch.grid.shape[1], -1))[batch.rows, :, batch.columns].transpose(0, 1)

@@ -1,0 +1,98 @@
+"""The compact call format, for small models: `Some reasoning. > send_message 5551 | on my way`.
+
+Only the instructions and the goal pass through the chat template. The turns follow as one transcript, which spares
+about ten tokens of role markers a turn. A value has a space before it wherever it stands, so its tokens can be copied.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from agentlab.episode import Action, Message, Reply, ToolSpec
+from agentlab.planner.formats import CallFormat
+
+CALL = re.compile(r"(?:^|\s)> ?(?=[A-Za-z_])")
+GUIDE = "Reply with one call: > tool argument | argument\nTools:"
+BOOLEANS = {"on": True, "true": True, "off": False, "false": False}
+
+
+class CompactFormat(CallFormat):
+    name = "compact"
+    call_start = ">"
+
+    def __init__(self, tokenizer: Any, list_tools: bool = True) -> None:
+        super().__init__(tokenizer, list_tools)
+        self._opening = lru_cache(maxsize=1024)(self._through_template)
+
+    def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
+        system = self.text_of(messages[0])
+        if self.list_tools:
+            lines = (f"{tool.name} {' | '.join(tool.parameters.get('properties', ()))}".strip() for tool in tools)
+            system = "\n".join([system, GUIDE, *lines])
+        turns = (
+            self.write(message.reply, (), tools) if message.reply else f" {self.text_of(message)}\n"
+            for message in messages[2:]
+        )
+        return self._opening(system, self.text_of(messages[1])) + "".join(turns)
+
+    def _through_template(self, system: str, goal: str) -> str:
+        if not self.tokenizer.chat_template:
+            return f"{self.tokenizer.bos_token or ''}{system}\nRequest: {goal}\n"
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        try:
+            chat = [{"role": "system", "content": system}, {"role": "user", "content": goal}]
+            return self.tokenizer.apply_chat_template(chat, **options)
+        except TemplateError:  # some templates have no system role
+            return self.tokenizer.apply_chat_template([{"role": "user", "content": f"{system}\n\n{goal}"}], **options)
+
+    def write(self, reply: Reply, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
+        if reply.text is not None:
+            return reply.text + self.end
+        calls = "\n".join(f"> {_write_call(action, tools)}" for action in reply.actions)
+        return f"{CALL.sub(' ', reply.thought)} {calls}".strip() + self.end
+
+    def parse(self, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
+        thought, *calls = CALL.split(text, maxsplit=1)
+        try:
+            actions = tuple(_read_call(line, tools) for rest in calls for line in re.split(r"\n> ?(?=\w)", rest))
+        except (ValueError, RecursionError):
+            return Reply(text=text, problem="arguments are not valid JSON")
+        return Reply(actions, thought.strip(), text)
+
+
+def _schemas(name: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
+    return next((tool.parameters.get("properties", {}) for tool in tools if tool.name == name), None)
+
+
+def _write_call(action: Action, tools: Sequence[ToolSpec]) -> str:
+    """By position where that reads back as the same call, and otherwise with a JSON object."""
+    schemas = _schemas(action.name, tools)
+    values = [action.arguments[name] for name in schemas or action.arguments if name in action.arguments]
+    words = [("on" if value else "off") if isinstance(value, bool) else str(value) for value in values]
+    line = f"{action.name} {' | '.join(words)}".strip()
+    plain = not any("\n" in word or word.lstrip().startswith("{") for word in words)
+    if plain and (schemas is None or _read_call(line, tools) == action):
+        return line
+    return f"{action.name} {json.dumps(action.arguments, ensure_ascii=False)}"
+
+
+def _read_call(line: str, tools: Sequence[ToolSpec]) -> Action:
+    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if rest.startswith("{"):
+        return Action(name, json.loads(rest))
+    schemas = _schemas(name, tools) or {"argument": {}}
+    words = rest.split("|", len(schemas) - 1) if rest else []
+    return Action(name, {key: _typed(word.strip(), schemas[key]) for key, word in zip(schemas, words, strict=False)})
+
+
+def _typed(word: str, schema: dict[str, Any]) -> Any:
+    """A word that does not fit its type stays text, for the tool to turn down."""
+    if schema.get("type") == "boolean":
+        return BOOLEANS.get(word.lower(), word)
+    if schema.get("type") in ("integer", "number") and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", word):
+        return float(word) if "." in word else int(word)
+    return word

@@ -1,0 +1,81 @@
+"""Faster linear layers on the CPU. The model's own weights are never changed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
+WORTH_PACKING = 100_000  # weights; below this, oneDNN's cost for each call outweighs its gain
+
+
+@contextmanager
+def replaced(forwards: Forwards) -> Iterator[None]:
+    for module, forward in forwards.items():
+        vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        for module in forwards:
+            del vars(module)["forward"]
+
+
+def _layers(module: nn.Module) -> Iterator[tuple[nn.Module, nn.Linear, tuple[Tensor, Tensor, float] | None]]:
+    """Each linear layer that is plain or has one plain LoRA adapter: the module, its base, and the adapter."""
+    layer: Any = module
+    if "forward" in vars(module) and not list(module.children()):
+        return
+    if type(module) is nn.Linear:
+        yield module, module, None
+    elif hasattr(module, "base_layer"):
+        names = layer.active_adapters
+        simple = hasattr(module, "lora_A") and type(layer.base_layer) is nn.Linear and not layer.lora_variant
+        if simple and len(names) == 1 and names[0] in layer.lora_A and not (layer.merged or layer.disable_adapters):
+            down, up = layer.lora_A[names[0]], layer.lora_B[names[0]]
+            if up.bias is None and "forward" not in vars(module):
+                yield module, layer.base_layer, (down.weight, up.weight, layer.scaling[names[0]])
+    else:
+        for child in module.children():
+            yield from _layers(child)
+
+
+@torch.no_grad()
+def for_sampling(model: Any, dtype: torch.dtype) -> Forwards:
+    """A copy of the weights with the adapter merged in, laid out for oneDNN, which is faster for few rows."""
+    size = sum(parameter.numel() for parameter in model.parameters()) * dtype.itemsize
+    if model.device.type != "cpu" or size > psutil.virtual_memory().available / 2:
+        return {}
+    forwards: Forwards = {}
+    for module, base, adapter in _layers(model):
+        weight: Tensor = base.weight
+        if adapter:
+            down, up, scale = adapter
+            weight = torch.addmm(weight.float(), up.float(), down.float(), alpha=scale)
+        weight, bias = weight.to(dtype), None if base.bias is None else base.bias.to(dtype)
+        if dtype == torch.float32 and weight.numel() >= WORTH_PACKING and torch.backends.mkldnn.is_available():
+            forwards[module] = partial(_packed, torch.ops.mkldnn._reorder_linear_weight(weight, 64), bias)
+        else:
+            forwards[module] = partial(linear, weight=weight, bias=bias)
+    return forwards
+
+
+def _packed(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    if not x.numel():
+        return x.new_zeros(*x.shape[:-1], weight.shape[0])
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def for_training(model: Any) -> Forwards:
+    """LoRA without dropout as one accumulating product, which spares two passes over each layer's output."""
+    return {module: partial(_lora, base, *adapter) for module, base, adapter in _layers(model) if adapter}
+
+
+def _lora(base: nn.Linear, down: Tensor, up: Tensor, scale: float, x: Tensor) -> Tensor:
+    flat = x.flatten(0, -2)
+    output = linear(flat, base.weight, base.bias)
+    return output.addmm_((linear(flat, down) * scale).to(output.dtype), up.T.to(output.dtype)).unflatten(0, x.shape[:-1])

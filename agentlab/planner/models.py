@@ -1,0 +1,100 @@
+"""Loading and saving Hugging Face models and LoRA adapters."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from agentlab.errors import InputError, RunError
+from agentlab.files import write_text
+
+SETTINGS = "agentlab.json"
+FORMAT_VERSION = 1
+MAX_SETTINGS_BYTES = 1 << 20
+
+
+def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
+    """A model and its tokenizer, from a hub name, a model folder or an adapter folder. Weights must be safetensors."""
+    logging.disable_progress_bar()
+    adapter = Path(name, "adapter_config.json")
+    if not adapter.is_file():
+        model = _pretrained(AutoModelForCausalLM, name, dtype=dtype, use_safetensors=True)
+        return model.to(device), _pretrained(AutoTokenizer, name)
+
+    from peft import PeftModel
+
+    if not adapter.with_name("adapter_model.safetensors").is_file():
+        raise InputError(f"{name}: no adapter_model.safetensors; pickled weights are not loaded")
+    base = str(_read_object(adapter).get("base_model_name_or_path"))
+    model = _pretrained(AutoModelForCausalLM, base, dtype=dtype, use_safetensors=True)
+    tokenizer = _pretrained(AutoTokenizer, name if Path(name, "tokenizer_config.json").is_file() else base)
+    return PeftModel.from_pretrained(model, name, is_trainable=True).to(device), tokenizer
+
+
+def _pretrained(loader: Any, name: str, **options: Any) -> Any:
+    local = Path(name).is_dir()
+    if not local and (name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).exists()):
+        raise InputError(f"{name}: not a model folder")
+    try:
+        # A model that is already here is not asked for again, which saves seconds and works offline.
+        if not local and isinstance(try_to_load_from_cache(name, "config.json"), str):
+            try:
+                return loader.from_pretrained(name, local_files_only=True, trust_remote_code=False, **options)
+            except (OSError, ValueError):
+                pass  # the download was interrupted
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().split("\n")[0]
+        if local or isinstance(error, ValueError) or "not a valid model identifier" in cause:
+            raise InputError(f"{name}: cannot be loaded as a causal language model: {cause}") from None
+        raise RunError(
+            f"{name}: cannot be fetched from the model hub ({cause.rstrip('.')}). Check the name and the network, "
+            "or run offline with `make run PROFILE=tiny` (`agentlab run --profile tiny`)"
+        ) from None
+
+
+def with_lora(model: Any, rank: int, seed: int) -> Any:
+    """Add an adapter to every linear layer but the head, unless the model has one."""
+    from peft import LoraConfig, PeftModel, get_peft_model
+
+    if isinstance(model, PeftModel):
+        return model
+    torch.manual_seed(seed)
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    return get_peft_model(model, config)
+
+
+def save_model(folder: Path, model: Any, tokenizer: Any, settings: dict[str, Any]) -> None:
+    # PEFT's default asks the hub whether the vocabulary has grown.
+    model.save_pretrained(folder, **({"save_embedding_layers": False} if hasattr(model, "peft_config") else {}))
+    tokenizer.save_pretrained(folder)
+    write_text(folder / SETTINGS, json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2) + "\n")
+
+
+def read_settings(name: str) -> dict[str, Any]:
+    """How a checkpoint was trained to be prompted. Empty for a model that agentlab did not save."""
+    path = Path(name, SETTINGS)
+    if not path.is_file():
+        return {}
+    settings = _read_object(path)
+    if (version := settings.get("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
+    if not isinstance(settings.get("call_format"), str) or not isinstance(settings.get("list_tools"), bool):
+        raise InputError(f"{path}: needs call_format (text) and list_tools (true or false)")
+    return settings
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 MiB")
+    try:
+        value = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{path}: not a JSON object")
+    return value

@@ -1,0 +1,153 @@
+"""The fast sampler: continuous batching over a cache that lasts across turns."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from agentlab.planner import linears
+from agentlab.planner.attention import hooked
+from agentlab.planner.cache import SHORT, Segment, SharedCache
+from agentlab.planner.drafts import Drafter
+from agentlab.planner.hardware import computing_in
+from agentlab.planner.sampling import Choose, Request, common_length
+
+MAX_SEGMENT = 256  # a longer context is read over several passes, which bounds the attention scores
+MAX_PASS = 768
+SPARE_ROWS = 48  # a pass this small is bound by reading the weights, so guessed tokens ride along cheaply
+
+
+@dataclass
+class _Stored:
+    """What the cache holds of one episode. Episodes that have been identical so far have the same slot."""
+
+    slot: int | None = None
+    shared: int = 0
+    ids: list[int] = field(default_factory=list)  # after the shared part
+
+
+@dataclass
+class _Family:
+    cache: SharedCache
+    episodes: dict[Hashable, _Stored] = field(default_factory=dict)
+
+
+class Sampler:
+    def __init__(self, model: Any, dtype: torch.dtype, speculate: bool = True) -> None:
+        self.model, self.dtype = model, dtype
+        self.tokens_run = 0  # through the model, guesses included
+        self._drafter = Drafter() if speculate else None
+        self._families: dict[Hashable, _Family] = {}
+        self._forwards: linears.Forwards | None = None
+        self._parameters = list(model.parameters())
+        self._versions: list[int] = []
+
+    def advance(self, requests: Sequence[Request], choose: Choose) -> None:
+        """Write until at least one request is done."""
+        versions = [parameter._version for parameter in self._parameters]
+        if versions != self._versions:  # no cache outlives a change of the weights
+            self.forget()
+            self._versions = versions
+        if self._forwards is None:
+            self._forwards = linears.for_sampling(self.model, self.dtype)
+        families = defaultdict(list)
+        for request in requests:
+            families[request.family].append(request)
+        with (
+            torch.inference_mode(),
+            computing_in(self.dtype, self.model.device),
+            hooked(self.model),
+            linears.replaced(self._forwards),
+        ):
+            while not any(request.done for request in requests):
+                for key, members in families.items():
+                    self._step(self._family(key, members), members, choose)
+        for request in requests:
+            if request.done and self._drafter:
+                self._drafter.learn(request)
+
+    def release(self, handle: Hashable) -> None:
+        for family in self._families.values():
+            family.episodes.pop(handle, None)
+
+    def forget(self) -> None:
+        self._families, self._forwards = {}, None
+
+    def _family(self, key: Hashable, requests: list[Request]) -> _Family:
+        if key not in self._families:
+            self._families = {name: family for name, family in self._families.items() if family.episodes}
+            first = requests[0].ids
+            length = min(common_length(first, request.ids[:-1]) for request in requests)
+            self._families[key] = _Family(SharedCache(self.model, first[: max(length, 1)]))
+            self.tokens_run += max(length, 1)
+        return self._families[key]
+
+    def _step(self, family: _Family, requests: list[Request], choose: Choose) -> None:
+        """One forward pass. Requests with the same past and the same new tokens share one segment."""
+        alike: defaultdict[tuple[Any, ...], list[Request]] = defaultdict(list)
+        for request in requests:
+            stored = _match(family, request)
+            start = stored.shared + len(stored.ids)
+            whole = len(request.ids) - start <= MAX_SEGMENT
+            new = tuple(request.ids[start : start + MAX_SEGMENT])
+            alike[stored.slot, stored.shared, len(stored.ids), new, whole].append(request)
+        work, total = [], 0
+        for (*_, new, whole), members in alike.items():
+            if total < MAX_PASS:
+                work.append((members, list(new), whole))
+                total += len(new)
+        _assign_slots(family, [[family.episodes[r.handle] for r in members] for members, _, _ in work], len(requests))
+
+        segments, guesses = [], []
+        spare = max(0, SPARE_ROWS - total) // len(work)
+        for members, ids, whole in work:
+            room = min(spare, SHORT - 1 if len(ids) > SHORT else SHORT - len(ids))
+            guess = self._drafter.guess(members[0], room) if self._drafter and whole else []
+            stored = family.episodes[members[0].handle]
+            assert stored.slot is not None
+            segments.append(Segment(stored.slot, stored.shared, len(stored.ids), ids + guess, whole + len(guess)))
+            guesses.append(guess)
+            for request in members:
+                family.episodes[request.handle].ids += ids + guess  # `_match` drops the guesses that were wrong
+        logits = family.cache.extend(segments)
+        self.tokens_run += sum(len(segment.ids) for segment in segments)
+
+        ready, row = [], 0
+        for (members, _, whole), segment, guess in zip(work, segments, guesses, strict=True):
+            ready += [(request, row, guess) for request in members if whole]
+            row += segment.keep
+        while ready:
+            choose([request for request, _, _ in ready], logits[[row for _, row, _ in ready]])
+            ready = [(r, row + 1, guess[1:]) for r, row, guess in ready if guess[:1] == r.ids[-1:] and not r.done]
+
+
+def _match(family: _Family, request: Request) -> _Stored:
+    """Cut what is stored back to what the request still starts with, short of its last token."""
+    stored = family.episodes.setdefault(request.handle, _Stored())
+    context = request.ids[:-1]
+    shared = common_length(family.cache.prefix, context)
+    if shared != stored.shared:
+        stored.shared, stored.ids = shared, []
+    del stored.ids[common_length(stored.ids, context[shared:]) :]
+    if not stored.ids:
+        stored.slot = None
+    return stored
+
+
+def _assign_slots(family: _Family, groups: list[list[_Stored]], expected: int) -> None:
+    """Give each group a slot that no other episode holds. A slot is copied only when its episodes part ways."""
+    holders = Counter(stored.slot for stored in family.episodes.values())
+    for members in groups:
+        old = members[0].slot
+        free = next(slot for slot in range(len(holders) + 1) if not holders[slot])
+        # A lone slot far above the others moves down, since decoding reads every slot below it.
+        if old is None or holders[old] > len(members) or old > 2 * len(family.episodes) > 2 * free:
+            family.cache.reserve(max(free + 1, expected), 1)
+            if old is not None:
+                family.cache.copy(old, free, len(members[0].ids))
+            holders[old] -= len(members)
+            holders[free] += len(members)
+            for stored in members:
+                stored.slot = free
