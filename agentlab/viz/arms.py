@@ -13,7 +13,7 @@ from agentlab.experiments.statistics import Estimate, estimate
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = {"base": "#8c8c8c", "sft": "#0072b2", "care": "#d55e00", "vanilla": "#009e73", "uncalibrated": "#cc79a7"}
 TITLES = {
-    "base": "Base model",
+    "base": "Base",
     "sft": "SFT",
     "care": "CARE",
     "vanilla": "Vanilla GRPO",

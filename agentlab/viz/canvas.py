@@ -5,6 +5,7 @@ import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 MUTED = "#555555"
 CAPTION_POINTS = 8.5
@@ -14,7 +15,8 @@ class Chart(Figure):
     """Unknown to pyplot, so a notebook shows it once, as the value of its cell, and nothing has to close it."""
 
     def __init__(self, width: float, height: float) -> None:
-        super().__init__(figsize=(width, height), dpi=110, layout="constrained", facecolor="white")
+        layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08)
+        super().__init__(figsize=(width, height), dpi=100, layout=layout, facecolor="white")
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()

@@ -18,7 +18,7 @@ MARKED_STEPS = 40  # a longer curve is a line alone
 def sft_figure(results: Results) -> Figure:
     """Loss, supervised tokens and learning rate at each SFT step."""
     curve = _curve(results, "sft", "sft")
-    figure = Chart(9, 3.3)
+    figure = Chart(9, 3.6)
     figure.headline("SFT cold start")
     loss, tokens, rate = figure.subplots(1, 3, width_ratios=(2, 1, 1))
     _lines(loss, curve, "loss", "Training loss", "Nats per supervised token")
@@ -41,15 +41,15 @@ def rl_figure(results: Results) -> Figure:
         else "uncalibrated"
     )
     curve = _curve(results, "rl", arm)
-    figure = Chart(9, 5.8)
+    figure = Chart(9, 6.2)
     figure.headline("Reinforcement learning in the phone")
     (success, tokens, errors), (regimes, scale, signal) = figure.subplots(2, 3)
     _lines(success, curve, "success", "Success in training", "% of rollouts", 100)
     success.set_ylim(0, 100)
-    _lines(tokens, curve, "output_tokens", "Output length", "Tokens an episode")
+    _lines(tokens, curve, "output_tokens", "Output length", "Tokens per episode")
     _lines(errors, curve, "environment_errors", "Environment errors", "Rollouts")
     _regimes(regimes, curve)
-    _lines(scale, curve, "advantage_scale", "Advantage scale", "Size of the advantages")
+    _lines(scale, curve, "advantage_scale", "Advantage scale", "Root mean square")
     _lines(signal, curve, "signal_groups", "Groups with a signal", "Groups")
     for axes in (errors, signal):
         axes.set_ylim(0, max(axes.get_ylim()[1], 1))
@@ -128,7 +128,8 @@ def _regimes(axes: Axes, curve: pd.DataFrame) -> None:
 def _legend(axes: Axes) -> None:
     drawn = {str(line.get_label()): line for line in axes.lines}
     if drawn:
-        axes.legend(drawn.values(), [literal(TITLES.get(arm, arm)) for arm in drawn], frameon=False, fontsize=9)
+        titles = [literal(TITLES.get(arm, arm)) for arm in drawn]
+        axes.legend(drawn.values(), titles, frameon=False, fontsize=9).set_in_layout(False)
 
 
 def _runs(curve: pd.DataFrame) -> str:

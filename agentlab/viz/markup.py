@@ -14,6 +14,7 @@ STYLE = """
 .al small{opacity:.8}
 .al summary{cursor:pointer}
 .al .good,.al .bad,.al mark{padding:0 .3em;border-radius:3px;color:inherit}
+.al b.good,.al b.bad{white-space:nowrap}
 .al .good{background:#009e7338}
 .al .bad{background:#d55e0038}
 .al mark{background:#e69f0048}

@@ -9,6 +9,7 @@ from agentlab import planner
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness
+from agentlab.planner.loading import SCRIPTED
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 from agentlab.viz.form import ToolForm
@@ -19,7 +20,6 @@ from agentlab.viz.stepper import Stepper
 from agentlab.viz.trace import trace
 from agentlab.viz.transcript import heading, phone_table, turn_table
 
-SCRIPTED = {"oracle": planner.oracle, "noop": planner.noop, "random": planner.random_policy}
 MODEL = "a model"
 
 
@@ -110,8 +110,6 @@ class Playground(Panel):
         name = self.model.value.strip() if self.policy.value == MODEL else self.policy.value
         if not name:
             raise InputError("type a model's name or folder first")
-        if name == "oracle" and not self._game.rollout.task.solution:
-            raise InputError("the oracle follows a reference solution, and this goal has none")
         if name in self._policies:
             return self._policies[name]
         if name not in self._loaded:
@@ -126,6 +124,8 @@ class Playground(Panel):
         if self._game.rollout.stop:  # a second click that waited for the first
             return
         policy = self._chosen_policy()
+        if policy.name == "oracle" and not self._game.rollout.task.solution:
+            raise InputError("the oracle follows a reference solution, and this goal has none")
         self._game.act(policy)
         while to_end and not self._game.rollout.stop:
             self._draw()

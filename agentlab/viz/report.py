@@ -94,7 +94,7 @@ def _summary(frame: pd.DataFrame) -> Html:
         row([TITLES.get(arm, arm), *("" if pd.isna(cell) else cell for cell in cells)])
         for arm, *cells in frame.itertuples()
     )
-    note = "Episodes, tokens and invalid calls are those of the trained templates; the last two are means an episode."
+    note = "Episodes, tokens and invalid calls are those of the trained templates; the last two are means per episode."
     return join([tag("div", table(["arm", *frame.columns], rows), css="wide"), tag("p", tag("small", note))])
 
 

@@ -1,5 +1,7 @@
 """Figures of the final evaluation: success by arm, and by template."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,13 +19,14 @@ def success_figure(results: Results) -> Figure:
     """Each arm's success with its interval, on the trained templates and on the held-out ones."""
     shown = arms(results)
     sides = _sides(shown)
-    figure = Chart(9 if len(sides) == 2 else 7, 2.1 + 0.5 * len(shown))
+    figure = Chart((8.5 if len(sides) == 2 else 7) + _inches(arm.title for arm in shown), 2.4 + 0.5 * len(shown))
     figure.headline("Task success on the simulated phone")
     for axes, held_out in zip(figure.subplots(1, len(sides), sharey=True, squeeze=False)[0], sides, strict=True):
         _bars(axes, shown, held_out)
     figure.caption(
         setting(results, shown),
-        _method(shown, "Lines are 95% intervals for new tasks from these same templates (templates fixed)."),
+        "Lines are 95% intervals with the templates fixed: they are about new tasks from these same templates.",
+        _coverage(shown),
     )
     return figure
 
@@ -42,7 +45,7 @@ def _bars(axes: Axes, shown: list[Arm], held_out: bool) -> None:
     rows = [arm.rows(held_out) for arm in shown if len(arm.rows(held_out))]
     templates = span([each["template"].nunique() for each in rows], "template")
     kind = "Held-out templates, never trained on" if held_out else "Trained templates, new tasks"
-    tidy(axes, f"{kind}\n{templates}, {span([len(each) for each in rows], 'episode')} an arm", grid="x")
+    tidy(axes, f"{kind}\n{templates}, {span([len(each) for each in rows], 'episode')} per arm", grid="x")
     axes.set(xlim=(0, 118), ylim=(len(shown) - 0.45, -0.55), xticks=range(0, 101, 25), xlabel="Success (% of episodes)")
     axes.set_yticks(range(len(shown)), [literal(arm.title) for arm in shown], fontsize=11)
     axes.tick_params(axis="y", length=0)
@@ -61,7 +64,7 @@ def template_figure(results: Results) -> Figure:
     found = {key: each for key, rows in cells.items() if (each := success(rows))}
     last = {key[:2]: each.mean for key, each in found.items() if key[2] == shown[-1].name}
     templates = sorted({key[:2] for key in cells}, key=lambda key: (key[0], -last.get(key, 0), key[1]))
-    figure = Chart(8, 2 + len(templates) * max(0.24, 0.09 * len(shown)))
+    figure = Chart(6.5 + _inches(name for _, name in templates), 2.3 + len(templates) * max(0.24, 0.09 * len(shown)))
     figure.headline("Success by template")
     axes = figure.subplots()
     keys = []
@@ -80,21 +83,33 @@ def template_figure(results: Results) -> Figure:
     axes.set_yticks(range(len(templates)), names)
     axes.set(xlim=(-2, 102), ylim=(len(templates) - 0.5, -0.5), xlabel="Success (% of episodes)")
     titles = [literal(arm.title) for arm in shown]
-    axes.legend(keys, titles, loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(shown), 4), frameon=False)
+    axes.legend(
+        keys,
+        titles,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=max(1, int(5.5 / (0.6 + _inches(titles)))),
+        frameon=False,
+    )
     sizes = span([len(rows) for rows in cells.values()], "episode")
     figure.caption(
-        setting(results, shown), _method(shown, f"Lines are 95% intervals, from {sizes} for each template and arm.")
+        setting(results, shown), f"Lines are 95% intervals, from {sizes} for each template and arm.", _coverage(shown)
     )
     return figure
+
+
+def _inches(labels: Iterable[str]) -> float:
+    """About the width of the longest."""
+    return 0.09 * max(map(len, labels))
 
 
 def _sides(shown: list[Arm]) -> list[bool]:
     return [held_out for held_out in (False, True) if any(len(arm.rows(held_out)) for arm in shown)]
 
 
-def _method(shown: list[Arm], intervals: str) -> str:
+def _coverage(shown: list[Arm]) -> str:
     seeds = [len({*arm.trained["seed"], *arm.held_out["seed"]}) for arm in shown]
     errors = sum(int(rows["success"].isna().sum()) for arm in shown for rows in (arm.trained, arm.held_out))
-    uncovered = ", so variation between seeds is not covered" if max(seeds) == 1 else " an arm"
+    uncovered = ", so variation between seeds is not covered" if max(seeds) == 1 else " per arm"
     left_out = f" Left out: {count(errors, 'environment error')}." if errors else ""
-    return f"{intervals} {span(seeds, 'training seed')}{uncovered}.{left_out}"
+    return f"{span(seeds, 'training seed')}{uncovered}.{left_out}"

@@ -28,8 +28,9 @@ class Conclusion:
 
 
 def _literal(text: str) -> str:
-    """Character references, since Jupyter finds mathematics before it reads a backslash."""
-    return re.sub(r"[\\`*_\[\]<>&~|$@\n\r]|:(?=//)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", text)
+    """Text that is neither Markdown nor, with each dollar sign in an element of its own, a formula."""
+    text = re.sub(r"[\\`*_\[\]<>&~|$\n\r]", lambda match: f"&#{ord(match[0])};", text)
+    return text.replace("&#36;", "<span>&#36;</span>")
 
 
 def summary_table(results: Results) -> pd.DataFrame:
@@ -112,7 +113,7 @@ def _against(a: Arm, b: Arm, held_out: bool) -> str:
         sentence += f" For new templates like these the interval is {_interval(wide)}, which {zero} zero."
     before, after = (rows.loc[rows["success"].notna(), "output_tokens"].mean() for rows in (first, second))
     if before > 0 and after > 0:
-        sentence += f" Mean output goes from {before:.0f} to {after:.0f} tokens an episode."
+        sentence += f" Mean output goes from {before:.0f} to {after:.0f} tokens per episode."
     return sentence
 
 

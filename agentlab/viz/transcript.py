@@ -32,7 +32,7 @@ def heading(episode: Episode) -> Html:
     facts = (
         episode.template and f"{episode.template}{' (held out)' if episode.held_out else ''}",
         episode.split and f"{episode.split} split, task seed {episode.task_seed}",
-        episode.policy and f"policy {episode.policy}",
+        episode.policy and f"policy: {episode.policy}",
         count(len(episode.turns), "turn"),
         count(episode.cost.output_tokens, "output token") if episode.cost.output_tokens else "",
         "" if _unjudged(episode) else f"progress {verdict.progress:.0%}",
