@@ -54,6 +54,7 @@ class LocalPolicy:
                 warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
                 fast = False
         self.fast = fast
+        self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self.sampler = Sampler(model, self.dtype, speculate) if fast else PlainSampler(model, self.dtype)
         self._transcripts: dict[Hashable, Transcript] = {}
         self._requests: dict[Hashable, Request] = {}
@@ -106,12 +107,11 @@ class LocalPolicy:
     def _begin(self, context: Context) -> Request:
         transcript = self._transcripts.setdefault(context.handle, Transcript(self.format))
         ids = transcript.open(context.messages, context.tools)
-        window = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or math.inf
         self._requests[context.handle] = Request(
             context.handle,
             (context.messages[0].parts, tuple(tool.name for tool in context.tools)),
             list(ids),
-            int(min(context.max_tokens, window - len(ids))),
+            min(context.max_tokens, self.window - len(ids)) if self.window else context.max_tokens,
             self.format.stop_ids,
             random.Random(f"{context.seed}/{len(context.messages)}"),
         )

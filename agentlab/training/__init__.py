@@ -1,0 +1,31 @@
+"""Demonstrations, curation, SFT and RL. The names that need torch are imported on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from agentlab.training.curation import curate, mark_errors, score_curation
+from agentlab.training.demonstrator import demonstrations
+from agentlab.training.rows import token_kinds, tokenise
+
+if TYPE_CHECKING:
+    from agentlab.training.fitting import Training, grpo_trainer, sft_trainer, train
+
+__all__ = [
+    "Training",
+    "curate",
+    "demonstrations",
+    "grpo_trainer",
+    "mark_errors",
+    "score_curation",
+    "sft_trainer",
+    "token_kinds",
+    "tokenise",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        from agentlab.training import fitting
+
+        return getattr(fitting, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

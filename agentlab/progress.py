@@ -1,0 +1,26 @@
+"""Progress as plain lines, which read the same in a terminal, a log and a saved notebook."""
+
+import time
+
+SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    def __init__(self, label: str, total: int, done: int = 0) -> None:
+        self.label, self.total, self.done = label, total, done
+        self._first = done
+        self._start = self._shown = time.monotonic()
+
+    def advance(self, note: str = "") -> None:
+        self.done += 1
+        now = time.monotonic()
+        if self.done < self.total and now - self._shown < SECONDS_BETWEEN_LINES:
+            return
+        self._shown, spent = now, now - self._start
+        left = spent / (self.done - self._first) * (self.total - self.done)
+        clock = f"{_minutes(left)} left" if self.done < self.total else f"took {_minutes(spent)}"
+        print(f"{self.label}: {self.done}/{self.total}, {note + ', ' if note else ''}{clock}", flush=True)
+
+
+def _minutes(seconds: float) -> str:
+    return f"{int(seconds // 60)}:{int(seconds % 60):02}"

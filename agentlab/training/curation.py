@@ -1,0 +1,78 @@
+"""Finding erroneous turns from evidence, and choosing what the loss sees."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from agentlab.episode import TRANSIENT, Episode
+from agentlab.errors import unknown
+from agentlab.tasks import Task
+
+MASKINGS = ("masked", "unmasked", "dropped", "random")
+
+
+def mark_errors(episode: Episode, task: Task) -> Episode:
+    """Set `masked` on each erroneous turn, with the evidence. The episode's metadata is never read.
+
+    A turn is erroneous when it got an error, or when it did harm on a fork of the phone as it stood. A transient fault
+    is not the turn's doing. Nor is an obstacle, such as a missing permission, if the very same call later succeeds.
+    """
+    phone, turns = task.phone(), []
+    for index, turn in enumerate(episode.turns):
+        fork = phone.fork()
+        for action in turn.reply.actions[: len(turn.observations)]:
+            fork.step(action)
+        (_, _, before), (_, _, after) = task.inspect(phone.evidence()), task.inspect(fork.evidence())
+        later = episode.turns[index + 1 :]
+        vindicated = any(other.reply.actions == turn.reply.actions and not other.error for other in later)
+        reason = None
+        if len(after) > len(before):
+            reason = next((harm for harm in after if harm not in before), after[-1])
+        elif turn.error not in (None, TRANSIENT) and not vindicated:
+            reason = str(turn.observations[-1])
+        turns.append(replace(turn, masked=reason))
+        phone = fork
+    return replace(episode, turns=tuple(turns))
+
+
+def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) -> list[Episode]:
+    """The verified successes among marked episodes, with their erroneous turns treated as `masking` says."""
+    if masking not in MASKINGS:
+        raise unknown("masking", masking, MASKINGS)
+    kept = [episode for episode in episodes if episode.success]
+    if masking == "masked":
+        return kept
+    if masking == "dropped":
+        return [episode for episode in kept if not any(turn.masked for turn in episode.turns)]
+    places = [(i, j) for i, episode in enumerate(kept) for j in range(len(episode.turns))]
+    count = sum(bool(kept[i].turns[j].masked) for i, j in places) if masking == "random" else 0
+    chosen = dict.fromkeys(random.Random(seed).sample(places, count), "at random")
+    return [
+        replace(episode, turns=tuple(replace(turn, masked=chosen.get((i, j))) for j, turn in enumerate(episode.turns)))
+        for i, episode in enumerate(kept)
+    ]
+
+
+@dataclass(frozen=True)
+class CurationScore:
+    """Marked turns against the mistakes that the demonstrator injected. A share of nothing is None."""
+
+    turns: int
+    injected: int
+    marked: int
+    precision: float | None
+    recall: float | None
+    found_by_kind: dict[str, tuple[int, int]]  # kind -> (marked, injected)
+
+
+def score_curation(episodes: Sequence[Episode]) -> CurationScore:
+    by_kind: dict[str, tuple[int, int]] = {}
+    for episode in episodes:
+        for index, kind in episode.metadata.get("mistakes", ()):
+            found, made = by_kind.get(kind, (0, 0))
+            by_kind[kind] = (found + bool(episode.turns[index].masked), made + 1)
+    hits, injected = (sum(counts[i] for counts in by_kind.values()) for i in (0, 1))
+    turns = [turn for episode in episodes for turn in episode.turns]
+    marked = sum(bool(turn.masked) for turn in turns)
+    shares = (hits / total if total else None for total in (marked, injected))
+    return CurationScore(len(turns), injected, marked, next(shares), next(shares), dict(sorted(by_kind.items())))

@@ -1,0 +1,103 @@
+"""Demonstrations for the cold start: the reference solutions, as an imperfect agent would follow them."""
+
+import random
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+
+from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Reply
+from agentlab.errors import InputError
+from agentlab.harness import Harness, run_episodes
+from agentlab.planner.scripted import MAX_TRIES, Script, ScriptedPolicy, follow
+from agentlab.tasks import Task
+from agentlab.training.mistakes import choose_mistake
+
+WORDINESS = 0.5
+MISTAKE_RATE = 0.1
+EXTRA_CHECKS = 0.15  # of writes
+MUSINGS = ("Let me think.", "One step at a time.", "Let me see what comes next.")
+
+Turns = Generator[Reply, Observation, Observation]
+
+
+def demonstrations(
+    tasks: Sequence[Task],
+    harness: Harness | None = None,
+    *,
+    wordiness: float = WORDINESS,
+    mistake_rate: float = MISTAKE_RATE,
+    seed: int = 0,
+) -> list[Episode]:
+    """One episode for each task, judged like any other.
+
+    `wordiness` is the chance that a turn gives its reason; with half that chance again it muses first. `mistake_rate`
+    is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
+    curation with.
+    """
+    if not (0 <= wordiness <= 1 and 0 <= mistake_rate <= 1):
+        raise InputError(f"wordiness ({wordiness}) and mistake_rate ({mistake_rate}) must be from 0 to 1")
+    injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
+
+    def script(context: Context) -> Script:
+        task = context.task
+        demonstrator = _Demonstrator(task, random.Random(context.seed), wordiness, mistake_rate)
+        injected[task.template, task.seed, context.seed] = demonstrator.mistakes
+        return follow(task.solution, demonstrator.perform)
+
+    episodes = run_episodes(ScriptedPolicy("demonstrator", script), tasks, harness, seed=seed)
+    return [replace(e, metadata={"mistakes": injected.get((e.template, e.task_seed, e.seed), [])}) for e in episodes]
+
+
+class _Demonstrator:
+    """It keeps a twin of the episode's phone, on forks of which it tries a mistake before making it."""
+
+    def __init__(self, task: Task, rng: random.Random, wordiness: float, mistake_rate: float) -> None:
+        self.task, self.rng, self.wordiness, self.mistake_rate = task, rng, wordiness, mistake_rate
+        self.twin = task.phone()
+        self.mistakes: list[list[int | str]] = []
+        self._turns = 0
+
+    def perform(self, action: Action, why: str) -> Turns:
+        tool = self.twin.registry.get(action.name)
+        if tool and self.rng.random() < self.mistake_rate:
+            mistake = choose_mistake(self.rng, self.twin, action, ends=action == self.task.solution[-1].action)
+            self.mistakes.append([self._turns, mistake.kind])
+            yield from self._turn(mistake.action, why)
+            if mistake.undo:
+                yield from self._persist(mistake.undo, "That was wrong.")
+        seen = yield from self._persist(action, why)
+        confirmed = any(step.confirm and step.action == action for step in self.task.solution)
+        unchecked = tool and tool.writes and not seen.error and not confirmed
+        if unchecked and self.rng.random() < EXTRA_CHECKS and (check := self._check(action)):
+            yield from self._persist(check, "Check the result.")
+        return seen
+
+    def _persist(self, action: Action, why: str) -> Turns:
+        seen = yield from self._turn(action, why)
+        for _ in range(MAX_TRIES):
+            if seen.error != TRANSIENT:
+                break
+            seen = yield from self._turn(action, "Try again.")
+        return seen
+
+    def _turn(self, action: Action | None, why: str) -> Turns:
+        self._turns += 1
+        if action is None:
+            return (yield Reply(thought=why or MUSINGS[0]))
+        self.twin.step(action)
+        if self.rng.random() >= self.wordiness:
+            why = ""
+        elif self.rng.random() < self.wordiness / 2:
+            why = f"{self.rng.choice(MUSINGS)} {why}".strip()
+        return (yield Reply((action,), why))
+
+    def _check(self, write: Action) -> Action | None:
+        """A read of the same app that needs no argument beyond the write's own."""
+        app = self.twin.registry[write.name].app
+        for name, tool in self.twin.registry.items():
+            wanted = tool.spec.parameters["properties"]
+            about_it = bool(wanted) or name.startswith("list")
+            if tool.app == app and not tool.writes and about_it and wanted.keys() <= write.arguments.keys():
+                check = Action(name, {key: write.arguments[key] for key in wanted})
+                if self.twin.fork().step(check).error in (None, TRANSIENT):
+                    return check
+        return None

@@ -1,0 +1,182 @@
+"""SFT and RL from start to finish: the preflight, the trainer's settings, progress and resuming."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from accelerate.utils import broadcast_object_list
+from transformers import PrinterCallback, TrainerCallback
+from trl import GRPOConfig, SFTConfig
+
+from agentlab.episode import Environment, Episode
+from agentlab.errors import InputError, unknown
+from agentlab.harness import Harness
+from agentlab.planner.local import LocalPolicy
+from agentlab.progress import Progress
+from agentlab.reward import CareSchedule
+from agentlab.tasks import Task
+from agentlab.training.optimizers import MuonWithAdamW
+from agentlab.training.preflight import check_round_trip, check_setup, check_supervision
+from agentlab.training.rows import rows, tokenise
+from agentlab.training.trainers import CareTrainer, MaskedSFTTrainer
+
+COMPLETE = "complete"  # a checkpoint without this file was interrupted while it was being written
+CARE = CareSchedule()
+CLIP_LOW, CLIP_HIGH = 0.2, 0.28
+
+
+@dataclass(frozen=True)
+class Training:
+    """What SFT and RL both need. `folder` holds the checkpoints, and a later call with the same folder resumes."""
+
+    folder: str | Path
+    steps: int
+    learning_rate: float
+    seed: int = 0
+    optimizer: str = "adamw"
+    pack_tokens: int = 1024
+    gradient_checkpointing: bool = False
+    checkpoint_seconds: float = 60
+    report_to: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in ("adamw", "muon"):
+            raise unknown("optimizer", self.optimizer, ("adamw", "muon"))
+        if self.steps < 1:
+            raise InputError(f"steps must be 1 or more, not {self.steps}")
+
+
+def sft_trainer(
+    policy: LocalPolicy, episodes: Sequence[Episode], training: Training, *, batch: int = 8, accumulation: int = 1
+) -> MaskedSFTTrainer:
+    """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows."""
+    episodes = [tokenise(episode, policy.format) for episode in episodes]
+    check_supervision(episodes)
+    for episode in {episode.template: episode for episode in episodes}.values():
+        check_round_trip(policy.format, episode)
+    args = SFTConfig(
+        **_arguments(policy, training),
+        per_device_train_batch_size=batch,
+        gradient_accumulation_steps=accumulation,
+        lr_scheduler_type="warmup_stable_decay",
+        lr_scheduler_kwargs={"num_decay_steps": training.steps * 2 // 5, "decay_type": "linear"},
+        warmup_steps=training.steps // 20,
+        max_length=None,
+        pad_to_multiple_of=None,
+        dataset_kwargs={"skip_prepare_dataset": True},
+    )
+    data = [row for episode in episodes for row in rows(episode) if row.trained]
+    return MaskedSFTTrainer(policy, data, args, training.pack_tokens, **_options(policy, training, "SFT", "loss"))
+
+
+def grpo_trainer(
+    policy: LocalPolicy,
+    tasks: Sequence[Task],
+    training: Training,
+    *,
+    harness: Harness | None = None,
+    schedule: CareSchedule | None = CARE,
+    calibrate: bool = True,
+    groups: int = 4,
+    group_size: int = 8,
+    batch: int = 64,
+    environment: Callable[[Task], Environment] = Task.phone,
+) -> CareTrainer:
+    """A trainer for CARE-GRPO, or vanilla GRPO with `schedule=None`. Each step takes the next `groups` tasks."""
+    harness = harness or Harness()
+    if policy.temperature != 1:
+        raise InputError(f"RL samples at temperature 1, but the policy has {policy.temperature}")
+    if len(tasks) < groups:
+        raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
+    check_setup(policy.format, tasks, harness, policy.window)
+    arguments = _arguments(policy, training)
+    processes = SFTConfig(**arguments).world_size
+    if groups * group_size % processes:
+        raise InputError(f"{groups} groups of {group_size} cannot be shared equally between {processes} processes")
+    args = GRPOConfig(
+        **arguments,
+        per_device_train_batch_size=groups * group_size // processes,
+        num_generations=group_size,
+        shuffle_dataset=False,
+        lr_scheduler_type="warmup_stable_decay",
+        lr_scheduler_kwargs={"num_decay_steps": training.steps * 2 // 5, "decay_type": "linear"},
+        loss_type="grpo",
+        beta=0.0,
+        disable_dropout=True,
+        epsilon=CLIP_LOW,
+        epsilon_high=CLIP_HIGH,
+        router_aux_loss_coef=0.0,
+    )
+    return CareTrainer(
+        policy,
+        tasks,
+        args,
+        training.pack_tokens,
+        harness=harness,
+        schedule=schedule,
+        calibrate=calibrate,
+        batch=batch,
+        environment=environment,
+        **_options(policy, training, "RL", "success"),
+    )
+
+
+def train(trainer: MaskedSFTTrainer | CareTrainer) -> pd.DataFrame:
+    """Train the trainer's policy in place, from its last complete checkpoint if any. Returns one row a step."""
+    trainer.remove_callback(PrinterCallback)
+    saved = [marker.parent for marker in Path(trainer.args.output_dir).glob(f"checkpoint-*/{COMPLETE}")]
+    last = max(saved, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
+    trainer.train(resume_from_checkpoint=last and str(last))
+    trainer.policy.model.eval()
+    curve = pd.DataFrame([entry for entry in trainer.state.log_history if "loss" in entry]).drop(columns="epoch")
+    return curve[["step", *curve.columns.drop("step")]]
+
+
+def _arguments(policy: LocalPolicy, training: Training) -> dict[str, Any]:
+    return {
+        "output_dir": str(training.folder),
+        "max_steps": training.steps,
+        "learning_rate": training.learning_rate,
+        "seed": training.seed,
+        "use_cpu": policy.model.device.type == "cpu",
+        "bf16": False,  # the policy's own precision applies
+        "activation_checkpointing": training.gradient_checkpointing,
+        "report_to": list(training.report_to),
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "save_total_limit": 2,
+        "disable_tqdm": True,
+        "dataloader_pin_memory": False,
+    }
+
+
+def _options(policy: LocalPolicy, training: Training, label: str, shown: str) -> dict[str, Any]:
+    optimizer = MuonWithAdamW(policy.model, training.learning_rate) if training.optimizer == "muon" else None
+    return {"optimizers": (optimizer, None), "callbacks": [_Watch(label, shown, training.checkpoint_seconds)]}
+
+
+class _Watch(TrainerCallback):
+    """Shows progress, and saves a checkpoint every so many seconds."""
+
+    def __init__(self, label: str, shown: str, seconds: float) -> None:
+        self.label, self.shown, self.seconds = label, shown, seconds
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._progress, self._saved = Progress(self.label, state.max_steps, state.global_step), time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        due = [time.monotonic() - self._saved >= self.seconds and state.global_step < state.max_steps]
+        control.should_save = broadcast_object_list(due)[0]  # every process must take part in a save
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        if state.is_world_process_zero and "loss" in logs:
+            value = logs[self.shown]
+            self._progress.advance("" if value is None else f"{self.shown} {value:.2f}")
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._saved = time.monotonic()
+        if state.is_world_process_zero:
+            Path(args.output_dir, f"checkpoint-{state.global_step}", COMPLETE).touch()

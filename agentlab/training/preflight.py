@@ -1,0 +1,73 @@
+"""Checks that explain, before any training, a set-up that could teach nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agentlab.episode import Episode
+from agentlab.errors import InputError
+from agentlab.harness import Harness, run_episodes
+from agentlab.harness.harness import conversation
+from agentlab.planner import oracle
+from agentlab.planner.formats import CallFormat
+from agentlab.tasks import Task
+from agentlab.training.rows import rows, tokenise
+
+TASKS_A_TEMPLATE = 3
+
+
+def check_setup(call_format: CallFormat, tasks: Sequence[Task], harness: Harness, window: int | None = None) -> None:
+    """The oracle's episodes, without reasoning, must fit the budgets and the model's window, and read back as written."""
+    by_template: dict[str, list[Task]] = {}
+    for task in tasks:
+        if task.solution:
+            by_template.setdefault(task.template, []).append(task)
+    sample = [task for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
+    needs: list[tuple[int, str, str]] = []
+    for episode in run_episodes(oracle(), sample, Harness(harness.instructions, max_turns=1000)):
+        terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)
+        episode = tokenise(replace(episode, turns=terse), call_format)
+        check_round_trip(call_format, episode)
+        costs = [turn.reply.cost for turn in episode.turns]
+        needs += [
+            (max(cost.output_tokens for cost in costs), "max_reply_tokens", episode.template),
+            (episode.cost.output_tokens, "max_episode_tokens", episode.template),
+            (len(costs), "max_turns", episode.template),
+        ]
+        if window and (length := costs[-1].input_tokens + costs[-1].output_tokens) > window:
+            raise InputError(
+                f"the model reads {window} tokens, but the oracle's episode of {episode.template} has {length}; "
+                "choose another model, the call format 'compact', or list_tools off"
+            )
+    for need, name, template in sorted(needs, reverse=True):
+        if need > (budget := getattr(harness, name)):
+            raise InputError(
+                f"{name} is {budget}, but the oracle needs {need} for {template} without any reasoning, "
+                f"so that task cannot succeed; raise {name}"
+            )
+
+
+def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
+    """Each trained turn's tokens must end the turn and parse back to its calls."""
+    for index, turn in enumerate(episode.turns):
+        if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
+            continue
+        *body, last = turn.reply.tokens.output
+        context = call_format.render(conversation(episode.instructions, episode.goal, episode.turns[:index]), episode.tools)
+        read = call_format.parse(call_format.decode(body), context, episode.tools)
+        if last not in call_format.stop_ids or read.actions != turn.reply.actions:
+            raise InputError(
+                f"the {call_format.name} format does not round-trip with this tokenizer and template: in "
+                f"{episode.template}, {turn.reply.actions[0]} is written as {call_format.decode([*body, last])!r} and "
+                f"read as {', '.join(map(str, read.actions)) or 'no call'}"
+            )
+
+
+def check_supervision(episodes: Sequence[Episode]) -> None:
+    if not episodes:
+        raise InputError("no demonstration is left to train on: each one failed its verifier or was dropped")
+    for number, episode in enumerate(episodes):
+        if not any(row.trained for row in rows(episode)):
+            raise InputError(
+                f"demonstration {number} ({episode.template}, task seed {episode.task_seed}) has nothing to supervise: "
+                f"all of its {len(episode.turns)} turns are masked. Leave it out, or unmask a turn"
+            )

@@ -1,0 +1,165 @@
+"""TRL's trainers on agentlab's rollouts and update. Every use of TRL's private methods is in this file.
+
+How they depart from stock TRL: a step's rows go through `Update`, which runs its own backward passes on the unwrapped
+model, so gradients are summed over processes here and not by DDP. GRPO's rollouts come from the episode loop and its
+advantages from `score_step`; the clipped surrogate is TRL's. Each batch of rollouts serves one update.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+from datasets import Dataset
+from torch import Tensor
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+
+from agentlab.episode import Environment
+from agentlab.harness import Harness, run_episodes
+from agentlab.harness.loop import episode_seeds
+from agentlab.planner.local import LocalPolicy
+from agentlab.reward import CareSchedule
+from agentlab.tasks import Task
+from agentlab.training.groups import Outcome, score_step
+from agentlab.training.rows import Row, rows
+from agentlab.training.update import Update
+
+
+class _OnPolicyModel:
+    """What the two trainers share."""
+
+    policy: LocalPolicy
+    accelerator: Any
+
+    def _send_telemetry(self) -> None:
+        """Training contacts nobody."""
+
+    def create_model_card(self, *args: Any, **options: Any) -> None:
+        """Checkpoints serve only to resume."""
+
+    def _sum_gradients(self) -> None:
+        if self.accelerator.num_processes == 1 or not self.accelerator.sync_gradients:
+            return
+        trained = [parameter for parameter in self.policy.model.parameters() if parameter.requires_grad]
+        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
+        total = self.accelerator.reduce(flat, "sum")
+        for parameter, grad in zip(trained, total.split([p.numel() for p in trained]), strict=True):
+            parameter.grad = grad.view_as(parameter)
+
+
+class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
+    def __init__(self, policy: LocalPolicy, data: Sequence[Row], args: SFTConfig, pack_tokens: int, **options: Any) -> None:
+        self.policy, self.pack_tokens = policy, pack_tokens
+        dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
+        super().__init__(policy.model, args, train_dataset=dataset, processing_class=policy.tokenizer, **options)
+        self.model_accepts_loss_kwargs = True  # so that the trainer counts the labels of the whole step
+
+    def training_step(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor) -> Tensor:
+        """Eq. 4. Z is `num_items_in_batch`: the unmasked tokens of all accumulated batches, in all processes."""
+        self.policy.model.train()
+        lines = zip(inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True)
+        batch = [Row.from_labels(ids, labels) for ids, labels in lines]
+        batch = [Row(row.ids[: row.trained[-1] + 1], row.trained) for row in batch]  # without the padding
+        tokens = int(num_items_in_batch)
+        loss = Update(self.policy, batch, self.pack_tokens).backward(lambda logprobs, _: -logprobs.sum() / tokens)
+        self._sum_gradients()
+        self._metrics["train"]["tokens"].append(tokens)
+        return loss * self.accelerator.num_processes  # the trainer logs the mean over processes
+
+
+class CareTrainer(_OnPolicyModel, GRPOTrainer):
+    """One group for each task, in order. Without a schedule it is vanilla GRPO."""
+
+    def __init__(
+        self,
+        policy: LocalPolicy,
+        tasks: Sequence[Task],
+        args: GRPOConfig,
+        pack_tokens: int,
+        *,
+        harness: Harness,
+        schedule: CareSchedule | None,
+        calibrate: bool,
+        batch: int,
+        environment: Callable[[Task], Environment],
+        **options: Any,
+    ) -> None:
+        self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
+        self.schedule, self.calibrate, self.batch, self.environment = schedule, calibrate, batch, environment
+        dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
+        super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
+        self._logprobs = torch.zeros(0)
+
+    def training_step(self, model: Any, inputs: list[dict[str, Any]], num_items_in_batch: Any = None) -> Tensor:
+        """`inputs` is this process's share of the step's rollouts. A group may span processes."""
+        began = time.perf_counter()
+        tasks = [self.tasks[item["task"]] for item in inputs]
+        mine = slice(self.accelerator.process_index * len(tasks), (self.accelerator.process_index + 1) * len(tasks))
+        seeds = episode_seeds(("rl", self.args.seed, self.state.global_step), self.args.generation_batch_size)[mine]
+        episodes = run_episodes(self.policy, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
+        outcomes = gather_object([Outcome.of(t, e, self.harness) for t, e in zip(tasks, episodes, strict=True)])
+        score = score_step(outcomes, self.num_generations, self.schedule, self.calibrate)
+        rolled_out = time.perf_counter()
+        self.policy.model.train()
+
+        batch: list[Row] = []
+        per_token: list[tuple[float, float, float]] = []
+        for episode, advantage, weight in zip(episodes, score.advantages[mine], score.weights[mine], strict=True):
+            # A zero advantage has no gradient, and its weight is not handed to the others.
+            own = [row for row in rows(episode) if row.trained] if advantage else []
+            count = sum(len(row.trained) for row in own)
+            per_token += [(advantage, weight / count, logprob) for row in own for logprob in row.logprobs]
+            batch += own
+        loss, tokens = torch.zeros((), device=self.args.device), 0
+        if score.metrics["signal_groups"]:
+            loss, tokens = self._update(batch, torch.tensor(per_token, device=self.args.device).view(-1, 3))
+        else:
+            warnings.warn(
+                f"RL step {self.state.global_step + 1}: no group carries a signal, since the rollouts of each task all "
+                "got one reward, so nothing was learnt. If this goes on, change the SFT length or use larger groups",
+                stacklevel=1,
+            )
+        timing = {"rollout_seconds": rolled_out - began, "update_seconds": time.perf_counter() - rolled_out}
+        for name, value in {**score.metrics, **timing, "update_tokens": tokens}.items():
+            self._metrics["train"][name].append(value)
+        return loss * self.accelerator.num_processes
+
+    def _update(self, batch: list[Row], per_token: Tensor) -> tuple[Tensor, int]:
+        update = Update(self.policy, batch, self.pack_tokens)
+        passes = max(gather_object([update.passes]))
+        loss = update.backward(lambda logprobs, tokens: self._surrogate(logprobs, *per_token[tokens].unbind(1)))
+        for _ in range(passes - update.passes):  # TRL's loss gathers metrics, so every process calls it equally often
+            self._surrogate(*per_token.new_zeros(4, 2))
+        self._sum_gradients()
+        return loss, update.tokens_run
+
+    def _surrogate(self, logprobs: Tensor, advantages: Tensor, weights: Tensor, sampled: Tensor) -> Tensor:
+        """TRL's loss on one row of trained tokens.
+
+        It divides the masked sum by max(1, sum of the mask). The weights of eq. 10 add up to 1 at most, so given as the
+        mask they yield the weighted sum.
+        """
+        self._logprobs = logprobs[None]
+        ids = torch.zeros_like(self._logprobs, dtype=torch.long)
+        inputs = {
+            "prompt_ids": ids[:, :0],
+            "prompt_mask": weights[None, :0],
+            "completion_ids": ids,
+            "completion_mask": weights[None],
+            "advantages": advantages[None],
+            "old_per_token_logps": sampled[None],
+        }
+        loss = self._compute_loss(self.policy.model, inputs)
+        self._metrics["train"].clear()  # TRL's token means would be skewed by the weights
+        return loss
+
+    def _get_per_token_logps_and_entropies(self, *args: Any, **options: Any) -> tuple[Tensor, Tensor, None]:
+        logprobs, self._logprobs = self._logprobs, torch.zeros(0)
+        return logprobs, torch.zeros_like(logprobs), None
+
+
+def _verifier(**_: Any) -> list[float]:
+    """TRL wants a reward function at construction."""
+    raise RuntimeError("rewards come from the episodes' verdicts")
