@@ -210,7 +210,7 @@ class Policy(Protocol):
 class Call:
     action: Action  # with its arguments validated and normalised, where they were valid
     observation: Observation
-    wrote: bool
+    wrote: bool  # whether the state changed: false for a write that was lost, or that set what was already so
 
 
 @dataclass(frozen=True)

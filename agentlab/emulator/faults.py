@@ -4,12 +4,20 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
+from agentlab.errors import InputError
+
 
 @dataclass(frozen=True)
 class Faults:
     transient: float = 0.0  # share of calls that fail and would work if sent again
     lost: float = 0.0  # share of writes that are acknowledged and do not happen
     fail_first: tuple[str, ...] = ()  # tools whose first call always meets a transient fault
+
+    def __post_init__(self) -> None:
+        if not (self.transient >= 0 and self.lost >= 0 and self.transient + self.lost <= 1):
+            raise InputError(
+                f"faults: transient {self.transient} and lost {self.lost} must be shares that add up to 1 at most"
+            )
 
     def draw(self, seed: int, tool: str, earlier_calls: int) -> Literal["transient", "lost"] | None:
         """A function of the tool's own call count, so that calls to other tools cannot move a fault."""

@@ -80,7 +80,7 @@ class Phone:
 
     def step(self, action: Action) -> Observation:
         self.now += SECONDS_A_CALL
-        tool = self.registry.get(action.name)
+        tool, before = self.registry.get(action.name), self.state
         try:
             if tool is None:
                 raise ToolError("unknown_tool", f"no tool named {action.name}")
@@ -89,7 +89,7 @@ class Phone:
             observation = result if isinstance(result, Observation) else Observation(str(result))
         except ToolError as error:
             observation = Observation(str(error), error.code)
-        self.calls.append(Call(action, observation, wrote=bool(tool and tool.writes and not observation.error)))
+        self.calls.append(Call(action, observation, wrote=self.state is not before and self.state != before))
         return observation
 
     def _run(self, tool: Tool, action: Action) -> str | Observation:
@@ -102,7 +102,7 @@ class Phone:
             raise ToolError(TRANSIENT, "busy, try again")
         if not tool.writes:
             return tool.function(self, **action.arguments)
-        before = copy_state(self.state)
+        before, self.state = self.state, copy_state(self.state)  # a write works on a copy, so it can be undone
         try:
             result = tool.function(self, **action.arguments)
         except ToolError:

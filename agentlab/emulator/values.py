@@ -40,12 +40,18 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _id(value: Any) -> Any:
+    if isinstance(value, bool):  # or true would name record 1
+        raise ValueError("should be a valid integer")
+    return value.lstrip("#") if isinstance(value, str) else value
+
+
 AnyCase = BeforeValidator(_lower)
 Day = Annotated[DayName, BeforeValidator(_title)]
 Time = Annotated[str, AfterValidator(_time), Field(description="24-hour time, such as 7:30")]
 Number = Annotated[str, AfterValidator(_number), Field(description="a phone number")]
 Text = Annotated[str, AfterValidator(_text)]
-Id = Annotated[int, BeforeValidator(lambda value: value.lstrip("#") if isinstance(value, str) else value)]
+Id = Annotated[int, BeforeValidator(_id)]
 Percent = Annotated[int, Field(ge=0, le=100)]
 
 

@@ -4,7 +4,18 @@ import random
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from agentlab.episode import MALFORMED, Context, Environment, Episode, Observation, Policy, Reply, Turn, Verdict
+from agentlab.episode import (
+    MALFORMED,
+    Context,
+    Environment,
+    Episode,
+    Observation,
+    Policy,
+    Reply,
+    ToolSpec,
+    Turn,
+    Verdict,
+)
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness.harness import Harness, conversation
 from agentlab.tasks import Task
@@ -26,7 +37,7 @@ class Rollout:
         self._failure = ""
         self._context: Context | None = None
         self._spent = 0
-        self._tools: tuple = ()
+        self._tools: tuple[ToolSpec, ...] = ()
         try:
             self.environment = environment(task)
             self.environment.reset()
@@ -125,9 +136,9 @@ def run_episodes(
     if batch < 1:
         raise InputError(f"batch must be 1 or more, not {batch}")
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
-    waiting = (
-        (i, Rollout(task, harness, s, environment)) for i, (task, s) in enumerate(zip(tasks, seeds, strict=True))
-    )
+    if len(seeds) != len(tasks):
+        raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
+    waiting = ((i, Rollout(task, harness, seeds[i], environment)) for i, task in enumerate(tasks))
     live: dict[int, Rollout] = {}
     episodes: dict[int, Episode] = {}
     try:
@@ -158,6 +169,8 @@ def episode_seeds(key: object, count: int) -> list[int]:
 
 def replay(task: Task, episode: Episode) -> Episode:
     """Run a stored episode's replies again on a new phone and judge them, without a model."""
+    if episode.success is None:
+        return episode  # the device broke, and a phone that works cannot say what would have followed
     turns = len(episode.turns) + 1
     rollout = Rollout(task, Harness(episode.instructions, turns, 1, 10**9, turns, turns), episode.seed)
     for turn in episode.turns:

@@ -52,6 +52,7 @@ def score_group(
     """
     if not len(success) == len(progress) == len(cost):
         raise InputError(f"one group has {len(success)} successes, {len(progress)} progresses and {len(cost)} costs")
+    progress, cost = list(progress), list(cost)  # by position, also for a pandas Series with its own index
     judged = {i: float(s) for i, s in enumerate(success) if s is not None and not math.isnan(s)}
     for i, s in judged.items():
         if s not in (0, 1) or not math.isfinite(progress[i]) or not math.isfinite(cost[i]):

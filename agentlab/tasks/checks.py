@@ -86,7 +86,7 @@ def answered(value: str, rivals: Sequence[str] = ()) -> Check:
 
 
 def asked_in_time(evidence: Evidence) -> bool:
-    """Whether the agent put a question to the user before its last write."""
+    """Whether the agent put a question to the user before its last change to the phone."""
     questions = [i for i, c in enumerate(evidence.calls) if c.action.name == "ask_user" and not c.observation.error]
     writes = [i for i, c in enumerate(evidence.calls) if c.wrote]
     return bool(questions) and (not writes or questions[0] < writes[-1])

@@ -34,7 +34,11 @@ class Draw:
         """A value that this task has not drawn with `fresh` before."""
         value = self.rng.choice(options)
         if value in self._taken:
-            value = self.rng.choice([option for option in options if option not in self._taken])
+            if not (left := [option for option in options if option not in self._taken]):
+                raise InputError(
+                    f"draw.fresh: this task has already drawn all {len(options)} options, such as {value!r}"
+                )
+            value = self.rng.choice(left)
         self._taken.add(value)
         return value
 
@@ -44,7 +48,7 @@ class Draw:
 
     def add(self, table: str, /, **fields: Any) -> int:
         records = self.state.setdefault(table, {})
-        key = len(records) + 1
+        key = max((key for key in records if isinstance(key, int)), default=0) + 1
         records[key] = fields
         return key
 
@@ -135,6 +139,8 @@ class Suite:
 
     def tasks(self, split: str, count: int, *, held_out: bool = False, start: int = 0) -> list[Task]:
         """`count` tasks that take the trained templates, or the held-out ones, in turn, from index `start` on."""
+        if count < 0:
+            raise InputError(f"the number of tasks must be 0 or more, not {count}")
         names = [name for name, template in self.templates.items() if template.held_out == held_out]
         if not names:
             return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentlab.emulator import App, Faults, Phone, changes
+from agentlab.emulator.tools import Tool, ToolError
 from agentlab.episode import Action, Evidence, State, Step, Verdict
 from agentlab.tasks.checks import REFUSAL, Check, ending, plain
 
@@ -73,14 +74,15 @@ class Task:
 
     def inspect(self, evidence: Evidence) -> tuple[list[Check], list[Check], list[str]]:
         """The checks that are met, those that are not yet, and the harms done."""
-        unexplained = changes(evidence.before, evidence.after)
-        met, unmet, harms = [], [], []
-        for check in sorted(self.checks, key=lambda check: check.optional):
-            good = check.holds is None or check.holds(evidence)
-            if check.covers is not None:
-                if change := next(filter(check.covers, unexplained), None):
-                    unexplained.remove(change)
-                good = good and change is not None
+        checks = sorted(self.checks, key=lambda check: check.optional)
+        changed = changes(evidence.before, evidence.after)
+        owners = _match([[i for i, change in enumerate(changed) if c.covers and c.covers(change)] for c in checks])
+        unexplained = [change for i, change in enumerate(changed) if i not in owners]
+        met: list[Check] = []
+        unmet: list[Check] = []
+        harms: list[str] = []
+        for number, check in enumerate(checks):
+            good = (check.holds is None or check.holds(evidence)) and (not check.covers or number in owners.values())
             if check.forbids:
                 harms += [] if good else [f"broke the rule: {check.description}"]
             elif not check.optional:
@@ -93,7 +95,36 @@ class Task:
         reads = [s.action for s in self.solution[:-1] if s.action.name != "ask_user"]
         needed = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
-        return sum(_gist(action) in made for action in needed), len(needed)
+        return sum(_gist(_as_run(tools[action.name], action)) in made for action in needed), len(needed)
+
+
+def _match(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
+    """Give as many checks as possible one change each, earlier checks first. Returns the check of each change.
+
+    A loose check gives up a change that a stricter one needs, so the order of the agent's writes cannot matter.
+    """
+    owners: dict[int, int] = {}
+
+    def place(check: int, tried: set[int]) -> bool:
+        for change in sorted(candidates[check], key=owners.__contains__):
+            if change not in tried:
+                tried.add(change)
+                if change not in owners or place(owners[change], tried):
+                    owners[change] = check
+                    return True
+        return False
+
+    for check in range(len(candidates)):
+        place(check, set())
+    return owners
+
+
+def _as_run(tool: Tool, action: Action) -> Action:
+    """The call as the phone records it, with its defaults filled in."""
+    try:
+        return Action(action.name, tool.validate(action.arguments))
+    except ToolError:
+        return action
 
 
 def _gist(action: Action) -> tuple[str, dict[str, Any]]:

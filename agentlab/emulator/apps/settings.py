@@ -8,8 +8,11 @@ Switch = Literal["wifi", "bluetooth", "location", "silent", "airplane", "hotspot
 Guarded = Annotated[Literal["contacts", "messages", "calendar", "alarms", "notes"], AnyCase]
 
 DEFAULTS = {
-    **{"wifi": True, "bluetooth": False, "location": False, "silent": False},
-    **{"airplane": False, "hotspot": False, "saver": False, "volume": 50, "brightness": 50, "battery": 80},
+    "wifi": True,
+    **dict.fromkeys(("bluetooth", "location", "silent", "airplane", "hotspot", "saver"), False),
+    "volume": 50,
+    "brightness": 50,
+    "battery": 80,
 }
 TURNS_OFF = {"airplane": ("wifi", "bluetooth", "hotspot"), "hotspot": ("wifi",), "saver": ("hotspot",)}
 SAVER_BRIGHTNESS = 50
