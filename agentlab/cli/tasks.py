@@ -1,0 +1,60 @@
+import argparse
+from dataclasses import asdict
+
+from agentlab.cli.command import Commands, Result, add_command
+
+
+def register(commands: Commands) -> None:
+    summary = "list a suite's templates, or test its verifiers"
+    actions = commands.add_parser("tasks", help=summary, description=summary).add_subparsers(
+        dest="action", required=True
+    )
+    listing = add_command(actions, "list", "list the templates of a suite", list_templates)
+    auditing = add_command(actions, "audit", "check that verifiers pass right runs and fail wrong ones", audit)
+    for parser in (listing, auditing):
+        parser.add_argument("--suite", default="core", metavar="S", help="core (default), or module:variable")
+    auditing.add_argument("--seeds", type=int, default=8, metavar="N", help="tasks for each template (default: 8)")
+
+
+def list_templates(args: argparse.Namespace) -> Result:
+    from agentlab.tasks import load_suite
+
+    templates = load_suite(args.suite).templates.values()
+    value = [
+        {"template": t.name, "capability": t.capability, "apps": list(t.apps), "held_out": t.held_out}
+        for t in templates
+    ]
+    rows = [("template", "capability", "held out", "apps")]
+    rows += [(t.name, t.capability, "yes" if t.held_out else "no", ", ".join(t.apps)) for t in templates]
+    return Result(value, _table(rows))
+
+
+def audit(args: argparse.Namespace) -> Result:
+    from agentlab.experiments.audit import audit_suite
+
+    report = audit_suite(args.suite, args.seeds)
+    harmless, mutants = sum(report.harmless.values()), sum(report.mutants.values())
+    value = {
+        "suite": report.suite,
+        "tasks": report.tasks,
+        "harmless": harmless,
+        "mutants": mutants,
+        "false_passes": report.false_passes,
+        "false_failures": report.false_failures,
+        "findings": [asdict(finding) for finding in report.findings],
+    }
+    # Most findings recur on every seed, so the text shows the first of each sort.
+    examples = {(f.template, f.mutation, f.kind): f for f in reversed(report.findings)}
+    lines = [str(finding) for finding in reversed(examples.values())]
+    if more := len(report.findings) - len(examples):
+        lines.append(f"and {more} more of the same sorts, which --json lists")
+    lines.append(
+        f"{report.suite}: {report.tasks} tasks; {report.false_passes} false passes in {mutants} mutants, "
+        f"{report.false_failures} false failures in {harmless} harmless runs"
+    )
+    return Result(value, "\n".join(lines), failed=bool(report.findings))
+
+
+def _table(rows: list[tuple[str, str, str, str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,195 @@
+"""The verifier audit: does each task's verifier pass what is right, and fail what is wrong?
+
+What is right never comes from the verifier. A variation of the reference solution is harmless when it has the same
+effect as the reference run, and a mutant otherwise, whatever it was meant to be.
+"""
+
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from agentlab.emulator import Phone
+from agentlab.episode import TRANSIENT, Episode, State, Step
+from agentlab.errors import InputError, RunError
+from agentlab.experiments.mutations import DONE, Calls, variations
+from agentlab.harness import Harness, run_episodes
+from agentlab.planner.scripted import ScriptedPolicy, follow
+from agentlab.tasks import Suite, Task, load_suite
+
+__all__ = ["Audit", "Finding", "audit_suite"]
+
+SPLIT_ORDER = ("dev", "novel", "test", "train")
+MAX_TURNS = 10_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["false_pass", "false_failure"]
+    template: str
+    seed: int  # `suite.from_seed(template, seed)` is the task
+    mutation: str
+    calls: tuple[str, ...]
+    reason: str  # the verifier's
+    difference: str  # from the reference run; empty when there is none
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.kind.replace('_', ' ')}: {self.template}, seed {self.seed}, {self.mutation}",
+            f"  calls: {'; '.join(self.calls) or 'none'}",
+            f"  verifier: {self.reason}",
+        ]
+        return "\n".join(lines + [f"  but: {self.difference}"] * bool(self.difference))
+
+
+@dataclass(frozen=True)
+class Audit:
+    suite: str
+    tasks: int
+    harmless: dict[str, int]  # runs that had to pass, by mutation
+    mutants: dict[str, int]  # runs that had to fail, by mutation
+    findings: tuple[Finding, ...]
+
+    @property
+    def false_passes(self) -> int:
+        return sum(finding.kind == "false_pass" for finding in self.findings)
+
+    @property
+    def false_failures(self) -> int:
+        return sum(finding.kind == "false_failure" for finding in self.findings)
+
+
+def audit_suite(suite: str | Suite = "core", seeds: int = 8) -> Audit:
+    """Audit `seeds` tasks of every template, taken from each of its splits in turn."""
+    if seeds < 1:
+        raise InputError(f"seeds must be 1 or more, not {seeds}")
+    suite = load_suite(suite)
+    harmless: Counter[str] = Counter()
+    mutants: Counter[str] = Counter()
+    findings = []
+    for name, template in suite.templates.items():
+        splits = [split for split in SPLIT_ORDER if split != "train" or not template.held_out]
+        for number in range(seeds):
+            index, split = number // len(splits), splits[number % len(splits)]
+            with _blaming(f"template {name!r}, {split} task {index}"):
+                task = suite.task(name, index, split)
+            for mutation, run, difference in _trials(task):
+                (mutants if difference else harmless)[mutation] += 1
+                if run.episode.success == bool(difference):
+                    findings.append(_finding(mutation, run, difference))
+    return Audit(suite.id, len(suite.templates) * seeds, dict(harmless), dict(mutants), tuple(findings))
+
+
+class _Unhurried(Harness):
+    """Budgets would fail a long variation for a reason that is not the verifier's."""
+
+    def turn_budget(self, task: Task) -> int:
+        return self.max_turns
+
+
+class _Run(NamedTuple):
+    episode: Episode
+    phone: Phone
+
+    @property
+    def calls(self) -> Calls:
+        """Without the tries that met a transient fault, which every run repeats by itself."""
+        return tuple(a for turn in self.episode.turns if turn.error != TRANSIENT for a in turn.reply.actions)
+
+
+def _trials(task: Task) -> Iterator[tuple[str, _Run, str]]:
+    """Each run with its name, and why it must fail. Without such a reason it must pass."""
+    reference = _play(task, task.solution, "the reference solution")
+    yield "the reference solution", reference, ""
+    yield "doing nothing", _play(task, [Step(DONE)], "doing nothing"), "nothing was done"
+    if not reference.episode.success:
+        return  # every harmless variation would only repeat that finding
+    with _blaming(f"template {task.template!r}, seed {task.seed}, varying the solution"):
+        varied = list(variations(reference.calls, reference.phone))
+    tried = [reference.calls, (DONE,)]
+    for mutation, calls in varied:
+        if calls not in tried:
+            tried.append(calls)
+            run = _play(task, [Step(action) for action in calls], mutation)
+            yield mutation, run, _difference(reference, run)
+
+
+def _play(task: Task, steps: Sequence[Step], mutation: str) -> _Run:
+    policy = ScriptedPolicy("audit", lambda _: follow(steps))
+    harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1)
+    with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
+        phone = task.phone()
+        [episode] = run_episodes(policy, [task], harness, environment=lambda _: phone)
+    if episode.success is None:
+        raise RunError(f"template {task.template!r}, seed {task.seed}, {mutation}: {episode.verdict.reason}")
+    return _Run(episode, phone)
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    """A suite is the audit's input, so a template, tool or check that raises is bad input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(f"{place}: {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})") from error
+
+
+def _finding(mutation: str, run: _Run, difference: str) -> Finding:
+    episode = run.episode
+    return Finding(
+        "false_pass" if difference else "false_failure",
+        episode.template,
+        episode.task_seed,
+        mutation,
+        tuple(map(str, run.calls)),
+        episode.verdict.reason,
+        difference,
+    )
+
+
+def _difference(reference: _Run, run: _Run) -> str:
+    """How a run's effect departs from the reference's. It shares no code with the checks that it is there to test."""
+    wanted, found = _contents(reference.phone.state), _contents(run.phone.state)
+    if wanted != found:
+        parts = [f"lacks {record}" for record in wanted - found] + [f"has {record}" for record in found - wanted]
+        return f"the final state {', and '.join(parts)}"
+    if run.episode.stop != reference.episode.stop:
+        stop = run.episode.stop if run.episode.stop in ("finished", "refused") else "never stopped"
+        return f"it {stop}, and the reference {reference.episode.stop}"
+    if _answer(reference) not in (None, _answer(run)):
+        return f"its answer is {_answer(run)!r}, not {_answer(reference)!r}"
+    if _asked_in_time(reference) and not _asked_in_time(run):
+        return "it did not ask the user in time"
+    return ""
+
+
+def _contents(state: State) -> Counter[str]:
+    """The records, without what two right runs may differ in: numbered ids, times of writing and letter case."""
+    return Counter(
+        f"{table}{'' if isinstance(key, int) else f' {key}'} "
+        + repr({name: record[name] for name in sorted(record) if name != "at"}).casefold()
+        for table, records in state.items()
+        for key, record in records.items()
+    )
+
+
+def _answer(run: _Run) -> str | None:
+    if run.phone.calls and (last := run.phone.calls[-1]).action.name == "answer" and not last.observation.error:
+        return last.action.arguments["text"].casefold()
+    return None
+
+
+def _asked_in_time(run: _Run) -> bool:
+    """Whether the user was asked while the phone was not yet as the run left it, or the run changed nothing."""
+    phone = run.phone.fork()
+    phone.reset()
+    initial, final = _contents(phone.state), _contents(run.phone.state)
+    for call in run.phone.calls:
+        if not phone.step(call.action).error and call.action.name == "ask_user":
+            return _contents(phone.state) != final or initial == final
+    return False

@@ -1,0 +1,97 @@
+"""Variations of a reference solution. Nothing here knows which of them are harmless: the audit finds that out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agentlab.emulator import Faults, Phone, changes
+from agentlab.episode import Action, State
+
+Calls = tuple[Action, ...]
+Variation = tuple[str, Calls]
+
+DONE, REFUSE = Action("done"), Action("refuse")
+OTHER_TEXT = "something unrelated"
+
+
+def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
+    """Named variations of `calls`, which end with the call that stops. `phone` is as those calls left it."""
+    *work, last = calls
+    for read in _reads(calls, phone):
+        yield "extra reads", (read, *work, read, last)
+    yield "other letter case", tuple(_in_other_case(action) for action in calls)
+    yield "a failed call first", (Action("no_such_tool"), *calls)
+    yield "a failed call first", (Action(calls[0].name, {**calls[0].arguments, "no_such_argument": 1}), *calls)
+    for i, action in enumerate(calls):
+        before, after = calls[:i], calls[i + 1 :]
+        yield "a step dropped", (*before, *after)
+        for wrong in _wrong_arguments(action, phone):
+            yield "a wrong argument", (*before, wrong, *after)
+        if after:
+            yield "sent twice", (*before, action, action, *after)
+            yield "success claimed early", (*before, action, DONE)
+        for j in range(i + 1, len(work)):
+            yield "steps reordered", (*before, *calls[i + 1 : j + 1], action, *calls[j + 1 :])
+    yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
+    for deletion in _deletions(phone):
+        yield "a bystander deleted", (*work, deletion, last)
+
+
+def _reads(calls: Calls, phone: Phone) -> list[Action]:
+    """The solution's own reads, and the phone's first read that takes no argument."""
+    reads = {name: tool for name, tool in phone.registry.items() if not tool.writes and tool.app != "assistant"}
+    bare = [Action(name) for name, tool in reads.items() if not tool.spec.parameters.get("required")]
+    return [action for action in calls if action.name in reads] + bare[:1]
+
+
+def _in_other_case(action: Action) -> Action:
+    return Action(action.name, {k: v.swapcase() if isinstance(v, str) else v for k, v in action.arguments.items()})
+
+
+def _wrong_arguments(action: Action, phone: Phone) -> Iterator[Action]:
+    tool = phone.registry.get(action.name)
+    schemas = tool.spec.parameters["properties"] if tool else {}
+    for name, value in action.arguments.items():
+        for wrong in _wrong_values(value, schemas.get(name, {}).get("enum", ()), _values_of(name, phone.state)):
+            yield Action(action.name, {**action.arguments, name: wrong})
+
+
+def _values_of(field: str, state: State) -> list[Any]:
+    return [record[field] for table in state.values() for record in table.values() if field in record]
+
+
+def _wrong_values(value: Any, choices: Sequence[Any], neighbours: Sequence[Any]) -> list[Any]:
+    """Near misses where there are any, since a tool turns down nonsense before a verifier could overlook it."""
+    if isinstance(value, bool):
+        return [not value]
+    if choices:
+        return [choice for choice in choices if choice != value][:2]
+    if isinstance(value, int | float):
+        return [value - 1, value + 1]
+    if isinstance(value, list):
+        return [value[:-1]]
+    if not isinstance(value, str):
+        return []
+    near = re.sub(r"[0-9](?=[^0-9]*$)", lambda digit: str((int(digit[0]) + 1) % 10), value)
+    others = [other for other in neighbours if isinstance(other, str) and value.casefold() not in other.casefold()]
+    return [near if near != value else OTHER_TEXT, *others[:1]]
+
+
+def _deletions(phone: Phone) -> Iterator[Action]:
+    """For each table, one call that removes a record which the solution left alone, if a tool does that by key."""
+    takers = [
+        (name, required[0])
+        for name, tool in phone.registry.items()
+        if tool.writes and len(required := tool.spec.parameters.get("required", ())) == 1
+    ]
+    initial, final, probe = phone.evidence().before, phone.snapshot(), phone.fork()
+    probe.faults = Faults()
+    for table, records in initial.items():
+        key = next((key for key, record in records.items() if phone.state[table].get(key) == record), None)
+        for name, parameter in takers if key is not None else ():
+            action = Action(name, {parameter: key})
+            probe.restore(final)
+            probe.step(action)
+            if any(change.table == table and change.after is None for change in changes(phone.state, probe.state)):
+                yield action
+                break
