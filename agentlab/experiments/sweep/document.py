@@ -56,6 +56,9 @@ def read_document(path: Path) -> Entry:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         advice = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if "\xa0" in text:
+            first = text.count("\n", 0, text.index("\xa0")) + 1
+            advice += f"; line {first} has a non-breaking space, which YAML does not take for a space"
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{start}{advice}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

@@ -13,7 +13,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from agentlab.errors import InputError
-from agentlab.experiments.fingerprint import input_fingerprint
+from agentlab.experiments.fingerprint import code_fingerprint, input_fingerprint
 from agentlab.experiments.results import read_results
 from agentlab.experiments.sweep.attempt import Launch, Outcome, finished_record
 from agentlab.experiments.sweep.cluster import run_on_ray
@@ -60,7 +60,7 @@ def run_sweep(
     write_text(out / "runs" / "index.csv", format_table(index, ("arm", "folder")))
     if pending := [run for run in runs if outcomes[run.key].status == "pending"]:
         outcomes |= _execute(spec, pending, jobs, ray)
-        _warn_of_changed_inputs(pending)
+        _warn_of_changes(pending)
     ended = [(run, outcomes[run.key]) for run in runs]
     command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out)])
     try:
@@ -105,7 +105,13 @@ def _execute(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> 
     return outcomes
 
 
-def _warn_of_changed_inputs(runs: list[Run]) -> None:
+def _warn_of_changes(runs: list[Run]) -> None:
+    if code_fingerprint.__wrapped__() != code_fingerprint():  # each kernel imports the source as it is at its start
+        print(
+            "agentlab's source changed during the sweep, so its runs may have used different code. "
+            "All of them will be made again next time.",
+            file=sys.stderr,
+        )
     for path, before in {path: found for run in runs for path, found in run.inputs.items()}.items():
         if input_fingerprint(path) != before:
             print(

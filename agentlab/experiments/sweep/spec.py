@@ -38,7 +38,7 @@ class Spec:
 def read_spec(path: Path) -> Spec:
     document = read_document(path)
     top = document.mapping("a sweep file")
-    if "format_version" in top and top["format_version"].value() != FORMAT_VERSION:
+    if "format_version" in top and top["format_version"].value() not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise top["format_version"].error(f"this agentlab reads format_version {FORMAT_VERSION} only")
     for key, entry in top.items():
         if key not in KEYS:

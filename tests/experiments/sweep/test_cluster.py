@@ -13,18 +13,24 @@ from agentlab.cli import main
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
-# Ray listens on every interface, so it gets a network that has only loopback. Its processes end with the namespace.
+# Ray gets a network that has only loopback, since it makes name lookups. Its processes end with the namespace.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
 SCENARIO = """
-import json, os, time
+import json, os, subprocess, sys, time
 import psutil
 from ray.cluster_utils import Cluster
 from agentlab.cli import main
 
 cluster = Cluster()
 cluster.add_node(num_cpus=2, num_gpus=1, include_dashboard=False, object_store_memory=80 * 2**20)
+os.environ["ONLY_IN_THE_SHELL"] = "1"
 codes = [main(["sweep", file, "--ray", cluster.address, "--json"]) for file in ("sweep.yaml", "greedy.yaml")]
 deadline = time.monotonic() + 300
+start = "import agentlab.cli as c; c.main()"
+with subprocess.Popen([sys.executable, "-c", start, "sweep", "stall.yaml", "--ray", cluster.address]) as sweep:
+    while not os.path.exists("stalled") and time.monotonic() < deadline:
+        time.sleep(0.1)
+    sweep.kill()
 while (orphans := [p for p in psutil.process_iter(["cmdline"]) if "ipykernel_launcher" in (p.info["cmdline"] or ())]):
     if time.monotonic() > deadline:
         break
@@ -32,23 +38,26 @@ while (orphans := [p for p in psutil.process_iter(["cmdline"]) if "ipykernel_lau
 print(json.dumps({"codes": codes, "orphans": len(orphans)}), flush=True)
 os._exit(0)
 """
-KILL_WORKER_ONCE = """
+MISHAPS = """
 import os, psutil, time
-first = not os.path.exists("seen")
-with open("seen", "a") as log:
-    print(os.environ["OMP_NUM_THREADS"], os.environ["CUDA_VISIBLE_DEVICES"], file=log)
-if first:
+first = not os.path.exists(mishap)
+with open(mishap, "a") as log:
+    print(*map(os.environ.get, ["OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES", "ONLY_IN_THE_SHELL"]), file=log)
+if mishap == "stalled":
+    time.sleep(600)
+if first or mishap == "always":
     psutil.Process().parent().parent().kill()
     time.sleep(600)
 """
 
 
 @needs_ray
-def test_a_run_survives_the_death_of_its_ray_worker(bench, tmp_path):
+def test_killed_workers_are_replaced_and_a_killed_sweep_leaves_no_kernel(bench, tmp_path):
     if subprocess.run(f"{' '.join(ISOLATED)} ip link set lo up", shell=True, capture_output=True).returncode:
         pytest.skip("needs unshare and ip, to keep Ray in a network that has only loopback")
     Path("greedy.yaml").write_text("notebook: toy.ipynb\ngpus: 8")
-    bench.write("cpus: 2\ngpus: 1", "seed = 0", KILL_WORKER_ONCE)
+    Path("stall.yaml").write_text("notebook: toy.ipynb\nparameters: {mishap: stalled}")
+    bench.write("cpus: 2\ngpus: 1\ngrid: {mishap: [once, always]}", "mishap = ''", MISHAPS)
     Path("ray_bootstrap_config.yaml").write_text("{}")  # without it, a head node asks which cloud it is on
     environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()} | {
         "HOME": str(tmp_path),
@@ -66,9 +75,12 @@ def test_a_run_survives_the_death_of_its_ray_worker(bench, tmp_path):
         )
     assert ended.returncode == 0, ended.stderr
     report, ending = map(json.loads, ended.stdout.splitlines()[-2:])
-    assert ending == {"codes": [0, 1], "orphans": 0}, ended.stderr
-    assert (report["done"], report["failed"]) == (1, 0)
-    assert Path("seen").read_text().splitlines() == ["2 0", "2 0"]
+    assert ending == {"codes": [1, 1], "orphans": 0}, ended.stderr
+    assert [run["status"] for run in report["runs"]] == ["done", "failed"]
+    assert report["runs"][1]["reason"].startswith("WorkerCrashedError")
+    assert Path("once").read_text().splitlines() == ["2 0 None"] * 2
+    assert Path("always").read_text().splitlines() == ["2 0 None"] * 3
+    assert Path("stalled").exists()
     assert "8 GPU that a run needs" in ended.stderr
 
 

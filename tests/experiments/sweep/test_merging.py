@@ -7,6 +7,7 @@ import pytest
 
 from agentlab.cli import main
 from agentlab.errors import InputError, RunError
+from agentlab.experiments.fingerprint import code_fingerprint
 from agentlab.experiments.results import read_results
 from agentlab.experiments.sweep import run_sweep
 
@@ -98,6 +99,19 @@ def test_a_notebook_that_writes_to_an_input_gets_advice(bench, capsys):
     Path("log").touch()
     run_sweep(bench.write("", "log = 'log'", "import pathlib; pathlib.Path(log).write_text('x')"))
     assert "under 'outputs'" in capsys.readouterr().err
+
+
+def test_an_edit_of_agentlab_during_the_sweep_is_reported(bench, tmp_path, monkeypatch, capsys):
+    code_fingerprint()
+    monkeypatch.setattr("agentlab.experiments.fingerprint.PACKAGE", tmp_path)
+    run_sweep(bench.write("", "seed = 0"))
+    assert "source changed during the sweep" in capsys.readouterr().err
+
+
+def test_runs_on_different_suites_are_not_merged():
+    manifest = run_sweep("sweep.yaml", "out").runs[0][0].folder / "manifest.json"
+    manifest.write_text(manifest.read_text().replace("toy-v1", "toy-v2"))
+    assert "different suites (toy-v1, toy-v2)" in run_sweep("sweep.yaml", "out").merge_error
 
 
 def test_a_secret_in_a_failure_reaches_no_log_or_record(monkeypatch, capsys):

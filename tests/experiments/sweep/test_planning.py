@@ -91,6 +91,7 @@ def test_values_mean_what_the_user_meant(bench, name, written, meant):
         ("parameters: [seed]", 2, "name: value"),
         ("parameters:\n\tseed: 1", 3, "spaces, not tabs"),
         ("parameters:\n  word: !!python/name:os.getcwd ''", 3, "not supported"),
+        ("parameters:\xa0\n  seed: 1\ngrid: {}", 3, "line 2 has a non-breaking space"),
         ("timeout: 1:30", 2, "30m"),
         ("cpus: 1.5", 2, "whole number"),
         ("outputs: [wrod]", 2, "did you mean 'word'"),
@@ -146,6 +147,14 @@ def test_dry_run_lists_arms_crossed_with_the_grid_and_writes_nothing(bench, caps
         (f"{arm},rl_learning_rate=0.0001", seed) for seed in (0, 1) for arm in ("vanilla", "care")
     ]
     assert not Path("runs").exists()
+
+
+def test_a_shared_cache_and_a_new_label_keep_the_key(bench):
+    cell = "seed = 0\narm = None\ncache = None"
+    [first] = plan(bench.write("format_version: '1'\narms: {one: }", cell))
+    [second] = plan(bench.write("arms: {two: }\nparameters: {cache: elsewhere}", cell))
+    assert first.key == second.key
+    assert second.parameters == {"arm": "two", "cache": "elsewhere"}
 
 
 def test_arms_can_extend_each_other(bench):
