@@ -34,8 +34,12 @@ def _plain(episode: Episode) -> dict[str, Any]:
 
 def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     with replacing(Path(path)) as file:
-        for episode in episodes:
-            file.write(json.dumps({"format_version": FORMAT_VERSION, **_plain(episode)}, separators=(",", ":")) + "\n")
+        for number, episode in enumerate(episodes, start=1):
+            try:
+                line = json.dumps({"format_version": FORMAT_VERSION, **_plain(episode)}, separators=(",", ":"))
+            except TypeError as error:  # metadata and arguments can hold anything
+                raise InputError(f"{path}, episode {number}: {error}") from None
+            file.write(line + "\n")
 
 
 def read_episodes(path: str | Path) -> list[Episode]:

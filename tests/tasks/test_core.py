@@ -1,0 +1,117 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from agentlab.emulator.values import words
+from agentlab.harness import run_episodes
+from agentlab.planner.scripted import noop, oracle
+from agentlab.tasks import Draw
+from agentlab.tasks.core import core
+from agentlab.tasks.core.words import FIRST_NAMES, LAST_NAMES, NOVEL_FIRST_NAMES, NOVEL_LAST_NAMES
+
+DIGEST = """
+import hashlib
+from agentlab.harness import run_episodes
+from agentlab.planner.scripted import oracle, random_policy
+from agentlab.tasks.core import core
+
+tasks = [core.task(name, 0, split) for name in core.templates for split in ("dev", "test", "novel")]
+tasks += core.tasks("train", 20)
+seen = [[turn.observations for turn in episode.turns] for episode in run_episodes(oracle(), tasks)]
+for part in ([(t.goal, t.state, t.user) for t in tasks], seen), run_episodes(random_policy(), tasks[:24]):
+    print(hashlib.sha256(repr(part).encode()).hexdigest()[:16])
+"""
+
+
+@pytest.fixture(scope="module")
+def splits():
+    return {
+        split: core.tasks(split, 200) + ([] if split == "train" else core.tasks(split, 40, held_out=True))
+        for split in ("train", "dev", "test", "novel")
+    }
+
+
+def test_the_suite_spans_its_capabilities_and_lengths(splits):
+    assert len(core.templates) == 24
+    assert {template.capability for template in core.templates.values()} == {
+        *("direct", "look_up", "branch", "across_apps", "recover", "confirm", "ask", "refuse", "answer")
+    }
+    lengths = [len(task.solution) for task in splits["dev"]]
+    assert (min(lengths), max(lengths)) == (1, 9)
+
+
+def test_processes_with_other_hash_seeds_agree_and_version_1_is_unchanged():
+    command = [sys.executable, "-c", DIGEST]
+    one, two = (subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": s}, text=True) for s in "12")
+    assert one == two
+    assert (core.id, one.split()[0]) == ("core@1", "b96a59d77ff0b2e0"), (
+        "what a seed produces has changed: raise the version"
+    )
+
+
+def test_splits_share_no_instance(splits):
+    instances = [{repr((task.goal, task.state)) for task in tasks} for tasks in splits.values()]
+    assert len(set.union(*instances)) == sum(map(len, instances))
+
+
+def test_a_template_and_a_seed_name_the_task(splits):
+    for task in (task for tasks in splits.values() for task in tasks[-24:]):
+        again = core.from_seed(task.template, task.seed)
+        assert (again.goal, again.state, again.split) == (task.goal, task.state, task.split)
+
+
+def test_four_templates_are_held_out_whole(splits):
+    held_out = {task.template for task in splits["test"] if task.held_out}
+    assert len(held_out) == 4
+    assert {task.template for task in splits["train"]} == set(core.templates) - held_out
+
+
+def test_novel_names_appear_in_the_novel_split_only(splits):
+    usual = {name.casefold() for name in FIRST_NAMES + LAST_NAMES}
+    novel = {name.casefold() for name in NOVEL_FIRST_NAMES + NOVEL_LAST_NAMES}
+    for split, tasks in splits.items():
+        used = set(re.findall(r"\w+", repr([(task.goal, task.state, task.user) for task in tasks]).casefold()))
+        assert used & (usual | novel) == (novel if split == "novel" else usual)
+
+
+@pytest.mark.parametrize("template", core.templates)
+def test_novel_phrasings_appear_in_the_novel_split_only(template, monkeypatch):
+    offered, phrase = [], Draw.phrase
+    monkeypatch.setattr(Draw, "phrase", lambda draw, *texts: offered.append(texts) or phrase(draw, *texts))
+
+    def chosen(split):
+        goals = (core.task(template, index, split).goal for index in range(20))
+        return {offered[-1].index(goal) for goal in goals}
+
+    assert (chosen("dev"), chosen("novel")) == ({0, 1, 2}, {3})
+    assert len({tuple(words(text)) for text in offered[-1]}) == 4
+
+
+@pytest.mark.parametrize(("policy", "success"), [(oracle, True), (noop, False)])
+def test_within_the_budgets_the_oracle_passes_and_noop_fails(splits, policy, success):
+    episodes = run_episodes(policy(), splits["test"] + splits["novel"])
+    assert [(e.template, e.task_seed) for e in episodes if e.success is not success] == []
+    assert {episode.verdict.progress for episode in episodes} == {float(success)}
+
+
+@pytest.mark.parametrize(
+    ("template", "error"),
+    [
+        ("text_offline", "precondition"),
+        ("hotspot_blocked", "precondition"),
+        ("note_without_permission", "permission_denied"),
+        ("append_after_fault", "transient"),
+    ],
+)
+def test_a_recovery_task_really_meets_its_obstacle(template, error):
+    for episode in run_episodes(oracle(), [core.task(template, index) for index in range(10)]):
+        assert error in [turn.error for turn in episode.turns]
+
+
+@pytest.mark.parametrize("template", ["battery_branch", "free_day_branch"])
+def test_both_sides_of_a_branch_occur(template):
+    actions = [core.task(template, index).solution[-2].action for index in range(20)]
+    assert len({(action.name, action.arguments.get("text")) for action in actions}) == 2
