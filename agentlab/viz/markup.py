@@ -8,7 +8,7 @@ STYLE = """
 .al{line-height:1.45;overflow-wrap:anywhere}
 .al p{margin:.35em 0!important}
 .al table{border-collapse:collapse;margin:.4em 0!important;table-layout:auto!important;font-size:inherit!important}
-.al th,.al td{text-align:left!important;vertical-align:top!important;padding:.25em .6em;border-bottom:1px solid #8884}
+.al th,.al td{vertical-align:top!important;padding:.25em .6em;border-bottom:1px solid #8884}
 .al th{white-space:nowrap}
 .al code{background:none!important;padding:0!important;white-space:pre-wrap}
 .al small{opacity:.8}
@@ -21,6 +21,7 @@ STYLE = """
 .al .now{background:#0072b222;box-shadow:inset 3px 0 #0072b2}
 .al .later{opacity:.35}
 """.replace("\n", "")
+LEFT = "text-align:left"  # inline, since JupyterLab drops the style sheets of an untrusted notebook
 
 
 class Html(str):
@@ -54,11 +55,11 @@ def _attribute(keyword: str) -> str:
 
 
 def row(cells: Iterable[object], css: str = "") -> Html:
-    return tag("tr", *(tag("td", cell) for cell in cells), css=css)
+    return tag("tr", *(tag("td", cell, style=LEFT) for cell in cells), css=css)
 
 
 def table(header: Sequence[object], rows: Iterable[Html], css: str = "") -> Html:
-    head = tag("thead", tag("tr", *(tag("th", name) for name in header))) if header else None
+    head = tag("thead", tag("tr", *(tag("th", name, style=LEFT) for name in header))) if header else None
     return tag("table", head, tag("tbody", *rows), css=css)
 
 

@@ -125,7 +125,9 @@ def _changed(found: list[Change]) -> Html:
 def _tokens(turn: Turn) -> Html:
     cost, tokens = turn.reply.cost, turn.reply.tokens
     total = cost.output_tokens or (len(tokens.output) if tokens else 0)
-    thought = tag("small", f"{cost.reasoning_tokens}\xa0thought") if cost.reasoning_tokens else None
+    thought = (
+        tag("small", f"{cost.reasoning_tokens} thought", style="white-space:nowrap") if cost.reasoning_tokens else None
+    )
     return lines([total, thought])
 
 

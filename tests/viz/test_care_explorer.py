@@ -12,7 +12,7 @@ GROUP = ([1, 0, 0, 0, 0], [1.0, 0.2, 0.6, 0.0, 0.4], [0.3, 0.5, 0.2, 0.9, 0.4])
 
 
 def advantages(view):
-    return [float(value) for value in re.findall(r"<td><b>([+-][\d.]+)</b>", view.view.value)]
+    return [float(value) for value in re.findall(r"<b>([+-][\d.]+)</b>", view.view.value)]
 
 
 @pytest.mark.parametrize("calibrate", [True, False])

@@ -70,7 +70,7 @@ def test_masks_tokens_malformed_replies_and_batches(core):
     played = rollout.episode()
     played = replace(played, turns=(replace(played.turns[0], masked="it was malformed"), played.turns[1]))
     first, second = rows(static(episode_view(played)))
-    assert all(part in first for part in ("no valid call", "(4,400 more)", "37", "11\xa0thought", "it was malformed"))
+    assert all(part in first for part in ("no valid call", "(4,400 more)", "37", "11 thought", "it was malformed"))
     assert "(not run)" in second and "kept" in second
 
 
@@ -102,7 +102,7 @@ def test_another_suite_is_replayed_when_it_or_the_task_is_given():
 )
 def test_a_record_that_does_not_replay_shows_no_invented_changes(episode, change, note):
     page = static(episode_view(replace(episode, **change)))
-    assert note in page and "<th>State change</th>" not in page
+    assert note in page and "State change" not in page
 
 
 def test_an_environment_error_without_turns(episode):
@@ -115,7 +115,7 @@ def test_a_list_has_a_picker_and_a_small_static_form(core):
     view = episode_view(episodes)
     view.picker.value = 150
     assert html.escape(episodes[150].goal) in view.stepper.heading.value
-    assert "196 more" in static(view) and len(static(view)) < 15_000
+    assert "196 more" in static(view) and len(static(view)) < 20_000
 
 
 def test_all_text_is_escaped(core, markup):
