@@ -69,10 +69,11 @@ def _parse(line: str, place: str) -> Episode:
     except RecursionError:
         raise InputError(f"{place}: nested too deeply to be an episode") from None
     except ValueError as error:
-        raise InputError(f"{place}: not one JSON object ({getattr(error, 'msg', error)})") from None
+        cause = getattr(error, "msg", error)
+        raise InputError(f"{place}: not one JSON object ({cause}); each line must be one whole episode") from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise InputError(f"{place}: not an agentlab episode (no format_version)")
-    if (version := record.pop("format_version")) != FORMAT_VERSION:
+    if (version := record.pop("format_version")) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(f"{place}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
     try:
         return _adapter().validate_python(record)

@@ -66,9 +66,10 @@ def test_a_write_that_fails_leaves_the_old_file(stored, path):
         TEXT.replace("\n", "\n \n").encode(),
         TEXT.strip().encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.replace('"format_version":1', '"format_version":"1"').encode(),
         b"".join(line.encode("utf-8-sig") for line in TEXT.splitlines(keepends=True)),
     ],
-    ids=["crlf", "blank lines", "bom", "utf-16", "joined files"],
+    ids=["crlf", "blank lines", "bom", "utf-16", "number as text", "joined files"],
 )
 def test_files_that_other_programs_saved_read_the_same(stored, path, content):
     path.write_bytes(content)
