@@ -12,7 +12,7 @@ from agentlab.errors import InputError, RunError
 
 __all__ = ["main"]
 
-COMMANDS = ("compare", "sweep")
+COMMANDS = ("init", "run", "tasks", "eval", "compare", "sweep")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

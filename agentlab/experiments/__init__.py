@@ -1,0 +1,21 @@
+"""Runs, evaluation, results and statistics. Names are imported on first use, to keep commands quick to start."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "Config": "config",
+    "Run": "run",
+    "compare": "statistics",
+    "estimate": "statistics",
+    "evaluate": "evaluation",
+    "read_results": "results",
+    "resolve": "config",
+}
+__all__ = ["Config", "Run", "compare", "estimate", "evaluate", "read_results", "resolve"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

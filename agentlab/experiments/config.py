@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from agentlab.errors import InputError, unknown
 
+TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
+
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -28,12 +30,12 @@ class Config(BaseModel):
     optimizer: Literal["adamw", "muon"] = "adamw"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     gradient_checkpointing: bool = False
-    pack_tokens: Count = 1536
+    pack_tokens: Count = 1024
 
-    max_turns: Count = 14
+    max_turns: Count = 24
     max_reply_tokens: Count = 40
-    max_episode_tokens: Count = 240
-    batch_episodes: Count = 96
+    max_episode_tokens: Count = 256
+    batch_episodes: Count = 64
 
     demonstrations: Count = 480
     wordiness: Share = 0.5
@@ -73,11 +75,53 @@ class Config(BaseModel):
         return self
 
 
+_FROM_SCRATCH = {
+    "model": TINY,
+    "list_tools": False,
+    "lora_rank": 0,
+    "optimizer": "muon",
+    "precision": "float32",
+    "pack_tokens": 4096,
+    "batch_episodes": 128,
+    "sft_learning_rate": 4e-3,
+    "rl_learning_rate": 3e-4,
+}
 PROFILES: dict[str, dict[str, Any]] = {
-    "smoke": {},
-    "tiny": {},
+    "smoke": {
+        **_FROM_SCRATCH,
+        "demonstrations": 40,
+        "sft_steps": 3,
+        "sft_batch": 8,
+        "rl_steps": 2,
+        "groups": 2,
+        "group_size": 4,
+        "eval_episodes": 20,
+        "held_out_episodes": 4,
+    },
+    "tiny": {
+        **_FROM_SCRATCH,
+        "demonstrations": 24_000,
+        "sft_steps": 750,
+        "sft_batch": 32,
+        "rl_steps": 60,
+        "groups": 10,
+    },
     "laptop": {},
-    "gpu": {},
+    "gpu": {
+        "model": "Qwen/Qwen3-4B-Instruct-2507",
+        "call_format": "native",
+        "gradient_checkpointing": True,
+        "pack_tokens": 4096,
+        "max_reply_tokens": 128,
+        "max_episode_tokens": 1024,
+        "batch_episodes": 64,
+        "sft_learning_rate": 2e-4,
+        "rl_steps": 100,
+        "groups": 16,
+        "rl_learning_rate": 2e-5,
+        "eval_episodes": 1000,
+        "held_out_episodes": 200,
+    },
 }
 
 

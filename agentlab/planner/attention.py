@@ -52,7 +52,9 @@ def hooked(model: Any) -> Iterator[None]:
 def flat_logits(model: Any, ids: list[int], positions: list[int], keep: list[int], layout: Layout) -> Tensor:
     """Run a hooked model, and project to the vocabulary only at the `keep` tokens."""
     ids_, positions_, keep_ = (torch.tensor(x, dtype=torch.long, device=model.device) for x in (ids, positions, keep))
-    output = model(input_ids=ids_[None], position_ids=positions_[None], logits_to_keep=keep_, use_cache=False, layout=layout)
+    output = model(
+        input_ids=ids_[None], position_ids=positions_[None], logits_to_keep=keep_, use_cache=False, layout=layout
+    )
     return output.logits[0]
 
 

@@ -82,7 +82,10 @@ class SharedCache:
         slot, offset, shared = torch.tensor(places, device=device).unbind(1)
         length = len(self.prefix)
         hidden = torch.cat(
-            [torch.arange(length, device=device) >= shared[:, None], torch.arange(span, device=device) > offset[:, None]],
+            [
+                torch.arange(length, device=device) >= shared[:, None],
+                torch.arange(span, device=device) > offset[:, None],
+            ],
             dim=1,
         )
         bias = torch.zeros(hidden.shape, device=device).masked_fill_(hidden, -torch.inf)[:, None]

@@ -78,4 +78,6 @@ def for_training(model: Any) -> Forwards:
 def _lora(base: nn.Linear, down: Tensor, up: Tensor, scale: float, x: Tensor) -> Tensor:
     flat = x.flatten(0, -2)
     output = linear(flat, base.weight, base.bias)
-    return output.addmm_((linear(flat, down) * scale).to(output.dtype), up.T.to(output.dtype)).unflatten(0, x.shape[:-1])
+    return output.addmm_((linear(flat, down) * scale).to(output.dtype), up.T.to(output.dtype)).unflatten(
+        0, x.shape[:-1]
+    )

@@ -9,7 +9,7 @@ from agentlab.planner.scripted import noop, oracle, random_policy
 SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
 
 
-def load_policy(name: str, **options: Any) -> Policy:
+def load_policy(name: str, /, **options: Any) -> Policy:
     """`oracle`, `noop`, `random`, or a model's hub name or folder. `options` go to `LocalPolicy.load`."""
     if name.lower() in SCRIPTED:
         return SCRIPTED[name.lower()]()

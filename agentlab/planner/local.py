@@ -68,7 +68,9 @@ class LocalPolicy:
         For training, `lora_rank` adds an adapter, seeded by `seed`, and 0 keeps every weight in float32 to be trained.
         """
         name, device = str(model), pick_device()
-        saved = {key: value for key, value in models.read_settings(name).items() if key in ("call_format", "list_tools")}
+        saved = {
+            key: value for key, value in models.read_settings(name).items() if key in ("call_format", "list_tools")
+        }
         dtype = torch.float32 if lora_rank == 0 else pick_precision(precision, device)
         network, tokenizer = models.load_model(name, dtype, device)
         if lora_rank:
@@ -121,7 +123,7 @@ class LocalPolicy:
         self._requests.pop(handle, None)
         self._transcripts.pop(handle, None)
         self.sampler.release(handle)
-        if not self._transcripts:  # frees the cache for the update, and covers optimisers that bypass `_version`
+        if not self._transcripts:  # frees the cache for the update
             self.sampler.forget()
 
 

@@ -1,11 +1,14 @@
 """Loading and saving Hugging Face models and LoRA adapters."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub.errors import HFValidationError
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -36,25 +39,39 @@ def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any
 
 
 def _pretrained(loader: Any, name: str, **options: Any) -> Any:
-    local = Path(name).is_dir()
-    if not local and (name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).exists()):
-        raise InputError(f"{name}: not a model folder")
-    try:
+    if not Path(name).is_dir():
+        if name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).exists():
+            raise InputError(f"{name}: not a model folder")
         # A model that is already here is not asked for again, which saves seconds and works offline.
-        if not local and isinstance(try_to_load_from_cache(name, "config.json"), str):
-            try:
-                return loader.from_pretrained(name, local_files_only=True, trust_remote_code=False, **options)
-            except (OSError, ValueError):
-                pass  # the download was interrupted
+        with suppress(OSError, ValueError):
+            return loader.from_pretrained(name, local_files_only=True, trust_remote_code=False, **options)
+        _ask_hub(name)
+    try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().split("\n")[0]
-        if local or isinstance(error, ValueError) or "not a valid model identifier" in cause:
-            raise InputError(f"{name}: cannot be loaded as a causal language model: {cause}") from None
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"{name}: cannot be loaded as a causal language model: {_cause(error)}") from None
+
+
+def _ask_hub(name: str) -> None:
+    """One request, since a download would try for a minute before it gave up."""
+    offline = "run offline with `make run PROFILE=tiny` (or `agentlab run --profile tiny`)"
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=20)
+    except Exception as error:  # the hub's client, its HTTP library and its offline mode share no base class
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404) or isinstance(error, HFValidationError):
+            raise InputError(
+                f"{name}: no such folder, and the model hub has no such model that you may read. "
+                f"Check the name and HF_TOKEN, or {offline}"
+            ) from None
         raise RunError(
-            f"{name}: cannot be fetched from the model hub ({cause.rstrip('.')}). Check the name and the network, "
-            "or run offline with `make run PROFILE=tiny` (`agentlab run --profile tiny`)"
+            f"{name}: the model hub cannot be reached ({type(error).__name__}). Try again, or {offline}"
         ) from None
+    print(f"Downloading {name}", flush=True)
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().split("\n")[0]
 
 
 def with_lora(model: Any, rank: int, seed: int) -> Any:
@@ -69,6 +86,7 @@ def with_lora(model: Any, rank: int, seed: int) -> Any:
 
 
 def save_model(folder: Path, model: Any, tokenizer: Any, settings: dict[str, Any]) -> None:
+    logging.disable_progress_bar()
     # PEFT's default asks the hub whether the vocabulary has grown.
     model.save_pretrained(folder, **({"save_embedding_layers": False} if hasattr(model, "peft_config") else {}))
     tokenizer.save_pretrained(folder)

@@ -1,11 +1,13 @@
 """The fast sampler: continuous batching over a cache that lasts across turns."""
 
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from agentlab.planner import linears
 from agentlab.planner.attention import hooked
@@ -38,18 +40,21 @@ class Sampler:
     def __init__(self, model: Any, dtype: torch.dtype, speculate: bool = True) -> None:
         self.model, self.dtype = model, dtype
         self.tokens_run = 0  # through the model, guesses included
-        self._drafter = Drafter() if speculate else None
+        self._speculate, self._drafter = speculate, Drafter()
         self._families: dict[Hashable, _Family] = {}
         self._forwards: linears.Forwards | None = None
         self._parameters = list(model.parameters())
         self._versions: list[int] = []
+        # Fused optimisers change weights without raising their versions.
+        versions = self._versions
+        weakref.finalize(self, register_optimizer_step_post_hook(lambda *_: versions.clear()).remove)
 
     def advance(self, requests: Sequence[Request], choose: Choose) -> None:
         """Write until at least one request is done."""
         versions = [parameter._version for parameter in self._parameters]
         if versions != self._versions:  # no cache outlives a change of the weights
             self.forget()
-            self._versions = versions
+            self._versions[:] = versions
         if self._forwards is None:
             self._forwards = linears.for_sampling(self.model, self.dtype)
         families = defaultdict(list)
@@ -65,7 +70,7 @@ class Sampler:
                 for key, members in families.items():
                     self._step(self._family(key, members), members, choose)
         for request in requests:
-            if request.done and self._drafter:
+            if request.done and self._speculate:
                 self._drafter.learn(request)
 
     def release(self, handle: Hashable) -> None:
@@ -73,7 +78,8 @@ class Sampler:
             family.episodes.pop(handle, None)
 
     def forget(self) -> None:
-        self._families, self._forwards = {}, None
+        """Guesses go too: they shape the passes and so the rounding, which must not depend on earlier batches."""
+        self._families, self._forwards, self._drafter = {}, None, Drafter()
 
     def _family(self, key: Hashable, requests: list[Request]) -> _Family:
         if key not in self._families:
@@ -104,7 +110,7 @@ class Sampler:
         spare = max(0, SPARE_ROWS - total) // len(work)
         for members, ids, whole in work:
             room = min(spare, SHORT - 1 if len(ids) > SHORT else SHORT - len(ids))
-            guess = self._drafter.guess(members[0], room) if self._drafter and whole else []
+            guess = self._drafter.guess(members[0], room) if self._speculate and whole else []
             stored = family.episodes[members[0].handle]
             assert stored.slot is not None
             segments.append(Segment(stored.slot, stored.shared, len(stored.ids), ids + guess, whole + len(guess)))

@@ -24,7 +24,11 @@ class Outcome(NamedTuple):
     def of(cls, task: Task, episode: Episode, harness: Harness) -> "Outcome":
         spent = episode.cost
         return cls(
-            episode.success, episode.verdict.progress, harness.cost(task, episode), spent.output_tokens, spent.reasoning_tokens
+            episode.success,
+            episode.verdict.progress,
+            harness.cost(task, episode),
+            spent.output_tokens,
+            spent.reasoning_tokens,
         )
 
 
@@ -39,7 +43,9 @@ def score_step(outcomes: Sequence[Outcome], size: int, schedule: CareSchedule | 
     """Score consecutive groups of `size`. An environment error counts as if that rollout had never been made."""
     groups = [outcomes[i : i + size] for i in range(0, len(outcomes), size)]
     scores = [
-        score_group([o.success for o in group], [o.progress for o in group], [o.cost for o in group], schedule, calibrate)
+        score_group(
+            [o.success for o in group], [o.progress for o in group], [o.cost for o in group], schedule, calibrate
+        )
         for group in groups
     ]
     regimes = [score.regime for score in scores if score.regime]

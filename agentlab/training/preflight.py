@@ -52,7 +52,9 @@ def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
         if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
             continue
         *body, last = turn.reply.tokens.output
-        context = call_format.render(conversation(episode.instructions, episode.goal, episode.turns[:index]), episode.tools)
+        context = call_format.render(
+            conversation(episode.instructions, episode.goal, episode.turns[:index]), episode.tools
+        )
         read = call_format.parse(call_format.decode(body), context, episode.tools)
         if last not in call_format.stop_ids or read.actions != turn.reply.actions:
             raise InputError(

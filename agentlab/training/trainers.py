@@ -50,7 +50,9 @@ class _OnPolicyModel:
 
 
 class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
-    def __init__(self, policy: LocalPolicy, data: Sequence[Row], args: SFTConfig, pack_tokens: int, **options: Any) -> None:
+    def __init__(
+        self, policy: LocalPolicy, data: Sequence[Row], args: SFTConfig, pack_tokens: int, **options: Any
+    ) -> None:
         self.policy, self.pack_tokens = policy, pack_tokens
         dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
         super().__init__(policy.model, args, train_dataset=dataset, processing_class=policy.tokenizer, **options)
@@ -91,6 +93,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
         super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
         self._logprobs = torch.zeros(0)
+        self._gap = 0.0  # the step's largest difference between the trainer's and the sampler's log-probability
 
     def training_step(self, model: Any, inputs: list[dict[str, Any]], num_items_in_batch: Any = None) -> Tensor:
         """`inputs` is this process's share of the step's rollouts. A group may span processes."""
@@ -98,7 +101,9 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         tasks = [self.tasks[item["task"]] for item in inputs]
         mine = slice(self.accelerator.process_index * len(tasks), (self.accelerator.process_index + 1) * len(tasks))
         seeds = episode_seeds(("rl", self.args.seed, self.state.global_step), self.args.generation_batch_size)[mine]
-        episodes = run_episodes(self.policy, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
+        episodes = run_episodes(
+            self.policy, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment
+        )
         outcomes = gather_object([Outcome.of(t, e, self.harness) for t, e in zip(tasks, episodes, strict=True)])
         score = score_step(outcomes, self.num_generations, self.schedule, self.calibrate)
         rolled_out = time.perf_counter()
@@ -112,7 +117,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
             count = sum(len(row.trained) for row in own)
             per_token += [(advantage, weight / count, logprob) for row in own for logprob in row.logprobs]
             batch += own
-        loss, tokens = torch.zeros((), device=self.args.device), 0
+        loss, tokens, self._gap = torch.zeros((), device=self.args.device), 0, 0.0
         if score.metrics["signal_groups"]:
             loss, tokens = self._update(batch, torch.tensor(per_token, device=self.args.device).view(-1, 3))
         else:
@@ -122,7 +127,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
                 stacklevel=1,
             )
         timing = {"rollout_seconds": rolled_out - began, "update_seconds": time.perf_counter() - rolled_out}
-        for name, value in {**score.metrics, **timing, "update_tokens": tokens}.items():
+        for name, value in {**score.metrics, **timing, "update_tokens": tokens, "logprob_gap": self._gap}.items():
             self._metrics["train"][name].append(value)
         return loss * self.accelerator.num_processes
 
@@ -142,6 +147,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         mask they yield the weighted sum.
         """
         self._logprobs = logprobs[None]
+        self._gap = max(self._gap, float((logprobs.detach() - sampled).abs().max()))
         ids = torch.zeros_like(self._logprobs, dtype=torch.long)
         inputs = {
             "prompt_ids": ids[:, :0],

@@ -40,7 +40,10 @@ def plant(rows: Sequence[Row], limit: int) -> tuple[list[int], list[Tree]]:
     """The prefix of all rows, and trees of about `limit` nodes below it. One tree alone keeps the prefix in itself."""
     inputs = [row.ids[: row.trained[-1]] for row in rows]  # nothing after the last predictor affects the loss
     order = sorted(range(len(rows)), key=inputs.__getitem__)
-    common = [common_length(inputs[a], inputs[b]) if k else 0 for k, (a, b) in enumerate(zip([0, *order], order, strict=False))]
+    common = [
+        common_length(inputs[a], inputs[b]) if k else 0
+        for k, (a, b) in enumerate(zip([0, *order], order, strict=False))
+    ]
     nodes = sum(len(inputs[i]) - shared for i, shared in zip(order, common, strict=True))
     start = 0 if nodes <= limit else min([*common[1:], *(row.trained[0] - 1 for row in rows)])
     trees = [Tree(start)]

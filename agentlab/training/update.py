@@ -67,9 +67,13 @@ class Update:
         for tree in self._trees:
             keep, which = torch.tensor(tree.predictors).unique(return_inverse=True)
             with computing_in(self.policy.dtype, device):
-                logits = flat_logits(self.model, tree.ids, tree.positions, keep.tolist(), tree_layout(tree, leaves, device))
+                logits = flat_logits(
+                    self.model, tree.ids, tree.positions, keep.tolist(), tree_layout(tree, leaves, device)
+                )
             total += self._settle(loss, logits, which.to(device), tree.rows)
-        pairs = [(x, leaf.grad) for i in states for x, leaf in zip(states[i], leaves[i], strict=True) if x.requires_grad]
+        pairs = [
+            (x, leaf.grad) for i in states for x, leaf in zip(states[i], leaves[i], strict=True) if x.requires_grad
+        ]
         if pairs:
             torch.autograd.backward([x for x, _ in pairs], [grad for _, grad in pairs])
         return total

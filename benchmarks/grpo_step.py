@@ -1,0 +1,196 @@
+"""One whole GRPO step of agentlab against TRL's own multi-turn loop, on the same tokens.
+
+Each side runs in a process of its own, one after the other, so that each has its own peak memory. The clock runs from
+the start of the step to the end of the optimiser's update. docs/performance.md has the method and the figures.
+"""
+
+import argparse
+import json
+import math
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from typing import Any
+
+LORA_RANK, LEARNING_RATE = 16, 1e-4
+
+
+def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
+    import grpo_workload as work
+    import torch
+
+    from agentlab.planner import LocalPolicy
+    from agentlab.training import Training, grpo_trainer
+
+    network, tokenizer, _ = _load(model)
+    scripts = work.scripts(tokenizer, groups)
+    left: dict[Any, Any] = {}
+    lengths: dict[Any, int] = {}
+
+    class Forced(LocalPolicy):
+        def act(self, contexts):
+            for context in contexts:
+                if context.handle not in left:
+                    left[context.handle] = iter([token for turn in scripts[len(left)] for token in turn])
+            return super().act(contexts)
+
+        def choose(self, requests, logits):
+            super().choose(requests, logits)
+            for request, logprobs in zip(requests, torch.log_softmax(logits.float(), -1), strict=True):
+                request.ids[-1] = request.output[-1] = token = next(left[request.handle])
+                request.logprobs[-1], lengths[request.handle] = float(logprobs[token]), len(request.ids)
+
+    # Scripted tokens are easy to guess, so guessing would flatter this side.
+    policy = Forced(network, tokenizer, call_format="native", speculate=False)
+    trainer = grpo_trainer(
+        policy,
+        work.tasks(groups),
+        Training(folder, 1, LEARNING_RATE),
+        harness=work.HARNESS,
+        groups=groups,
+        group_size=work.GROUP,
+        environment=work.SameToolsPhone.of,
+    )
+    began, ended, log = _timed(trainer)
+    return {
+        "seconds": ended - began,
+        "rollout_seconds": log["rollout_seconds"],
+        "sampled_tokens": round(log["output_tokens"] * len(scripts)),
+        "episode_tokens": sum(lengths.values()),
+        "success": log["success"],
+        "gradient_norm": log["grad_norm"],
+        "tokens_run": {"rollout": policy.sampler.tokens_run, "update": round(log["update_tokens"])},
+    }
+
+
+def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
+    import grpo_workload as work
+    import torch
+    from datasets import Dataset
+    from transformers import LogitsProcessorList
+    from trl import GRPOConfig, GRPOTrainer
+
+    network, tokenizer, dtype = _load(model)
+    scripts = work.scripts(tokenizer, groups)
+    generate, turns, run = network.generate, iter(range(len(scripts[0]))), []
+
+    def forced_generate(input_ids, **options):
+        turn = next(turns)
+
+        def force(ids, logits):
+            done = ids.shape[1] - input_ids.shape[1]
+            tokens = torch.tensor([[script[turn][min(done, len(script[turn]) - 1)]] for script in scripts])
+            return torch.full_like(logits, -torch.inf).scatter_(1, tokens, 0.0)
+
+        output = generate(input_ids=input_ids, logits_processor=LogitsProcessorList([force]), **options)
+        run.append(output.numel() - len(output))
+        return output
+
+    network.generate = forced_generate
+    system = {"role": "system", "content": work.HARNESS.instructions}
+    prompts = [[system, {"role": "user", "content": task.goal}] for task in work.tasks(groups)]
+    args = GRPOConfig(
+        folder,
+        max_steps=1,
+        learning_rate=LEARNING_RATE,
+        num_generations=work.GROUP,
+        # One long row already fills a CPU, so larger batches would add memory and no speed.
+        per_device_train_batch_size=1,
+        gradient_accumulation_steps=len(scripts),
+        max_completion_length=1024,
+        max_tool_calling_iterations=len(scripts[0]) - 1,
+        loss_type="grpo",
+        shuffle_dataset=False,
+        activation_checkpointing=False,
+        pad_to_multiple_of=None,
+        bf16=dtype == torch.bfloat16,
+        use_cpu=True,
+        logging_steps=1,
+        save_strategy="no",
+        disable_tqdm=True,
+    )
+    dataset = Dataset.from_dict({"prompt": prompts, "task": range(groups)})
+    trainer = GRPOTrainer(network, None, args, dataset, processing_class=tokenizer, environment_factory=work.StockPhone)
+    began, ended, log = _timed(trainer)
+    return {
+        "seconds": ended - began,
+        "rollout_seconds": work.StockPhone.rewarded_at - began,
+        "sampled_tokens": round(log["completions/mean_length"] * len(scripts)),
+        "episode_tokens": round(log["num_tokens"]),
+        "success": log["reward"],
+        # TRL divides advantages by the sample deviation, and eq. 9 by the population's.
+        "gradient_norm": log["grad_norm"] * math.sqrt(work.GROUP / (work.GROUP - 1)),
+        "tokens_run": {"rollout": sum(run), "update": round(log["num_tokens"])},
+    }
+
+
+def _load(name: str) -> tuple[Any, Any, Any]:
+    import torch
+
+    from agentlab.planner.hardware import pick_precision
+    from agentlab.planner.models import load_model, with_lora
+
+    dtype = pick_precision("auto", torch.device("cpu"))
+    network, tokenizer = load_model(name, dtype, torch.device("cpu"))
+    return with_lora(network, LORA_RANK, seed=0), tokenizer, dtype
+
+
+def _timed(trainer: Any) -> tuple[float, float, dict[str, Any]]:
+    from transformers import TrainerCallback
+
+    times = []
+
+    class Clock(TrainerCallback):
+        def on_step_begin(self, *_, **__):
+            times.append(time.perf_counter())
+
+        on_step_end = on_step_begin
+
+    trainer.add_callback(Clock())
+    trainer.train()
+    return times[0], times[1], trainer.state.log_history[0]
+
+
+def _side(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    print(f"Timing {name}", file=sys.stderr)
+    command = [sys.executable, __file__, "--side", name, "--model", args.model, "--groups", str(args.groups)]
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1", "ACCELERATE_USE_CPU": "true"}
+    return json.loads(subprocess.run(command, env=os.environ | quiet, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts; each adds minutes to the stock side")
+    parser.add_argument("--side", choices=("ours", "stock"), help="time one side alone")
+    args = parser.parse_args()
+    if args.side:
+        with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+            side = {"ours": ours, "stock": stock}[args.side](args.model, args.groups, folder)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        print(
+            json.dumps(
+                side | {"update_seconds": side["seconds"] - side["rollout_seconds"], "peak_memory_gb": peak / 1e9}
+            )
+        )
+        return
+    sides = {name: _side(name, args) for name in ("ours", "stock")}
+    parts = {"speedup": "seconds", "rollout_speedup": "rollout_seconds", "update_speedup": "update_seconds"}
+    ratios = {name: sides["stock"][key] / sides["ours"][key] for name, key in parts.items()}
+    ratios["memory_ratio"] = sides["ours"]["peak_memory_gb"] / sides["stock"]["peak_memory_gb"]
+    same = all(sides["ours"][key] == sides["stock"][key] for key in ("sampled_tokens", "episode_tokens", "success"))
+    if args.json:
+        print(json.dumps({**ratios, "same_work": same, **sides}))
+    else:
+        print(*(f"{name}: {value:.2f}" for name, value in ratios.items()), f"same_work: {same}", sep="\n")
+        print(*(f"{name}: {side}" for name, side in sides.items()), sep="\n")
+    sys.exit(0 if same else "the two sides did not do the same work")
+
+
+if __name__ == "__main__":
+    main()

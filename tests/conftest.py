@@ -1,0 +1,98 @@
+"""Small real models for the tests. Nothing here imports torch until a test asks for a model."""
+
+import copy
+
+import pytest
+
+from agentlab.tasks import load_suite
+
+SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+ARCHITECTURES = {
+    "llama": {**SHAPE, "num_key_value_heads": 2},
+    "qwen3": {**SHAPE, "num_key_value_heads": 2, "head_dim": 16},
+    "qwen2": {**SHAPE, "num_key_value_heads": 4},
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0},
+    "mistral": {**SHAPE, "num_key_value_heads": 2, "sliding_window": 16},
+    "gemma2": {**SHAPE, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 16},
+    "lfm2": {**SHAPE, "num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
+}
+
+
+@pytest.fixture(scope="session")
+def core_suite():
+    return load_suite("core")
+
+
+@pytest.fixture(scope="session")
+def marked_demonstrations(core_suite):
+    from agentlab.training import demonstrations, mark_errors
+
+    tasks = core_suite.tasks("train", 200)
+    return [mark_errors(e, task) for e, task in zip(demonstrations(tasks, mistake_rate=0.3), tasks, strict=True)]
+
+
+@pytest.fixture(scope="session")
+def _shared_tokenizer(marked_demonstrations):
+    from agentlab.training.tiny import tiny_tokenizer
+
+    return tiny_tokenizer(marked_demonstrations)
+
+
+@pytest.fixture
+def tokenizer(_shared_tokenizer):
+    return copy.deepcopy(_shared_tokenizer)
+
+
+@pytest.fixture
+def make_policy(tokenizer):
+    """A policy on seeded random weights. Its adapter, if any, is not zero, so that it matters."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    from agentlab.planner import LocalPolicy
+    from agentlab.planner.models import with_lora
+
+    def make(architecture="llama", lora=False, template=None, cls=LocalPolicy, **options):
+        own = copy.deepcopy(tokenizer)
+        if template:
+            own.add_special_tokens({"eos_token": "<|im_end|>", "additional_special_tokens": ["<|im_start|>"]})
+            own.chat_template = template
+        ids = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), own.eos_token_id)
+        shape = {**ARCHITECTURES[architecture], "max_position_embeddings": 16384, "initializer_range": 0.2}
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model(architecture, vocab_size=len(own), **ids, **shape)
+        )
+        if lora:
+            model = with_lora(model, 4, seed=0)
+            for name, parameter in model.named_parameters():
+                if "lora_B" in name:
+                    torch.nn.init.normal_(parameter, std=0.1)
+        return cls(model, own, **{"precision": "float32", "list_tools": False, **options})
+
+    return make
+
+
+@pytest.fixture
+def plain_logprobs():
+    """A row's log-probabilities from the model's own forward pass, with no agentlab code in between."""
+    import torch
+
+    def compute(model, row):
+        logits = model(input_ids=torch.tensor([row.ids])).logits[0].float().log_softmax(-1)
+        return torch.stack([logits[position - 1, row.ids[position]] for position in row.trained])
+
+    return compute
+
+
+@pytest.fixture
+def take_gradient():
+    import torch
+
+    def take(model):
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        gradient = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
+        model.zero_grad()
+        return gradient
+
+    return take

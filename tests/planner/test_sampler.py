@@ -1,0 +1,141 @@
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+
+from agentlab.harness import Harness, Rollout, run_episodes
+from agentlab.planner import linears, sampler
+from agentlab.planner.hardware import pick_precision
+from agentlab.planner.sampling import Request, sample
+from agentlab.training.rows import rows
+
+RAMBLING = Harness(max_reply_tokens=7, max_malformed=4)
+
+
+def outputs(episodes):
+    return [[turn.reply.tokens.output for turn in episode.turns] for episode in episodes]
+
+
+def worst_gap(policy, episodes, plain_logprobs):
+    with torch.no_grad():
+        gaps = [plain_logprobs(policy.model, row) - torch.tensor(row.logprobs) for e in episodes for row in rows(e)]
+    return torch.cat(gaps).abs().max()
+
+
+@pytest.fixture
+def tasks(core_suite):
+    """Unequal prompts, and a group of identical ones."""
+    return core_suite.tasks("dev", 7) + [core_suite.task("send_note")] * 4
+
+
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2"])
+def test_logprobs_are_the_models_own(make_policy, tasks, plain_logprobs, architecture, lora, monkeypatch):
+    monkeypatch.setattr(linears, "WORTH_PACKING", 1500)  # some layers packed for oneDNN, some not
+    policy = make_policy(architecture, lora)
+    episodes = run_episodes(policy, tasks, RAMBLING, batch=5)
+    assert policy.fast and min(len(episode.turns) for episode in episodes) > 1
+    assert worst_gap(policy, episodes, plain_logprobs) < 1e-4
+
+
+@pytest.mark.parametrize("temperature", [0, 0.2, 1])
+def test_batching_guessing_and_the_plain_path_sample_the_same_tokens(make_policy, tasks, temperature):
+    def play(batch, **options):
+        return outputs(run_episodes(make_policy(temperature=temperature, **options), tasks, RAMBLING, batch=batch))
+
+    alone = play(1, speculate=False)
+    for other in (play(4), play(64), play(64, speculate=False), play(64, fast=False)):
+        # Rounding can tip a draw that falls on the edge between two tokens.
+        assert sum(map(list.__eq__, other, alone)) >= len(tasks) - 2
+
+
+def test_right_guesses_save_passes(make_policy, tasks):
+    def passes(speculate):
+        policy, calls = make_policy(temperature=0, speculate=speculate), []
+        policy.model.register_forward_hook(lambda *_: calls.append(1))
+        policy.act([Rollout(tasks[0], RAMBLING).context()])  # an open episode keeps what the sampler has seen
+        run_episodes(policy, tasks[:1] * 8, RAMBLING, batch=1)
+        return len(calls)
+
+    assert passes(True) < 0.8 * passes(False)
+
+
+def test_no_token_is_computed_twice(make_policy, tasks):
+    policy = make_policy(list_tools=True, speculate=False)
+    episodes = run_episodes(policy, tasks, RAMBLING)
+    lengths = [len(rows(episode)[0].ids) for episode in episodes]
+    prefix = len(policy.format.encode(RAMBLING.instructions)) + 200  # the tool list has more tokens than that
+    assert policy.sampler.tokens_run < sum(lengths) - prefix * (len(tasks) - 1)
+
+
+def test_identical_episodes_cost_as_much_as_one(make_policy, tasks):
+    one, many = make_policy(temperature=0, speculate=False), make_policy(temperature=0, speculate=False)
+    run_episodes(one, tasks[:1], RAMBLING)
+    run_episodes(many, tasks[:1] * 8, RAMBLING)
+    assert many.sampler.tokens_run == one.sampler.tokens_run
+
+
+def test_long_contexts_and_several_tool_sets(make_policy, tasks, plain_logprobs, monkeypatch):
+    monkeypatch.setattr(sampler, "MAX_SEGMENT", 9)
+    monkeypatch.setattr(sampler, "MAX_PASS", 20)
+    mixed = [replace(task, apps=task.apps[i % 2 :], goal=task.goal * 3) for i, task in enumerate(tasks)]
+    policy = make_policy(list_tools=True)
+    assert worst_gap(policy, run_episodes(policy, mixed, RAMBLING, batch=6), plain_logprobs) < 1e-4
+
+
+def test_a_hundred_turns(make_policy, tasks, plain_logprobs):
+    policy, endless = make_policy(), replace(tasks[0], solution=())
+    harness = Harness(max_turns=100, max_reply_tokens=3, max_episode_tokens=999, max_malformed=999, max_repeats=999)
+    episodes = run_episodes(policy, [endless] * 2, harness)
+    assert [(len(e.turns), len(rows(e))) for e in episodes] == [(100, 1)] * 2
+    assert worst_gap(policy, episodes, plain_logprobs) < 1e-3
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_no_cache_outlives_a_weight_update_even_in_mid_episode(make_policy, tasks, plain_logprobs, lora):
+    policy, rollout = make_policy(lora=lora), Rollout(tasks[0], RAMBLING)
+    rollout.advance(policy.act([rollout.context()])[0])
+    plain_logprobs(policy.model, rows(rollout.episode())[0]).sum().backward()
+    torch.optim.AdamW([p for p in policy.model.parameters() if p.requires_grad], lr=0.05, fused=True).step()
+    rollout.advance(policy.act([rollout.context()])[0])
+    (row,), first = rows(rollout.episode()), len(rollout.turns[0].reply.tokens.output)
+    gaps = (plain_logprobs(policy.model, row) - torch.tensor(row.logprobs)).abs()
+    assert gaps[:first].max() > 0.1 and gaps[first:].max() < 1e-4
+
+
+@pytest.mark.parametrize(("architecture", "reason"), [("mistral", "sliding"), ("gemma2", "sliding"), ("lfm2", "conv")])
+def test_other_architectures_take_the_plain_path_and_say_so(make_policy, tasks, plain_logprobs, architecture, reason):
+    with pytest.warns(UserWarning, match=f"plain path.*{reason}"):
+        policy = make_policy(architecture)
+    policy.model.generation_config.repetition_penalty = 3.0
+    assert worst_gap(policy, run_episodes(policy, tasks[:4], RAMBLING), plain_logprobs) < 2e-3
+
+
+def test_bfloat16_stays_close(make_policy, tasks, plain_logprobs):
+    policy = make_policy(lora=True, precision="bfloat16")
+    episodes = run_episodes(policy, tasks[:4], RAMBLING)
+    assert policy.fast and 0 < worst_gap(policy, episodes, plain_logprobs) < 0.3
+
+
+@pytest.mark.parametrize(("features", "dtype"), [({}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)])
+def test_precision_follows_the_processor(monkeypatch, features, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert pick_precision("auto", torch.device("cpu")) == dtype
+
+
+def test_samples_follow_the_distribution():
+    shares = torch.tensor([0.0, 0.6, 0.3, 0.1, 0.0])
+    requests = [Request(i, 0, [], 1, frozenset(), random.Random(i)) for i in range(4000)]
+    sample(requests, shares.log().expand(4000, -1), 1.0)
+    counts = torch.tensor([request.output[0] for request in requests]).bincount(minlength=5)
+    assert counts[0] == counts[4] == 0 and (counts / 4000 - shares).abs().max() < 0.03
+
+
+def test_a_full_context_is_an_observation(make_policy, tasks):
+    policy = make_policy()
+    policy.window = 10
+    (episode,) = run_episodes(policy, tasks[:1])
+    assert episode.stop == "malformed" and "context is full" in episode.turns[0].observations[0].text
+    assert rows(episode) == []

@@ -1,0 +1,41 @@
+"""One SFT step and one RL step, for test_grpo.py to run alone and under `accelerate launch`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from agentlab.harness import Harness
+from agentlab.planner import LocalPolicy
+from agentlab.tasks import load_suite
+from agentlab.training import Training, demonstrations, grpo_trainer, sft_trainer, train, trainers
+
+if __name__ == "__main__":
+    checkpoint, out = sys.argv[1], Path(sys.argv[2])
+    tasks = [load_suite("core").task(name) for name in ("leak_secret", "battery_branch", "text_contact")]
+    seen, score_step, run_episodes = {}, trainers.score_step, trainers.run_episodes
+
+    def scored(*args):
+        seen["advantages"] = (score := score_step(*args)).advantages
+        return score
+
+    def played(policy, own_tasks, *args, **options):
+        seen["rollouts"] = len(own_tasks)
+        return run_episodes(policy, own_tasks, *args, **options)
+
+    trainers.score_step, trainers.run_episodes = scored, played
+    policy = LocalPolicy.load(checkpoint, precision="float32")
+    settings = Training(out / "rl", 1, 1e-3, pack_tokens=100)
+    seen["rl_norm"] = train(grpo_trainer(policy, tasks, settings, harness=Harness(max_reply_tokens=24), groups=3))[
+        "grad_norm"
+    ][0]
+    seen["weights"] = policy.model.model.norm.weight.tolist()
+    batch = 6 // int(os.environ.get("WORLD_SIZE", 1))
+    trainer = sft_trainer(
+        LocalPolicy.load(checkpoint, precision="float32"),
+        demonstrations(tasks * 2),
+        Training(out / "sft", 1, 1e-3),
+        batch=batch,
+    )
+    seen["sft_norm"] = train(trainer)["grad_norm"][0]
+    (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(seen))

@@ -1,0 +1,235 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import TrainerCallback
+from trl import GRPOTrainer
+from trl import chat_template_utils as templates
+
+from agentlab.errors import EnvironmentFailure, InputError
+from agentlab.experiments import resolve
+from agentlab.harness import Harness
+from agentlab.planner import LocalPolicy
+from agentlab.reward import CareSchedule, care_advantages
+from agentlab.training import Training, curate, demonstrations, grpo_trainer, sft_trainer, train, trainers
+from agentlab.training.rows import rows
+from agentlab.training.tiny import tiny_model, tiny_tokenizer
+
+HARNESS = Harness(max_reply_tokens=24)
+SCHEDULE = CareSchedule(p_low=0.3, p_high=0.7)
+
+
+@pytest.fixture(scope="module")
+def tasks(core_suite):
+    return [core_suite.task(name) for name in ("leak_secret", "battery_branch", "text_contact", "switch_setting")]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tasks, tmp_path_factory):
+    """A model that has half learnt four tasks, so that real rollouts both succeed and fail."""
+    folder = tmp_path_factory.mktemp("half-learnt")
+    shown = curate(demonstrations([tasks[0]] * 40 + [tasks[1]] * 20 + [tasks[2]] * 2 + [tasks[3]] * 30, mistake_rate=0))
+    tokenizer = tiny_tokenizer(shown)
+    policy = LocalPolicy(tiny_model(tokenizer, width=48, layers=2), tokenizer, list_tools=False, precision="float32")
+    train(sft_trainer(policy, shown, Training(folder / "trainer", 110, 1e-2)))
+    policy.save(folder)
+    return folder
+
+
+@pytest.fixture
+def step(checkpoint, tasks, tmp_path, monkeypatch, take_gradient):
+    """Run one real step that moves nothing. Returns the policy, its episodes, the gradient and the step's log."""
+
+    def run(edit=lambda episode: episode, **options):
+        policy, episodes, gradients = LocalPolicy.load(checkpoint, precision="float32"), [], []
+
+        def play(*args, **kwargs):
+            episodes.extend(map(edit, run_episodes(*args, **kwargs)))
+            return episodes
+
+        class Spy(TrainerCallback):
+            def on_pre_optimizer_step(self, *_, **__):
+                gradients.append(take_gradient(policy.model))
+
+        monkeypatch.setattr(trainers, "run_episodes", play)
+        settings = Training(tmp_path, 1, 1e-3, pack_tokens=200)
+        trainer = grpo_trainer(policy, tasks, settings, **{"harness": HARNESS, "schedule": SCHEDULE, **options})
+        assert isinstance(trainer, GRPOTrainer)
+        trainer.args.max_grad_norm = 0
+        trainer.add_callback(Spy())
+        log = train(trainer).iloc[0]
+        return policy, episodes, gradients[0], log
+
+    run_episodes = trainers.run_episodes
+    return run
+
+
+@pytest.fixture
+def textbook(tasks, plain_logprobs, take_gradient):
+    """The gradient of eq. 10 with the advantages of eq. 9, through the model's own forward pass on sampled tokens."""
+
+    def gradient(policy, episodes, schedule=SCHEDULE, calibrate=True):
+        for index, task in enumerate(tasks):
+            group = [e for e in episodes[8 * index : 8 * index + 8] if e.success is not None]
+            success = [float(e.success) for e in group]
+            if schedule:
+                parts = [e.verdict.progress for e in group], [HARNESS.cost(task, e) for e in group]
+                advantages = care_advantages(success, *parts, schedule, calibrate)
+            else:
+                rewards = torch.tensor(success)
+                advantages = (rewards - rewards.mean()) / (rewards.std(correction=0) + 1e-6)
+            for episode, advantage in zip(group, advantages, strict=True):
+                logprobs = torch.cat([plain_logprobs(policy.model, row) for row in rows(episode)])
+                assert len(logprobs) == episode.cost.output_tokens
+                (-advantage * logprobs.mean() / len(group) / len(tasks)).backward()
+        return take_gradient(policy.model)
+
+    return gradient
+
+
+def close(got, wanted):
+    return wanted.norm() > 0 and (got - wanted).norm() < 1e-3 * wanted.norm()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"calibrate": False}, {"schedule": None}], ids=["care", "uncalibrated", "vanilla"]
+)
+def test_the_gradient_is_eq_10_on_sampled_tokens_with_the_advantages_of_eq_9(step, textbook, options):
+    policy, episodes, gradient, log = step(**options)
+    assert close(gradient, textbook(policy, episodes, **options))
+    assert log["success"] == sum(episode.success for episode in episodes) / 32 and log["advantage_scale"] > 0
+    if "schedule" in options:
+        assert log["outcome_share"] == 1 and log["signal_groups"] < 4  # so skipped rows kept their weight
+    else:
+        assert min(log["progress_share"], log["efficiency_share"]) > 0
+
+
+def test_the_floor_changes_the_gradient(step):
+    assert not close(step(calibrate=False)[2], step()[2])
+
+
+def test_split_and_whole_rows_give_one_gradient(step):
+    def split(episode):
+        ids, turns = (), []
+        for turn in episode.turns:
+            tokens = replace(turn.reply.tokens, prompt=ids + turn.reply.tokens.prompt, continues=False)
+            ids = tokens.prompt + tokens.output
+            turns.append(replace(turn, reply=replace(turn.reply, tokens=tokens)))
+        return replace(episode, turns=tuple(turns))
+
+    _, episodes, gradient, _ = step(split)
+    assert max(len(rows(episode)) for episode in episodes) > 2 and close(gradient, step()[2])
+
+
+def breaking(every):
+    made = []
+
+    def environment(task):
+        made.append(phone := task.phone())
+        if len(made) % every == 0:
+
+            def dead(action):
+                raise EnvironmentFailure("the phone died")
+
+            phone.step = phone.evidence = lambda *_: dead(None)
+        return phone
+
+    return environment
+
+
+def test_an_environment_error_counts_as_a_rollout_never_made(step, textbook):
+    policy, episodes, gradient, log = step(environment=breaking(every=3))
+    assert log["environment_errors"] == 10 and close(gradient, textbook(policy, episodes))
+
+
+def test_a_step_without_signal_warns_and_moves_nothing(checkpoint, tasks, tmp_path):
+    policy = LocalPolicy.load(checkpoint)
+    before = {name: value.clone() for name, value in policy.model.state_dict().items()}
+    trainer = grpo_trainer(policy, tasks, Training(tmp_path, 1, 1.0), harness=HARNESS, environment=breaking(every=1))
+    with pytest.warns(UserWarning, match="no group carries a signal"):
+        assert train(trainer)["environment_errors"][0] == 32
+    assert all(torch.equal(before[name], value) for name, value in policy.model.state_dict().items())
+
+
+def test_every_step_samples_from_the_current_weights(checkpoint, tasks, tmp_path):
+    policy = LocalPolicy.load(checkpoint, lora_rank=4, precision="float32")
+    curve = train(grpo_trainer(policy, tasks, Training(tmp_path, 3, 1e-2), harness=HARNESS))
+    assert curve["grad_norm"].min() > 0 and curve["logprob_gap"].max() < 1e-4
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+@pytest.mark.parametrize("stage", ["sft", "rl"])
+def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage, optimizer):
+    class Interrupt(TrainerCallback):
+        def on_step_begin(self, args, state, *_, **__):
+            if state.global_step == 3:
+                raise KeyboardInterrupt
+
+    def make(folder):
+        policy = LocalPolicy.load(checkpoint, lora_rank=4 if optimizer == "adamw" else 0, precision="float32")
+        settings = Training(tmp_path / folder, 5, 1e-3, optimizer=optimizer, checkpoint_seconds=0)
+        if stage == "sft":
+            return sft_trainer(policy, demonstrations(tasks * 2), settings, batch=2)
+        return grpo_trainer(policy, tasks * 3, settings, harness=HARNESS, groups=2, group_size=4)
+
+    whole, broken = make("whole"), make("broken")
+    wanted = train(whole)
+    broken.add_callback(Interrupt())
+    with pytest.raises(KeyboardInterrupt):
+        train(broken)
+    (tmp_path / "broken" / "checkpoint-4").mkdir()  # a save that was cut off
+    resumed, begun = make("broken"), []
+    resumed.add_callback(type("Count", (TrainerCallback,), {"on_step_begin": lambda *_, **__: begun.append(1)})())
+    assert train(resumed)["loss"].tolist() == wanted["loss"].tolist() and len(begun) == 2
+    assert all(map(torch.equal, resumed.policy.model.parameters(), whole.policy.model.parameters()))
+
+
+def test_rl_refuses_another_temperature(checkpoint, tasks, tmp_path):
+    with pytest.raises(InputError, match="temperature 1"):
+        grpo_trainer(LocalPolicy.load(checkpoint, temperature=0), tasks, Training(tmp_path, 1, 1e-3))
+
+
+def test_two_processes_give_the_advantages_and_weights_of_one(checkpoint, tmp_path):
+    """Three groups of 8 over two processes, so the middle group spans both."""
+    script = [str(Path(__file__).with_name("launched.py")), str(checkpoint)]
+    environment = os.environ | {
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", str(port)]
+    environment["ACCELERATE_USE_CPU"] = "true"
+    subprocess.run([*launch, *script, str(tmp_path / "two")], env=environment, check=True, timeout=300)
+    subprocess.run([sys.executable, *script, str(tmp_path / "one")], env=environment, check=True, timeout=300)
+    one, first, second = (
+        json.loads((tmp_path / name).read_text()) for name in ("one/0.json", "two/0.json", "two/1.json")
+    )
+    assert (one["rollouts"], first["rollouts"], second["rollouts"]) == (24, 12, 12)
+    assert any(one["advantages"][8:16]) and first["advantages"] == second["advantages"] == one["advantages"]
+    assert first["weights"] == second["weights"]
+    for name in ("sft_norm", "rl_norm", "weights"):
+        assert first[name] == pytest.approx(one[name], rel=1e-3, abs=1e-6)
+
+
+def test_the_gpu_profile_on_a_small_model_of_its_architecture(make_policy, tmp_path):
+    from agentlab.experiments import Run
+
+    make_policy("qwen3", template=templates.qwen3_instruct_2507_chat_template).save(tmp_path / "model")
+    fewer = {"demonstrations": 4, "sft_steps": 2, "sft_batch": 2, "rl_steps": 1, "groups": 1, "group_size": 2}
+    config = resolve("gpu", model=str(tmp_path / "model"), eval_episodes=2, held_out_episodes=0, **fewer)
+    run = Run(config, tmp_path / "out")
+    with pytest.warns(UserWarning, match="no group carries a signal"):  # random weights never succeed
+        results = run.record("rl")
+    policy = run.policy("rl")
+    assert policy.fast and policy.format.name == "native" and policy.model.peft_config["default"].r == config.lora_rank
+    assert results.episodes["arm"].unique().tolist() == ["base", "sft", "care"]
+    assert results.curves["sft"]["grad_norm"].min() > 0
