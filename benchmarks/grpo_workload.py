@@ -28,7 +28,7 @@ def tasks(groups: int) -> list[Task]:
 
 
 def scripts(tokenizer: Any, groups: int) -> list[list[list[int]]]:
-    """For each rollout and turn, the ids to force. Every other rollout sends the wrong text, so no advantage is zero."""
+    """For each rollout and turn, the ids to force. Half of them send the wrong text, so no advantage is zero."""
     tokenizer.chat_template = qwen2_5_chat_template
     native, found = NativeFormat(tokenizer), []
     for task in tasks(groups):

@@ -64,7 +64,7 @@ def make_policy(tokenizer):
             AutoConfig.for_model(architecture, vocab_size=len(own), **ids, **shape)
         )
         if lora:
-            model = with_lora(model, 4, seed=0)
+            model = with_lora(model, 4, seed=0, frozen_layers=0.5 if lora == "top" else 0)
             for name, parameter in model.named_parameters():
                 if "lora_B" in name:
                     torch.nn.init.normal_(parameter, std=0.1)

@@ -74,7 +74,8 @@ def _run(args: argparse.Namespace) -> Result:
         value |= {"held_out": summary} if held_out else summary
         lines.append(
             f"{policy.name} on {suite.id}, {args.split} split, {'held-out' if held_out else 'trained'} templates: "
-            f"{rate.mean:.1%} success (95% interval {rate.interval[0]:.1%} to {rate.interval[1]:.1%}) in {len(part)} episodes, "
-            f"{summary['output_tokens']:.1f} output tokens each, {rate.environment_errors} environment errors"
+            f"{rate.mean:.1%} success (95% interval {rate.interval[0]:.1%} to {rate.interval[1]:.1%}) "
+            f"in {len(part)} episodes, {summary['output_tokens']:.1f} output tokens each, "
+            f"{rate.environment_errors} environment errors"
         )
     return Result(value, "\n".join(lines))

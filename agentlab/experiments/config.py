@@ -1,5 +1,7 @@
 """Every parameter of a run, and the profiles that give them defaults."""
 
+import difflib
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -25,8 +27,9 @@ class Config(BaseModel):
 
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     call_format: Literal["compact", "native"] = "compact"
-    list_tools: bool = True
+    list_tools: bool = False
     lora_rank: Annotated[int, Field(ge=0)] = 16
+    frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
     optimizer: Literal["adamw", "muon"] = "adamw"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     gradient_checkpointing: bool = False
@@ -37,14 +40,14 @@ class Config(BaseModel):
     max_episode_tokens: Count = 256
     batch_episodes: Count = 64
 
-    demonstrations: Count = 480
+    demonstrations: Count = 600
     wordiness: Share = 0.5
     mistake_rate: Share = 0.1
     masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
-    sft_steps: Count = 60
-    sft_batch: Count = 8
+    sft_steps: Count = 150
+    sft_batch: Count = 4
     sft_accumulation: Count = 1
-    sft_learning_rate: Positive = 1e-3
+    sft_learning_rate: Positive = 2.5e-3
 
     estimator: Literal["care", "vanilla"] = "care"
     calibrate: bool = True
@@ -77,7 +80,6 @@ class Config(BaseModel):
 
 _FROM_SCRATCH = {
     "model": TINY,
-    "list_tools": False,
     "lora_rank": 0,
     "optimizer": "muon",
     "precision": "float32",
@@ -110,11 +112,16 @@ PROFILES: dict[str, dict[str, Any]] = {
     "gpu": {
         "model": "Qwen/Qwen3-4B-Instruct-2507",
         "call_format": "native",
+        "list_tools": True,
+        "frozen_layers": 0.0,
         "gradient_checkpointing": True,
         "pack_tokens": 4096,
         "max_reply_tokens": 128,
         "max_episode_tokens": 1024,
         "batch_episodes": 64,
+        "demonstrations": 800,
+        "sft_steps": 50,
+        "sft_batch": 16,
         "sft_learning_rate": 2e-4,
         "rl_steps": 100,
         "groups": 16,
@@ -123,6 +130,16 @@ PROFILES: dict[str, dict[str, Any]] = {
         "held_out_episodes": 200,
     },
 }
+
+
+def from_variables(variables: Mapping[str, Any]) -> Config:
+    """The configuration that a notebook's variables give. papermill lets a misspelt name pass, so it is caught here."""
+    known = [*Config.model_fields, "out", "cache", "arm"]
+    for name, value in variables.items():
+        plain = isinstance(value, str | int | float) and not name.startswith("_")
+        if plain and name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.8):
+            raise unknown("parameter", name, known)
+    return resolve(**{name: variables[name] for name in Config.model_fields if name in variables})
 
 
 def resolve(profile: str = "laptop", **parameters: Any) -> Config:

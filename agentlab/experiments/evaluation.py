@@ -28,7 +28,6 @@ def evaluate(
     held_out_episodes: int = 0,
     seed: int = 0,
     batch: int = 64,
-    label: str | None = None,
 ) -> list[Episode]:
     """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling."""
     if episodes < 1 or held_out_episodes < 0:
@@ -38,7 +37,7 @@ def evaluate(
     tasks = suite.tasks(split, episodes) + suite.tasks(split, held_out_episodes, held_out=True)
     if not tasks:
         raise InputError(f"suite {suite.id} has no template to evaluate on")
-    progress = Progress(f"Evaluating {label or policy.name}", len(tasks))
+    progress = Progress(f"Evaluating {policy.name}", len(tasks))
     return run_episodes(policy, tasks, harness, seed=seed, batch=batch, on_episode=lambda _: progress.advance())
 
 

@@ -58,9 +58,7 @@ def main_job(out: Path, profile: str, parameters: dict[str, Any], command: str) 
             source = Path("notebooks", f"{name}.ipynb")
             source = source if source.is_file() else bundled() / source
             print(f"Running {source.name}", flush=True)
-            declared = _declared(source)
-            values = {key: value for key, value in (given | place).items() if key in declared}
-            execute_notebook(source, out / "notebooks" / source.name, values, echo=name != TOUR)
+            execute_notebook(source, out / "notebooks" / source.name, given | place, echo=name != TOUR)
     results = read_results(out)
     manifest = results.manifest
     return write_results(
@@ -77,12 +75,6 @@ def main_job(out: Path, profile: str, parameters: dict[str, Any], command: str) 
             "peak_memory_gb": round(peak[0] / 1e9, 2),
         },
     )
-
-
-def _declared(notebook: Path) -> set[str]:
-    import papermill
-
-    return set(papermill.inspect_notebook(str(notebook)))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import inspect
 import random
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import stages
-from agentlab.experiments.config import TINY, Config
+from agentlab.experiments.config import TINY, Config, from_variables
 from agentlab.experiments.evaluation import evaluate, record
 from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
 from agentlab.experiments.results import Results
@@ -33,8 +33,8 @@ STAGES = ("base", "sft", "rl")
 # The parameters that each stage adds to those of the stages before it.
 DEPENDS_ON = {
     "base": "seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens",
-    "sft": "lora_rank optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch sft_accumulation "
-    "sft_learning_rate",
+    "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
+    "sft_accumulation sft_learning_rate",
     "rl": "estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
     "rl_learning_rate",
 }
@@ -67,6 +67,11 @@ class Run:
         self.schedule = CareSchedule(config.p_low, config.p_high, config.lambda_progress, config.lambda_efficiency)
         self._seconds: dict[str, float] = {}
 
+    @classmethod
+    def from_notebook(cls, variables: Mapping[str, Any], name: str) -> "Run":
+        """From a notebook's `globals()`: every parameter that it has set or was given, with `out` and `cache`."""
+        return cls(from_variables(variables), variables.get("out"), variables.get("cache"), name)
+
     @cached_property
     def demonstrations(self) -> list[Episode]:
         """All of them, with their erroneous turns marked."""
@@ -82,21 +87,13 @@ class Run:
         """What SFT trains on."""
         return training.curate(self.demonstrations, self.config.masking, self.config.seed)
 
-    def policy(self, stage: str, temperature: float | None = None) -> "LocalPolicy":
-        """A newly loaded copy of the model after `base`, `sft` or `rl`."""
+    def policy(self, stage: str, **options: Any) -> "LocalPolicy":
+        """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
         from agentlab.planner import LocalPolicy
 
-        c = self.config
-        return LocalPolicy.load(
-            self.checkpoint(stage),
-            lora_rank=c.lora_rank,
-            seed=c.seed,
-            precision=c.precision,
-            name=stage,
-            call_format=c.call_format,
-            list_tools=c.list_tools,
-            temperature=c.temperature if temperature is None else temperature,
-        )
+        names = ("lora_rank", "frozen_layers", "seed", "precision", "call_format", "list_tools", "temperature")
+        settings = {name: getattr(self.config, name) for name in names}
+        return LocalPolicy.load(self.checkpoint(stage), **{"name": stage, **settings, **options})
 
     def checkpoint(self, stage: str) -> str:
         """The hub name or folder of a stage's model, which is trained first if need be."""
@@ -120,9 +117,9 @@ class Run:
 
         def make(folder: Path) -> None:
             counts = {"episodes": c.eval_episodes, "held_out_episodes": c.held_out_episodes, "batch": c.batch_episodes}
-            found = evaluate(
-                self.policy(stage), self.suite, self.harness, split=c.split, seed=c.seed, label=stage, **counts
-            )
+            # A trained model knows the tools from its demonstrations. The base model can only be told.
+            policy = self.policy(stage, list_tools=c.list_tools or stage == "base")
+            found = evaluate(policy, self.suite, self.harness, split=c.split, seed=c.seed, **counts)
             write_episodes(folder / "episodes.jsonl", found)
 
         key = self._key(stage) | {name: getattr(c, name) for name in EVALUATION}

@@ -16,7 +16,7 @@ INSTRUCTIONS = (
 class Harness:
     instructions: str = INSTRUCTIONS
     max_turns: int = 24  # a task may allow fewer
-    max_reply_tokens: int = 48
+    max_reply_tokens: int = 40
     max_episode_tokens: int = 256  # of output, over all turns
     max_malformed: int = 2  # replies in a row without a call
     max_repeats: int = 4  # turns in a row with the same call and the same result

@@ -95,7 +95,7 @@ class SharedCache:
             keys, values = self._slots[layer]
             prefix_keys, prefix_values = self._prefix[layer]
             keys[slot, :, offset], values[slot, :, offset] = key.transpose(0, 1), value.transpose(0, 1)
-            heads, count, width = key.shape
+            heads, count, _ = key.shape
             # [key heads, tokens, queries of one key head, width]
             query = (query * scale).unflatten(0, (heads, -1)).transpose(1, 2).contiguous()
             group = query.shape[2]

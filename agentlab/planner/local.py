@@ -61,11 +61,19 @@ class LocalPolicy:
 
     @classmethod
     def load(
-        cls, model: str | Path, *, lora_rank: int | None = None, seed: int = 0, precision: str = "auto", **options: Any
+        cls,
+        model: str | Path,
+        *,
+        lora_rank: int | None = None,
+        frozen_layers: float = 0.0,
+        seed: int = 0,
+        precision: str = "auto",
+        **options: Any,
     ) -> "LocalPolicy":
         """Load a hub name or a folder. A checkpoint brings its own call format, unless `options` name one.
 
         For training, `lora_rank` adds an adapter, seeded by `seed`, and 0 keeps every weight in float32 to be trained.
+        `frozen_layers` is the share of the layers, from the bottom, that get no adapter.
         """
         name, device = str(model), pick_device()
         saved = {
@@ -74,7 +82,7 @@ class LocalPolicy:
         dtype = torch.float32 if lora_rank == 0 else pick_precision(precision, device)
         network, tokenizer = models.load_model(name, dtype, device)
         if lora_rank:
-            network = models.with_lora(network, lora_rank, seed)
+            network = models.with_lora(network, lora_rank, seed, frozen_layers)
         label = Path(name).resolve().name if Path(name).is_dir() else name
         return cls(network, tokenizer, precision=precision, **{"name": label, **saved, **options})
 

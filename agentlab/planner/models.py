@@ -74,14 +74,24 @@ def _cause(error: Exception) -> str:
     return str(error).strip().split("\n")[0]
 
 
-def with_lora(model: Any, rank: int, seed: int) -> Any:
-    """Add an adapter to every linear layer but the head, unless the model has one."""
+def with_lora(model: Any, rank: int, seed: int, frozen_layers: float = 0.0) -> Any:
+    """Add an adapter to every linear layer but the head, unless the model has one.
+
+    The lowest `frozen_layers`, a share of the depth, get none, so that the backward pass can stop above them.
+    """
     from peft import LoraConfig, PeftModel, get_peft_model
 
     if isinstance(model, PeftModel):
         return model
     torch.manual_seed(seed)
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    lowest = "|".join(map(str, range(int(frozen_layers * model.config.get_text_config().num_hidden_layers))))
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        exclude_modules=rf"\D*\.({lowest})\..*" if lowest else None,
+        task_type="CAUSAL_LM",
+    )
     return get_peft_model(model, config)
 
 

@@ -18,7 +18,7 @@ from agentlab.planner.sampling import Choose, Request, common_length
 
 MAX_SEGMENT = 256  # a longer context is read over several passes, which bounds the attention scores
 MAX_PASS = 768
-SPARE_ROWS = 48  # a pass this small is bound by reading the weights, so guessed tokens ride along cheaply
+SPARE_ROWS = 32  # a pass this small is bound by reading the weights, so guessed tokens ride along cheaply
 
 
 @dataclass

@@ -3,34 +3,41 @@
 from typing import Any
 
 import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
 
 
-class MuonWithAdamW(torch.optim.Optimizer):
+class MuonWithAdamW(torch.optim.AdamW):
+    """`torch.optim.Muon` with `match_rms_adamw`, but in float32: its bfloat16 doubles a tiny model's step on most CPUs."""
+
     def __init__(self, model: Any, learning_rate: float) -> None:
         embeddings = {id(layer.weight) for layer in (model.get_input_embeddings(), model.get_output_embeddings())}
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         matrices = [p for p in trained if p.ndim == 2 and id(p) not in embeddings]
         rest = [p for p in trained if p.ndim != 2 or id(p) in embeddings]
-        self._parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(matrices, learning_rate, weight_decay=0.0, adjust_lr_fn="match_rms_adamw")
-        ]
-        if rest:
-            self._parts.append(torch.optim.AdamW(rest, learning_rate, weight_decay=0.0))
-        super().__init__(trained, {})
-        self._link()
+        super().__init__([{"params": matrices}, {"params": rest}], learning_rate, weight_decay=0.0)
 
-    def _link(self) -> None:
-        """The scheduler sets the learning rate in these very dictionaries."""
-        self.param_groups = [group for part in self._parts for group in part.param_groups]
-
+    @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for part in self._parts:
-            part.step()
+        group = self.param_groups[0]
+        for matrix in group["params"]:
+            if (grad := matrix.grad) is not None:
+                state = self.state[matrix]
+                state.setdefault("step", torch.zeros(()))  # AdamW expects one in every state that it loads
+                momentum = state.setdefault("momentum", torch.zeros_like(grad)).lerp_(grad, 1 - MOMENTUM)
+                direction = _orthogonalised(grad.lerp(momentum, MOMENTUM))
+                matrix.sub_(direction, alpha=group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+                matrix.grad = None  # so that AdamW passes it over
+        return super().step(closure)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"parts": [part.state_dict() for part in self._parts]}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        for part, state in zip(self._parts, state_dict["parts"], strict=True):
-            part.load_state_dict(state)
-        self._link()
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Five Newton-Schulz iterations, which bring every singular value near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    x = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return x

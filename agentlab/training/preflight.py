@@ -16,7 +16,7 @@ TASKS_A_TEMPLATE = 3
 
 
 def check_setup(call_format: CallFormat, tasks: Sequence[Task], harness: Harness, window: int | None = None) -> None:
-    """The oracle's episodes, without reasoning, must fit the budgets and the model's window, and read back as written."""
+    """The oracle's bare calls must fit the budgets and the model's window, and read back as written."""
     by_template: dict[str, list[Task]] = {}
     for task in tasks:
         if task.solution:

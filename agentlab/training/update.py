@@ -62,7 +62,7 @@ class Update:
         with computing_in(self.policy.dtype, device):
             states = run_prefix(self.model, self._prefix) if self._prefix else {}
         # The trees add their gradients to these leaves, and the prefix then runs backward once.
-        leaves = {i: (k.detach().requires_grad_(), v.detach().requires_grad_()) for i, (k, v) in states.items()}
+        leaves = {i: (_leaf(key), _leaf(value)) for i, (key, value) in states.items()}
         total = torch.zeros((), device=device)
         for tree in self._trees:
             keep, which = torch.tensor(tree.predictors).unique(return_inverse=True)
@@ -97,3 +97,7 @@ class Update:
         share = loss(logits.float().log_softmax(-1)[lines, targets], tokens)
         share.backward()
         return share.detach()
+
+
+def _leaf(state: Tensor) -> Tensor:
+    return state.detach().requires_grad_(state.requires_grad)

@@ -37,7 +37,7 @@ def check(policy, batch, pack_tokens, plain_logprobs, take_gradient, tolerance=1
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 @pytest.mark.parametrize("pack_tokens", [1, 150, 10_000])
-@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("lora", [False, True, "top"])
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2"])
 def test_logprobs_and_gradients_are_the_models_own(
     make_policy, plain_logprobs, take_gradient, architecture, lora, pack_tokens
@@ -80,6 +80,11 @@ def test_the_prefix_runs_once_and_only_trained_positions_reach_the_head(make_pol
     policy.model.get_output_embeddings().register_forward_hook(lambda _, x, __: projected.append(x[0].shape[1]))
     Update(policy, batch, 50).backward(lambda logprobs, _: logprobs.sum())
     assert (sum(ran), sum(projected)) == (200 + 8 * 19, 16)
+
+
+def test_frozen_layers_get_no_adapter(make_policy):
+    trained = [name for name, p in make_policy(lora="top").model.named_parameters() if p.requires_grad]
+    assert len(trained) == 14 and all(".layers.1." in name for name in trained)
 
 
 def test_trees_keep_to_their_limit():

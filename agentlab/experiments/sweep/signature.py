@@ -117,6 +117,8 @@ def read_notebook(path: Path) -> Notebook:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path}, parameters cell: {error}") from None
     found = {name: (annotation, value) for each in statements for name, annotation, value in _assignments(each)}
+    if "profile" in found and any("Run.from_notebook(" in source for source in code):  # it reads every parameter
+        found = dict.fromkeys(Config.model_fields, (None, ast.Constant(None))) | found
     parameters = {name: _parameter(name, *found[name], configured="profile" in found) for name in found}
     return Notebook(path, text, code, parameters)
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+PROFILE ?= laptop
+OUT ?= runs/$(PROFILE)
+BIN := .venv/bin
+
+.PHONY: run test lab record
+
+run: .venv/.core
+	$(BIN)/agentlab run --profile "$(PROFILE)" --out "$(OUT)"
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+lab: .venv/.lab
+	$(BIN)/jupyter lab --ip=127.0.0.1 notebooks
+
+# Replace data/results/main, the README's figure and the notebooks' saved outputs with those of the run in OUT.
+record: .venv/.core
+	$(BIN)/python scripts/record.py "$(OUT)"
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agentlab needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+EXTRAS_lab := [lab]
+EXTRAS_dev := [lab,dev]
+.venv/.core .venv/.lab .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS_$*)"
+	touch $@

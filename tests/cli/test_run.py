@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+
+import nbformat
+import pytest
+
+from agentlab.cli import main
+from agentlab.experiments import read_results
+from agentlab.experiments.sweep import run_sweep
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """A new user's folder after `agentlab init` and the main job, offline."""
+    folder = tmp_path_factory.mktemp("project")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        assert main(["init", str(folder)]) == 0
+        command = [sys.executable, "-m", "agentlab", "run", "--profile", "smoke", "-p", "lora_rank", "0", "--json"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder, json.loads(done.stdout), done.stderr
+
+
+def test_every_notebook_runs_and_the_report_is_written(project):
+    folder, printed, progress = project
+    assert list(printed["success_rate"]) == ["base", "sft", "care"] and "RL: 2/2" in progress
+    assert "care" in (folder / printed["report"]).read_text()
+    for source in (folder / "notebooks").glob("*.ipynb"):
+        cells = nbformat.read(folder / "runs/smoke/notebooks" / source.name, 4).cells
+        assert all(cell.execution_count for cell in cells if cell.cell_type == "code")
+    results = read_results(folder / "runs/smoke")
+    assert len(results.episodes) == 3 * 24 and set(results.curves) == {"sft", "rl"}
+    assert results.manifest["command"] == "agentlab run --profile smoke -p lora_rank 0"
+    assert str(folder) not in json.dumps(results.manifest)
+
+
+def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch):
+    folder = project[0]
+    monkeypatch.chdir(folder)
+    (folder / "arms.yaml").write_text(
+        "notebook: notebooks/03_care_grpo.ipynb\n"
+        "parameters: {profile: smoke, cache: runs/smoke/cache, sft_learning_rate: 4e-3}\n"
+        "arms: {uncalibrated: {calibrate: off}}\n"
+    )
+    run_sweep(folder / "arms.yaml", folder / "arms")
+    assert set(read_results(folder / "arms").episodes["arm"]) == {"base", "sft", "uncalibrated"}
+    assert len(list(folder.glob("runs/smoke/cache/sft-*"))) == 1
+
+
+def test_eval_takes_a_checkpoint(project, tmp_path, capsys):
+    (checkpoint,) = project[0].glob("runs/smoke/cache/sft-*")
+    assert main(["eval", "--policy", str(checkpoint), "--episodes", "20", "--out", str(tmp_path), "--json"]) == 0
+    recorded = read_results(project[0] / "runs/smoke").episodes.query("arm == 'sft' and held_out == 0")
+    assert json.loads(capsys.readouterr().out)["output_tokens"] == pytest.approx(
+        recorded["output_tokens"].mean(), rel=0.2
+    )
+
+
+@pytest.mark.parametrize(("policy", "rate"), [("oracle", 1), ("noop", 0)])
+def test_eval_of_scripted_policies(capsys, tmp_path, policy, rate):
+    assert (
+        main(
+            [
+                "eval",
+                "--policy",
+                policy,
+                "--episodes",
+                "40",
+                "--held-out-episodes",
+                "4",
+                "--out",
+                str(tmp_path),
+                "--json",
+            ]
+        )
+        == 0
+    )
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["episodes"], printed["success_rate"], printed["environment_errors"]) == (40, rate, 0)
+    assert printed["interval"][0] <= rate <= printed["interval"][1] and printed["held_out"]["episodes"] == 4
+    assert len(read_results(tmp_path).episodes) == 44
+    assert main(["eval", "--policy", policy, "--out", str(tmp_path)]) == 2  # and the first results stay
+    assert len(read_results(tmp_path).episodes) == 44
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run --profile tinny", "did you mean 'tiny'"),
+        ("run -p sft_step 3", "did you mean 'sft_steps'"),
+        ("run -p rl_steps many", "rl_steps"),
+        ("run -p suite nowhere:suite", "nowhere"),
+        ("eval --policy oracle --split tset", "did you mean 'test'"),
+        ("eval --policy oracle --episodes 0", "--episodes"),
+        ("eval --policy ./nothing", "not a model folder"),
+    ],
+)
+def test_bad_input_exits_with_2_before_any_work(capsys, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments.split()) == 2
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_init_keeps_a_users_edits(tmp_path):
+    assert main(["init", str(tmp_path)]) == 0
+    notebook = tmp_path / "notebooks" / "02_sft_cold_start.ipynb"
+    notebook.write_text("mine")
+    assert main(["init", str(tmp_path)]) == 0 and notebook.read_text() == "mine"
+    assert (tmp_path / "data/results/main/episodes.csv").is_file()

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from agentlab.errors import InputError
+from agentlab.experiments import Config, Run, resolve, stages
+from agentlab.experiments.config import PROFILES, from_variables
+from agentlab.experiments.run import DEPENDS_ON, EVALUATION
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_profile_resolves(profile):
+    assert resolve(profile, seed=3, model=None).model_dump().items() >= {**PROFILES[profile], "seed": 3}.items()
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"profile": "lapto"}, "did you mean 'laptop'"),
+        ({"rl_step": 3}, "did you mean 'rl_steps'"),
+        ({"sft_steps": 0}, "sft_steps = 0"),
+        ({"p_low": 0.9}, "below p_high"),
+    ],
+)
+def test_bad_notebook_parameters_are_named(variables, message):
+    with pytest.raises(InputError, match=message):
+        from_variables({"index": 3, "results": [], **variables})
+
+
+def test_every_parameter_that_can_change_a_result_is_in_a_key():
+    keyed = {*EVALUATION, *" ".join(DEPENDS_ON.values()).split()}
+    assert Config.model_fields.keys() - keyed == {
+        "profile",
+        "gradient_checkpointing",
+        "pack_tokens",
+        "batch_episodes",
+        "report_to",
+    }
+
+
+def test_the_manual_lists_every_parameter(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "parameters.md").read_text()
+    assert [name for name in Config.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_a_stage_counts_only_once_it_has_finished(tmp_path):
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stages.stage(tmp_path, "x", 1, interrupted)
+    found = []
+    for _ in range(2):
+        folder = stages.stage(tmp_path, "x", 1, lambda folder: found.append((folder / "half").exists()))
+    assert found == [True] and json.loads((folder / "stage.json").read_text())["format_version"] == 1
+
+
+def test_arms_share_the_stages_that_they_have_in_common(tmp_path):
+    def run(**parameters):
+        return Run(resolve("smoke", **parameters), tmp_path / "out", tmp_path / "cache")
+
+    care, vanilla, unmasked = run(), run(estimator="vanilla"), run(masking="unmasked")
+    assert care.checkpoint("sft") == vanilla.checkpoint("sft") != unmasked.checkpoint("sft")
+    assert care.checkpoint("rl") != vanilla.checkpoint("rl")
+    assert vanilla.record("rl").episodes["arm"].unique().tolist() == ["base", "sft", "vanilla"]
+    assert care.record("sft", arm="masked").episodes["arm"].unique().tolist() == ["base", "masked"]
+
+
+def test_training_sees_neither_evaluation_tasks_nor_held_out_templates(tmp_path):
+    shown = Run(resolve("smoke", seed=2**32 - 1), tmp_path).demonstrations
+    assert {(episode.split, episode.held_out) for episode in shown} == {("train", False)}
+    assert len({episode.template for episode in shown}) == 20
