@@ -61,7 +61,8 @@ def _run(args: argparse.Namespace) -> Result:
             suite=suite.id,
             seconds=time.monotonic() - began,
         )
-    value, lines = {}, []
+    value: dict[str, object] = {}
+    lines = []
     for held_out, part in to_frame(episodes).assign(seed=args.seed).groupby("held_out"):
         rate = estimate(part, fixed_templates=True)
         summary = {

@@ -130,7 +130,7 @@ class Run:
         c = self.config
         self.checkpoint(last)
         done = STAGES[: STAGES.index(last) + 1]
-        names = {"rl": "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator}
+        names: dict[str, str] = {"rl": "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator}
         names |= {last: arm} if arm else {}
         if arm in done[:-1]:
             raise InputError(f"arm {arm!r} is the name of an earlier stage; choose another")
