@@ -3,12 +3,14 @@
 import argparse
 import shlex
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from agentlab.cli.command import Commands, Result, add_command
 from agentlab.errors import InputError
 
-RECORDED = ("policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
+BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
+RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
 
 
 def register(commands: Commands) -> None:
@@ -23,6 +25,8 @@ def register(commands: Commands) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampling; the tasks stay the same")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="default: 1; 0 is greedy")
     parser.add_argument("--call-format", choices=("compact", "native"), help="default: the checkpoint's, or compact")
+    for budget in BUDGETS:
+        parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help="default: as in the profiles")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
 
 
@@ -46,6 +50,7 @@ def _run(args: argparse.Namespace) -> Result:
     policy = load_policy(args.policy, temperature=args.temperature, **options)
     native = getattr(getattr(policy, "format", None), "name", "") == "native"
     harness = Harness(max_reply_tokens=128, max_episode_tokens=1024) if native else Harness()
+    harness = replace(harness, **{name: getattr(args, name) for name in BUDGETS if getattr(args, name) is not None})
     counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
     episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, **counts)
     if args.out:

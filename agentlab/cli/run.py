@@ -37,10 +37,13 @@ def _run(args: argparse.Namespace) -> Result:
     )
     report = write_report(out)
     rates = results.episodes.query("held_out == 0").groupby("arm", sort=False)["success"].mean().dropna()
+    models = {arm: str(out / "cache" / name) for arm, name in results.manifest["models"].items()}
     value = {
         "out": str(out),
         "report": str(report),
+        "models": models,
         "success_rate": rates.to_dict(),
         "seconds": results.manifest["seconds"],
     }
-    return Result(value, f"{conclusion(results)}\n\nReport: {report}")
+    places = "".join(f"Model after {arm}: {folder}\n" for arm, folder in models.items())
+    return Result(value, f"{conclusion(results)}\n\n{places}Report: {report}")

@@ -91,12 +91,11 @@ _FROM_SCRATCH = {
 PROFILES: dict[str, dict[str, Any]] = {
     "smoke": {
         **_FROM_SCRATCH,
-        "demonstrations": 40,
-        "sft_steps": 3,
+        "demonstrations": 200,
+        "sft_steps": 60,
         "sft_batch": 8,
         "rl_steps": 2,
-        "groups": 2,
-        "group_size": 4,
+        "groups": 3,
         "eval_episodes": 20,
         "held_out_episodes": 4,
     },

@@ -71,6 +71,7 @@ def main_job(out: Path, profile: str, parameters: dict[str, Any], command: str) 
         curves=results.curves,
         extra={
             "stage_seconds": manifest["stage_seconds"],
+            "models": manifest["models"],
             "resumed": resumed,
             "peak_memory_gb": round(peak[0] / 1e9, 2),
         },

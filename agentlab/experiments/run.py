@@ -2,7 +2,7 @@
 
 import inspect
 import random
-import shutil
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -15,7 +15,7 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import stages
-from agentlab.experiments.config import TINY, Config, from_variables
+from agentlab.experiments.config import TINY, Config, from_variables, resolve
 from agentlab.experiments.evaluation import evaluate, record
 from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
 from agentlab.experiments.results import Results
@@ -85,7 +85,13 @@ class Run:
     @cached_property
     def curated(self) -> list[Episode]:
         """What SFT trains on."""
-        return training.curate(self.demonstrations, self.config.masking, self.config.seed)
+        if kept := training.curate(self.demonstrations, self.config.masking, self.config.seed):
+            return kept
+        first = self.demonstrations[0]
+        raise InputError(
+            f"no demonstration is left to train on. The first, of {first.template}, stopped as {first.stop} after "
+            f"{len(first.turns)} turns: {first.verdict.reason}. Check max_turns, masking and `agentlab tasks audit`"
+        )
 
     def policy(self, stage: str, **options: Any) -> "LocalPolicy":
         """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
@@ -117,8 +123,11 @@ class Run:
 
         def make(folder: Path) -> None:
             counts = {"episodes": c.eval_episodes, "held_out_episodes": c.held_out_episodes, "batch": c.batch_episodes}
-            # A trained model knows the tools from its demonstrations. The base model can only be told.
-            policy = self.policy(stage, list_tools=c.list_tools or stage == "base")
+            from agentlab.planner.models import read_settings
+
+            # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.
+            listed = read_settings(self.checkpoint(stage)).get("list_tools", True)
+            policy = self.policy(stage, list_tools=listed)
             found = evaluate(policy, self.suite, self.harness, split=c.split, seed=c.seed, **counts)
             write_episodes(folder / "episodes.jsonl", found)
 
@@ -136,17 +145,22 @@ class Run:
             raise InputError(f"arm {arm!r} is the name of an earlier stage; choose another")
         arms = {names.get(stage, stage): self.evaluate(stage) for stage in done}
         curves = {stage: self.train(stage) for stage in done[1:]}
+        defaults = resolve(c.profile)
+        changed = {name: value for name, value in c if name == "profile" or value != getattr(defaults, name)}
+        words = {name: ",".join(v) if isinstance(v, tuple) else str(v) for name, v in changed.items()}
+        flags = [word for pair in words.items() for word in ("-p", *pair)]
+        models = {names.get(stage, stage): Path(self.checkpoint(stage)).name for stage in done[1:]}
         return record(
             self.out,
             arms,
             seed=c.seed,
             temperature=c.temperature,
-            command=f"papermill notebooks/{self.name}.ipynb",
+            command=shlex.join(["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb", *flags]),
             config=c.model_dump(mode="json"),
             suite=self.suite.id,
             seconds=sum(self._seconds.values()),
             curves=curves,
-            extra={"stage_seconds": self._seconds},
+            extra={"stage_seconds": self._seconds, "models": models},
         )
 
     def _stage(self, name: str, key: dict[str, Any], make: Callable[[Path], None]) -> Path:
@@ -163,9 +177,13 @@ class Run:
     @cached_property
     def _inputs(self) -> dict[str, Any]:
         """A user's model folder or suite may change under one name."""
-        sources = set()
-        for template in self.suite.templates.values():
-            for code in (template.build, inspect.getmodule(template.build)):
+        templates = self.suite.templates
+        functions: list[Any] = [self.suite.background, *(template.build for template in templates.values())]
+        functions += [tool.function for app in self.suite.apps for tool in app.tools.values()]
+        drawn = (self.suite.task(name, index) for name in templates for index in range(5))  # word lists show here
+        sources = {repr((task.goal, task.state, task.solution, task.faults)) for task in drawn}
+        for function in filter(None, functions):
+            for code in (function, inspect.getmodule(function)):
                 with suppress(OSError, TypeError):
                     sources.add(inspect.getsource(code))  # type: ignore[arg-type]
         model = None if self.config.model == TINY else input_fingerprint(self.config.model)
@@ -230,5 +248,3 @@ class Run:
     def _fit(folder: Path, trainer: Any) -> None:
         training.train(trainer).to_csv(folder / "curve.csv", index=False, float_format="%.6g")
         trainer.policy.save(folder)
-        for checkpoint in folder.glob("trainer/checkpoint-*"):
-            shutil.rmtree(checkpoint)

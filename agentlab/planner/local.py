@@ -1,6 +1,7 @@
 """Any Hugging Face causal language model as a policy."""
 
 import math
+import os
 import random
 import warnings
 from collections.abc import Hashable, Sequence
@@ -75,12 +76,14 @@ class LocalPolicy:
         For training, `lora_rank` adds an adapter, seeded by `seed`, and 0 keeps every weight in float32 to be trained.
         `frozen_layers` is the share of the layers, from the bottom, that get no adapter.
         """
-        name, device = str(model), pick_device()
+        name, device = os.path.expanduser(model), pick_device()
         saved = {
             key: value for key, value in models.read_settings(name).items() if key in ("call_format", "list_tools")
         }
         dtype = torch.float32 if lora_rank == 0 else pick_precision(precision, device)
         network, tokenizer = models.load_model(name, dtype, device)
+        if not tokenizer.encode("phone", add_special_tokens=False):
+            raise InputError(f"{name}: has no tokenizer; save one beside the model")
         if lora_rank:
             network = models.with_lora(network, lora_rank, seed, frozen_layers)
         label = Path(name).resolve().name if Path(name).is_dir() else name

@@ -39,7 +39,11 @@ def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any
 
 
 def _pretrained(loader: Any, name: str, **options: Any) -> Any:
-    if not Path(name).is_dir():
+    if Path(name).is_dir():
+        if loader is AutoModelForCausalLM and not Path(name, "config.json").is_file():
+            raise InputError(f"{name}: not a model folder, as it has no config.json or adapter_config.json")
+        name = str(Path(name).resolve())  # an adapter stores it, and may be loaded from anywhere
+    else:
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or Path(name).exists():
             raise InputError(f"{name}: not a model folder")
         # A model that is already here is not asked for again, which saves seconds and works offline.

@@ -44,9 +44,11 @@ def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) 
         return kept
     if masking == "dropped":
         return [episode for episode in kept if not any(turn.masked for turn in episode.turns)]
-    places = [(i, j) for i, episode in enumerate(kept) for j in range(len(episode.turns))]
-    count = sum(bool(kept[i].turns[j].masked) for i, j in places) if masking == "random" else 0
-    chosen = dict.fromkeys(random.Random(seed).sample(places, count), "at random")
+    rng = random.Random(seed)
+    count = sum(bool(turn.masked) for episode in kept for turn in episode.turns) if masking == "random" else 0
+    # One turn of each episode stays out of the draw, so that every episode has something to supervise.
+    places = [(i, j) for i, e in enumerate(kept) for j in rng.sample(range(len(e.turns)), len(e.turns) - 1)]
+    chosen = dict.fromkeys(rng.sample(places, count), "at random")
     return [
         replace(episode, turns=tuple(replace(turn, masked=chosen.get((i, j))) for j, turn in enumerate(episode.turns)))
         for i, episode in enumerate(kept)

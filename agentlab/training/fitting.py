@@ -1,5 +1,8 @@
 """SFT and RL from start to finish: the preflight, the trainer's settings, progress and resuming."""
 
+import hashlib
+import math
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from accelerate.utils import broadcast_object_list
 from transformers import PrinterCallback, TrainerCallback
+from transformers.integrations import get_available_reporting_integrations
 from trl import GRPOConfig, SFTConfig
 
 from agentlab.episode import Environment, Episode
-from agentlab.errors import InputError, unknown
+from agentlab.errors import InputError, RunError, unknown
 from agentlab.harness import Harness
 from agentlab.planner.local import LocalPolicy
 from agentlab.progress import Progress
@@ -30,7 +35,7 @@ CLIP_LOW, CLIP_HIGH = 0.2, 0.28
 
 @dataclass(frozen=True)
 class Training:
-    """What SFT and RL both need. `folder` holds the checkpoints, and a later call with the same folder resumes."""
+    """What SFT and RL both need. `folder` holds the checkpoints, and the same call resumes from them."""
 
     folder: str | Path
     steps: int
@@ -57,8 +62,9 @@ def sft_trainer(
     check_supervision(episodes)
     for episode in {episode.template: episode for episode in episodes}.values():
         check_round_trip(policy.format, episode)
+    data = [row for episode in episodes for row in rows(episode) if row.trained]
     args = SFTConfig(
-        **_arguments(policy, training),
+        **_arguments(policy, training, (batch, accumulation, data)),
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
         lr_scheduler_type="warmup_stable_decay",
@@ -68,7 +74,6 @@ def sft_trainer(
         pad_to_multiple_of=None,
         dataset_kwargs={"skip_prepare_dataset": True},
     )
-    data = [row for episode in episodes for row in rows(episode) if row.trained]
     return MaskedSFTTrainer(policy, data, args, training.pack_tokens, **_options(policy, training, "SFT", "loss"))
 
 
@@ -92,7 +97,8 @@ def grpo_trainer(
     if len(tasks) < groups:
         raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
     check_setup(policy.format, tasks, harness, policy.window)
-    arguments = _arguments(policy, training)
+    work = [(task.template, task.seed, task.goal) for task in tasks]
+    arguments = _arguments(policy, training, (harness, schedule, calibrate, groups, group_size, work))
     processes = SFTConfig(**arguments).world_size
     if groups * group_size % processes:
         raise InputError(f"{groups} groups of {group_size} cannot be shared equally between {processes} processes")
@@ -131,13 +137,30 @@ def train(trainer: MaskedSFTTrainer | CareTrainer) -> pd.DataFrame:
     last = max(saved, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
     trainer.train(resume_from_checkpoint=last and str(last))
     trainer.policy.model.eval()
+    if trainer.is_world_process_zero():
+        for checkpoint in Path(trainer.args.output_dir).glob("checkpoint-*"):
+            shutil.rmtree(checkpoint)
     curve = pd.DataFrame([entry for entry in trainer.state.log_history if "loss" in entry]).drop(columns="epoch")
     return curve[["step", *curve.columns.drop("step")]]
 
 
-def _arguments(policy: LocalPolicy, training: Training) -> dict[str, Any]:
+def _arguments(policy: LocalPolicy, training: Training, work: object) -> dict[str, Any]:
+    """Each distinct job has its own subfolder, so that it never resumes from the checkpoint of another."""
+    trained = {name: parameter for name, parameter in policy.model.named_parameters() if parameter.requires_grad}
+    if any(parameter.dtype != torch.float32 for parameter in trained.values()):
+        raise InputError(
+            f"{policy.name} is loaded in half precision, in which small updates round away; "
+            "load it with lora_rank=16 to train an adapter, or lora_rank=0 to train every weight"
+        )
+    for name in set(training.report_to) - set(installed := get_available_reporting_integrations()):
+        raise InputError(
+            f"report_to: {name!r} is unknown or not installed; available: {', '.join(installed) or 'none'}"
+        )
+    shapes = {name: parameter.shape for name, parameter in trained.items()}
+    settings = (training.steps, training.learning_rate, training.seed, training.optimizer)
+    job = hashlib.sha256(repr((policy.model.name_or_path, shapes, settings, work)).encode()).hexdigest()[:16]
     return {
-        "output_dir": str(training.folder),
+        "output_dir": str(Path(training.folder, job)),
         "max_steps": training.steps,
         "learning_rate": training.learning_rate,
         "seed": training.seed,
@@ -146,6 +169,7 @@ def _arguments(policy: LocalPolicy, training: Training) -> dict[str, Any]:
         "activation_checkpointing": training.gradient_checkpointing,
         "report_to": list(training.report_to),
         "logging_steps": 1,
+        "logging_nan_inf_filter": False,
         "save_strategy": "no",
         "save_total_limit": 2,
         "disable_tqdm": True,
@@ -172,6 +196,10 @@ class _Watch(TrainerCallback):
         control.should_save = broadcast_object_list(due)[0]  # every process must take part in a save
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        if "loss" in logs and not math.isfinite(logs["loss"] + logs.get("grad_norm", 0)):
+            raise RunError(
+                f"{self.label} diverged at step {state.global_step}; lower its learning rate of {args.learning_rate}"
+            )
         if state.is_world_process_zero and "loss" in logs:
             value = logs[self.shown]
             self._progress.advance("" if value is None else f"{self.shown} {value:.2f}")

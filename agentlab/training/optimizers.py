@@ -9,7 +9,7 @@ MOMENTUM = 0.95
 
 
 class MuonWithAdamW(torch.optim.AdamW):
-    """`torch.optim.Muon` with `match_rms_adamw`, but in float32: its bfloat16 doubles a tiny model's step on most CPUs."""
+    """`torch.optim.Muon` with `match_rms_adamw`, but in float32, since bfloat16 is slow on most CPUs."""
 
     def __init__(self, model: Any, learning_rate: float) -> None:
         embeddings = {id(layer.weight) for layer in (model.get_input_embeddings(), model.get_output_embeddings())}

@@ -55,6 +55,7 @@ class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
     ) -> None:
         self.policy, self.pack_tokens = policy, pack_tokens
         dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
+        _one_gpu(args)
         super().__init__(policy.model, args, train_dataset=dataset, processing_class=policy.tokenizer, **options)
         self.model_accepts_loss_kwargs = True  # so that the trainer counts the labels of the whole step
 
@@ -91,6 +92,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
         self.schedule, self.calibrate, self.batch, self.environment = schedule, calibrate, batch, environment
         dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
+        _one_gpu(args)
         super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
         self._logprobs = torch.zeros(0)
         self._gap = 0.0  # the step's largest difference between the trainer's and the sampler's log-probability
@@ -164,6 +166,11 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, *args: Any, **options: Any) -> tuple[Tensor, Tensor, None]:
         logprobs, self._logprobs = self._logprobs, torch.zeros(0)
         return logprobs, torch.zeros_like(logprobs), None
+
+
+def _one_gpu(args: Any) -> None:
+    """With several GPUs in sight the trainer would use DataParallel. They are used through `accelerate launch`."""
+    args._n_gpu = min(args.n_gpu, 1)
 
 
 def _verifier(**_: Any) -> list[float]:

@@ -31,6 +31,9 @@ def test_every_notebook_runs_and_the_report_is_written(project):
         cells = nbformat.read(folder / "runs/smoke/notebooks" / source.name, 4).cells
         assert all(cell.execution_count for cell in cells if cell.cell_type == "code")
     results = read_results(folder / "runs/smoke")
+    assert (
+        results.curves["rl"]["grad_norm"].max() > 0 and (folder / printed["models"]["care"] / "config.json").is_file()
+    )
     assert len(results.episodes) == 3 * 24 and set(results.curves) == {"sft", "rl"}
     assert results.manifest["command"] == "agentlab run --profile smoke -p lora_rank 0"
     assert str(folder) not in json.dumps(results.manifest)

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -71,3 +72,32 @@ def test_training_sees_neither_evaluation_tasks_nor_held_out_templates(tmp_path)
     shown = Run(resolve("smoke", seed=2**32 - 1), tmp_path).demonstrations
     assert {(episode.split, episode.held_out) for episode in shown} == {("train", False)}
     assert len({episode.template for episode in shown}) == 20
+
+
+def test_an_edit_to_a_users_tool_or_word_list_changes_the_key(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "keyed_tasks.py").write_text(
+        "from keyed_app import app\nfrom keyed_words import WORD\n"
+        "from agentlab.tasks import Scenario, Suite\n"
+        "suite = Suite('mine', apps=[app])\n"
+        "@suite.template('direct')\n"
+        "def say(draw): return Scenario(f'{WORD} {draw.rng.random()}')\n"
+    )
+
+    def key(word, result):
+        (tmp_path / "keyed_words.py").write_text(f"WORD = {word!r}")
+        (tmp_path / "keyed_app.py").write_text(
+            f"from agentlab.emulator import App\napp = App('a')\n"
+            f"@app.reads\ndef look(phone) -> str: return {result!r}\n"
+        )
+        for name in ("keyed_tasks", "keyed_app", "keyed_words"):
+            sys.modules.pop(name, None)
+        return Run(resolve("smoke", suite="keyed_tasks:suite"), tmp_path)._key("sft")["suite_source"]
+
+    assert key("a", "x") == key("a", "x") and len({key("a", "x"), key("bb", "x"), key("a", "yy")}) == 3
+
+
+def test_a_budget_that_fails_every_demonstration_is_explained(tmp_path):
+    with pytest.raises(InputError, match="max_turns"):
+        Run(resolve("smoke", max_turns=1, demonstrations=1, seed=1), tmp_path).train("sft")

@@ -64,6 +64,7 @@ def test_silent_harm_is_found_and_its_repair_is_kept(core_suite):
 def test_the_four_treatments(marked_demonstrations):
     kept = {name: curate(marked_demonstrations, name) for name in ("masked", "unmasked", "dropped", "random")}
     assert all(episode.success for episodes in kept.values() for episode in episodes)
+    assert not any(all(masked([episode])) for episode in kept["random"])
     assert not any(masked(kept["unmasked"] + kept["dropped"]))
     assert len(kept["dropped"]) < len(kept["masked"]) == len(kept["unmasked"])
     assert sum(masked(kept["random"])) == sum(masked(kept["masked"])) and masked(kept["random"]) != masked(

@@ -183,7 +183,7 @@ def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage
     broken.add_callback(Interrupt())
     with pytest.raises(KeyboardInterrupt):
         train(broken)
-    (tmp_path / "broken" / "checkpoint-4").mkdir()  # a save that was cut off
+    Path(broken.args.output_dir, "checkpoint-4").mkdir()  # a save that was cut off
     resumed, begun = make("broken"), []
     resumed.add_callback(type("Count", (TrainerCallback,), {"on_step_begin": lambda *_, **__: begun.append(1)})())
     assert train(resumed)["loss"].tolist() == wanted["loss"].tolist() and len(begun) == 2

@@ -6,7 +6,7 @@ from transformers import TrainerCallback
 from trl import SFTTrainer
 from trl import chat_template_utils as templates
 
-from agentlab.errors import InputError
+from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness
 from agentlab.harness.harness import conversation
 from agentlab.training import Training, curate, sft_trainer, token_kinds, tokenise, train
@@ -92,3 +92,25 @@ def test_preflight_explains_a_template_that_does_not_round_trip(make_policy, cor
     policy.tokenizer.chat_template = policy.tokenizer.chat_template.replace(old, new)
     with pytest.raises(InputError, match="does not round-trip"):
         check_setup(policy.format, core_suite.tasks("train", 2), Harness(max_reply_tokens=200))
+
+
+def test_divergence_stops_the_run(make_policy, episodes, tmp_path):
+    with pytest.raises(RunError, match=r"diverged.*learning rate"):
+        train(sft_trainer(make_policy(), episodes, Training(tmp_path, 8, 1e30)))
+
+
+def test_other_settings_or_data_never_resume_from_these(make_policy, episodes, tmp_path):
+    def folder(data, rate):
+        return sft_trainer(make_policy(), data, Training(tmp_path, 2, rate)).args.output_dir
+
+    assert folder(episodes, 1e-3) == folder(episodes, 1e-3)
+    assert len({folder(episodes, 1e-3), folder(episodes, 1e-4), folder(episodes[1:], 1e-3)}) == 3
+
+
+def test_half_precision_weights_and_unknown_loggers_are_refused(make_policy, episodes, tmp_path):
+    policy = make_policy()
+    with pytest.raises(InputError, match="report_to: 'nope'"):
+        sft_trainer(policy, episodes, Training(tmp_path, 1, 1e-3, report_to=["nope"]))
+    policy.model.bfloat16()
+    with pytest.raises(InputError, match="lora_rank"):
+        sft_trainer(policy, episodes, Training(tmp_path, 1, 1e-3))
