@@ -77,6 +77,7 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
     network, tokenizer, dtype = _load(model)
     scripts = work.scripts(tokenizer, groups)
     generate, turns, run = network.generate, iter(range(len(scripts[0]))), []
+    lengths = []  # of all episodes together, after each turn
 
     def forced_generate(input_ids, **options):
         turn = next(turns)
@@ -87,6 +88,7 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
             return torch.full_like(logits, -torch.inf).scatter_(1, tokens, 0.0)
 
         output = generate(input_ids=input_ids, logits_processor=LogitsProcessorList([force]), **options)
+        lengths.append(int(options["attention_mask"].sum()) + sum(len(script[turn]) for script in scripts))
         run.append(output.numel() - len(output))
         return output
 
@@ -120,11 +122,11 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
         "seconds": ended - began,
         "rollout_seconds": work.StockPhone.rewarded_at - began,
         "sampled_tokens": round(log["completions/mean_length"] * len(scripts)),
-        "episode_tokens": round(log["num_tokens"]),
+        "episode_tokens": lengths[-1],
         "success": log["reward"],
         # TRL divides advantages by the sample deviation, and eq. 9 by the population's.
         "gradient_norm": log["grad_norm"] * math.sqrt(work.GROUP / (work.GROUP - 1)),
-        "tokens_run": {"rollout": sum(run), "update": round(log["num_tokens"])},
+        "tokens_run": {"rollout": sum(run), "update": lengths[-1]},
     }
 
 

@@ -48,7 +48,10 @@ def _pretrained(loader: Any, name: str, **options: Any) -> Any:
             raise InputError(f"{name}: not a model folder")
         # A model that is already here is not asked for again, which saves seconds and works offline.
         with suppress(OSError, ValueError):
-            return loader.from_pretrained(name, local_files_only=True, trust_remote_code=False, **options)
+            local: dict[str, Any] = {"local_files_only": True}
+            if loader is AutoModelForCausalLM:  # its look for an adapter has options of its own
+                local["adapter_kwargs"] = {"local_files_only": True}
+            return loader.from_pretrained(name, trust_remote_code=False, **local, **options)
         _ask_hub(name)
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)

@@ -82,3 +82,4 @@ def test_an_unreachable_hub_offers_the_tiny_profile(tmp_path):
         command = [sys.executable, "-m", "agentlab", "eval", "--policy", "some/model"]
         done = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
     assert done.returncode == 1 and "PROFILE=tiny" in done.stderr and "Traceback" not in done.stderr
+    assert "Retrying" not in done.stderr
