@@ -55,13 +55,13 @@ class Config(BaseModel):
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
-    rl_steps: Count = 16
-    groups: Count = 4
+    rl_steps: Count = 24
+    groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
-    rl_learning_rate: Positive = 1.5e-4
+    rl_learning_rate: Positive = 2.5e-4
 
     split: Literal["dev", "test", "novel"] = "test"
-    eval_episodes: Count = 200
+    eval_episodes: Count = 240
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     temperature: NonNegative = 1.0
     report_to: tuple[str, ...] = ()
