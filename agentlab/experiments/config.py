@@ -55,7 +55,7 @@ class Config(BaseModel):
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
-    rl_steps: Count = 24
+    rl_steps: Count = 20
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
     rl_learning_rate: Positive = 2.5e-4

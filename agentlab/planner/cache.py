@@ -10,6 +10,7 @@ from torch import Tensor
 from agentlab.planner.attention import flat_logits, run_prefix
 
 SHORT = 6  # segments up to this long attend in place, as one batch over the slots
+ALONE = 500  # what one more batch costs, in cached tokens read
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,13 @@ class SharedCache:
 
 def _batches(placed: list[tuple[int, Segment]], device: torch.device) -> list[_Batch]:
     """Decoding reads the slots where they lie. Only a longer segment, once a turn, has its slot gathered."""
+    short = sorted((pair for pair in placed if len(pair[1].ids) <= SHORT), key=lambda pair: -pair[1].stored)
+    long = [pair for pair in placed if len(pair[1].ids) > SHORT]
+    # A few overlong episodes attend alone, so that the others are not padded to their length.
+    costs = [k * ALONE + len(short) * segment.stored for k, (_, segment) in enumerate(short)]
+    alone = costs.index(min(costs)) if costs else 0
     batches = []
-    for in_place in (True, False):
-        members = [(start, s) for start, s in placed if (len(s.ids) <= SHORT) == in_place]
+    for members, in_place in [*(([pair], True) for pair in short[:alone]), (short[alone:], True), (long, False)]:
         if not members:
             continue
         slots = [s.slot for _, s in members]

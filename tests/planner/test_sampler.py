@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agentlab.harness import Harness, Rollout, run_episodes
-from agentlab.planner import linears, sampler
+from agentlab.planner import cache, linears, sampler
 from agentlab.planner.hardware import pick_precision
 from agentlab.planner.sampling import Request, sample
 from agentlab.training.rows import rows
@@ -80,6 +80,7 @@ def test_identical_episodes_cost_as_much_as_one(make_policy, tasks):
 def test_long_contexts_and_several_tool_sets(make_policy, tasks, plain_logprobs, monkeypatch):
     monkeypatch.setattr(sampler, "MAX_SEGMENT", 9)
     monkeypatch.setattr(sampler, "MAX_PASS", 20)
+    monkeypatch.setattr(cache, "ALONE", 10)
     mixed = [replace(task, apps=task.apps[i % 2 :], goal=task.goal * 3) for i, task in enumerate(tasks)]
     policy = make_policy(list_tools=True)
     assert worst_gap(policy, run_episodes(policy, mixed, RAMBLING, batch=6), plain_logprobs) < 1e-4
