@@ -149,7 +149,7 @@ def test_an_environment_error_counts_as_a_rollout_never_made(step, textbook):
 
 
 def test_a_step_without_signal_warns_and_moves_nothing(checkpoint, tasks, tmp_path):
-    policy = LocalPolicy.load(checkpoint)
+    policy = LocalPolicy.load(checkpoint, precision="float32")
     before = {name: value.clone() for name, value in policy.model.state_dict().items()}
     trainer = grpo_trainer(policy, tasks, Training(tmp_path, 1, 1.0), harness=HARNESS, environment=breaking(every=1))
     with pytest.warns(UserWarning, match="no group carries a signal"):
