@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+import torch
+
 from agentlab.harness import Harness
 from agentlab.planner import LocalPolicy
 from agentlab.tasks import load_suite
@@ -39,3 +41,6 @@ if __name__ == "__main__":
     )
     seen["sft_norm"] = train(trainer)["grad_norm"][0]
     (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(seen))
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        os._exit(0)  # the work is saved, and gloo now and then aborts while the interpreter shuts down
