@@ -52,7 +52,8 @@ def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch
     assert len(list(folder.glob("runs/smoke/cache/sft-*"))) == 1
 
 
-def test_eval_takes_a_checkpoint(project, tmp_path, capsys):
+def test_eval_takes_a_checkpoint(project, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict)  # float32 on any processor, as in the smoke profile
     (checkpoint,) = project[0].glob("runs/smoke/cache/sft-*")
     assert main(["eval", "--policy", str(checkpoint), "--episodes", "20", "--out", str(tmp_path), "--json"]) == 0
     recorded = read_results(project[0] / "runs/smoke").episodes.query("arm == 'sft' and held_out == 0")
