@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from agentlab.episode import Episode
+from agentlab.episode import TRANSIENT, Episode
 from agentlab.errors import InputError
 from agentlab.files import replacing
 
@@ -93,6 +93,7 @@ def _summary(episode: Episode) -> dict[str, Any]:
         "split": episode.split,
         "held_out": int(episode.held_out),
         "progress": round(episode.verdict.progress, 4),
+        "faults": sum(turn.error == TRANSIENT for turn in episode.turns),
         "turns": len(episode.turns),
         "stop": episode.stop,
         "reasoning_tokens": cost.reasoning_tokens,

@@ -11,6 +11,7 @@ from agentlab.errors import InputError, unknown
 TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
 
 Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -22,7 +23,8 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     profile: str = "laptop"
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
+    sft_seed: Seed | None = None
     suite: str = "core"
 
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -55,18 +57,19 @@ class Config(BaseModel):
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
-    rl_steps: Count = 20
+    rl_steps: Count = 18
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
     rl_learning_rate: Positive = 2.5e-4
 
     split: Literal["dev", "test", "novel"] = "test"
-    eval_episodes: Count = 240
+    eval_episodes: Count = 200
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     temperature: NonNegative = 1.0
+    earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
     report_to: tuple[str, ...] = ()
 
-    @field_validator("report_to", mode="before")
+    @field_validator("earlier_stages", "report_to", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [name for name in value.replace(",", " ").split() if name != "none"] if isinstance(value, str) else value
@@ -101,10 +104,10 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
     "tiny": {
         **_FROM_SCRATCH,
-        "demonstrations": 24_000,
+        "demonstrations": 12_000,
         "sft_steps": 750,
-        "sft_batch": 32,
-        "rl_steps": 60,
+        "sft_batch": 16,
+        "rl_steps": 50,
         "groups": 10,
     },
     "laptop": {},

@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 STAGES = ("base", "sft", "rl")
 # The parameters that each stage adds to those of the stages before it.
 DEPENDS_ON = {
-    "base": "seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens",
+    "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
     "sft_accumulation sft_learning_rate",
-    "rl": "estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
+    "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
     "rl_learning_rate",
 }
-EVALUATION = ("split", "eval_episodes", "held_out_episodes", "temperature")
+EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature")
 
 
 def default_folder(profile: str) -> Path:
@@ -65,6 +65,7 @@ class Run:
             max_episode_tokens=config.max_episode_tokens,
         )
         self.schedule = CareSchedule(config.p_low, config.p_high, config.lambda_progress, config.lambda_efficiency)
+        self._sft_seed = config.seed if config.sft_seed is None else config.sft_seed
         self._seconds: dict[str, float] = {}
 
     @classmethod
@@ -76,16 +77,16 @@ class Run:
     def demonstrations(self) -> list[Episode]:
         """All of them, with their erroneous turns marked."""
         c = self.config
-        tasks = self._train_tasks("sft", c.demonstrations)
+        tasks = self._train_tasks("sft", c.demonstrations, self._sft_seed)
         shown = training.demonstrations(
-            tasks, self.harness, wordiness=c.wordiness, mistake_rate=c.mistake_rate, seed=c.seed
+            tasks, self.harness, wordiness=c.wordiness, mistake_rate=c.mistake_rate, seed=self._sft_seed
         )
         return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
 
     @cached_property
     def curated(self) -> list[Episode]:
         """What SFT trains on."""
-        if kept := training.curate(self.demonstrations, self.config.masking, self.config.seed):
+        if kept := training.curate(self.demonstrations, self.config.masking, self._sft_seed):
             return kept
         first = self.demonstrations[0]
         raise InputError(
@@ -97,9 +98,11 @@ class Run:
         """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
         from agentlab.planner import LocalPolicy
 
-        names = ("lora_rank", "frozen_layers", "seed", "precision", "call_format", "list_tools", "temperature")
+        names = ("lora_rank", "frozen_layers", "precision", "call_format", "list_tools", "temperature")
         settings = {name: getattr(self.config, name) for name in names}
-        return LocalPolicy.load(self.checkpoint(stage), **{"name": stage, **settings, **options})
+        return LocalPolicy.load(
+            self.checkpoint(stage), **{"name": stage, "seed": self._sft_seed, **settings, **options}
+        )
 
     def checkpoint(self, stage: str) -> str:
         """The hub name or folder of a stage's model, which is trained first if need be."""
@@ -135,21 +138,22 @@ class Run:
         return read_episodes(self._stage(f"evaluate_{stage}", key, make) / "episodes.jsonl")
 
     def record(self, last: str, arm: str | None = None) -> Results:
-        """Evaluate every stage up to `last`, and write the results to `out`. `arm` renames the last stage."""
+        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`."""
         c = self.config
         self.checkpoint(last)
-        done = STAGES[: STAGES.index(last) + 1]
+        done = [*(stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages), last]
+        trained = [stage for stage in done if stage != "base"]
         names: dict[str, str] = {"rl": "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator}
         names |= {last: arm} if arm else {}
         if arm in done[:-1]:
             raise InputError(f"arm {arm!r} is the name of an earlier stage; choose another")
         arms = {names.get(stage, stage): self.evaluate(stage) for stage in done}
-        curves = {stage: self.train(stage) for stage in done[1:]}
+        curves = {stage: self.train(stage) for stage in trained}
         defaults = resolve(c.profile)
         changed = {name: value for name, value in c if name == "profile" or value != getattr(defaults, name)}
-        words = {name: ",".join(v) if isinstance(v, tuple) else str(v) for name, v in changed.items()}
+        words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in changed.items()}
         flags = [word for pair in words.items() for word in ("-p", *pair)]
-        models = {names.get(stage, stage): Path(self.checkpoint(stage)).name for stage in done[1:]}
+        models = {names.get(stage, stage): Path(self.checkpoint(stage)).name for stage in trained}
         return record(
             self.out,
             arms,
@@ -172,7 +176,7 @@ class Run:
         if stage not in STAGES:
             raise unknown("stage", stage, STAGES)
         names = [name for earlier in STAGES[: STAGES.index(stage) + 1] for name in DEPENDS_ON[earlier].split()]
-        return {name: getattr(self.config, name) for name in names} | self._inputs
+        return {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
@@ -189,9 +193,9 @@ class Run:
         model = None if self.config.model == TINY else input_fingerprint(self.config.model)
         return {"model_files": model, "suite_source": fingerprint([self.suite.id, sorted(sources)])}
 
-    def _train_tasks(self, purpose: str, count: int, seed: int | None = None) -> list[Task]:
+    def _train_tasks(self, purpose: str, count: int, seed: int) -> list[Task]:
         """The trained templates in turn, so that any stretch of the list is balanced."""
-        rng = random.Random(f"{purpose}/{self.config.seed if seed is None else seed}")
+        rng = random.Random(f"{purpose}/{seed}")
         tasks = self.suite.tasks("train", count, start=rng.randrange(SPLIT_SIZE - count))
         if not tasks:
             raise InputError(f"suite {self.suite.id} has no template to train on")
@@ -205,12 +209,13 @@ class Run:
 
         # The same text whatever the seed and the demonstrator's settings, so that arms count the same tokens.
         tokenizer = tiny_tokenizer(training.demonstrations(self._train_tasks("tokenizer", 1000, seed=0)))
-        LocalPolicy(tiny_model(tokenizer, self.config.seed), tokenizer, list_tools=self.config.list_tools).save(folder)
+        LocalPolicy(tiny_model(tokenizer, self._sft_seed), tokenizer, list_tools=self.config.list_tools).save(folder)
 
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
-        check_setup(policy.format, self._train_tasks("sft", min(c.demonstrations, 200)), self.harness, policy.window)
-        settings = self._settings(folder, c.sft_steps, c.sft_learning_rate)
+        tasks = self._train_tasks("sft", min(c.demonstrations, 200), self._sft_seed)
+        check_setup(policy.format, tasks, self.harness, policy.window)
+        settings = self._settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
         self._fit(
             folder,
             training.sft_trainer(policy, self.curated, settings, batch=c.sft_batch, accumulation=c.sft_accumulation),
@@ -220,8 +225,8 @@ class Run:
         c = self.config
         trainer = training.grpo_trainer(
             self.policy("sft", temperature=1.0),
-            self._train_tasks("rl", c.rl_steps * c.groups),
-            self._settings(folder, c.rl_steps, c.rl_learning_rate),
+            self._train_tasks("rl", c.rl_steps * c.groups, c.seed),
+            self._settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
             harness=self.harness,
             schedule=self.schedule if c.estimator == "care" else None,
             calibrate=c.calibrate,
@@ -231,13 +236,13 @@ class Run:
         )
         self._fit(folder, trainer)
 
-    def _settings(self, folder: Path, steps: int, learning_rate: float) -> "training.Training":
+    def _settings(self, folder: Path, steps: int, learning_rate: float, seed: int) -> "training.Training":
         c = self.config
         return training.Training(
             folder / "trainer",
             steps,
             learning_rate,
-            seed=c.seed,
+            seed=seed,
             optimizer=c.optimizer,
             pack_tokens=c.pack_tokens,
             gradient_checkpointing=c.gradient_checkpointing,

@@ -1,6 +1,6 @@
 """Faster linear layers on the CPU. The model's own weights are never changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
-WORTH_PACKING = 100_000  # weights; below this, oneDNN's cost for each call outweighs its gain
+from agentlab.planner.narrow import Product, narrowed
+
+Forwards = dict[nn.Module, Product]
+WORTH_PACKING = 100_000  # weights; below this, a packed product's cost for each call outweighs its gain
 
 
 @contextmanager
@@ -46,22 +48,31 @@ def _layers(module: nn.Module) -> Iterator[tuple[nn.Module, nn.Linear, tuple[Ten
 
 @torch.no_grad()
 def for_sampling(model: Any, dtype: torch.dtype) -> Forwards:
-    """A copy of the weights with the adapter merged in, laid out for oneDNN, which is faster for few rows."""
+    """A copy of the weights laid out for few rows: in 16 bits where that loses nothing, or else with LoRA merged in."""
     size = sum(parameter.numel() for parameter in model.parameters()) * dtype.itemsize
     if model.device.type != "cpu" or size > psutil.virtual_memory().available / 2:
         return {}
     forwards: Forwards = {}
     for module, base, adapter in _layers(model):
         weight: Tensor = base.weight
+        large = dtype == torch.float32 and weight.numel() >= WORTH_PACKING
+        if large and (narrow := narrowed(base)):
+            forwards[module] = _with_adapter(narrow, *adapter) if adapter else narrow
+            continue
         if adapter:
             down, up, scale = adapter
             weight = torch.addmm(weight.float(), up.float(), down.float(), alpha=scale)
         weight, bias = weight.to(dtype), None if base.bias is None else base.bias.to(dtype)
-        if dtype == torch.float32 and weight.numel() >= WORTH_PACKING and torch.backends.mkldnn.is_available():
+        if large and torch.backends.mkldnn.is_available():
             forwards[module] = partial(_packed, torch.ops.mkldnn._reorder_linear_weight(weight, 64), bias)
         else:
             forwards[module] = partial(linear, weight=weight, bias=bias)
     return forwards
+
+
+def _with_adapter(base: Product, down: Tensor, up: Tensor, scale: float) -> Product:
+    down, up = (down.T * scale).contiguous(), up.T.contiguous()
+    return lambda x: base(x).add_(x @ down @ up)
 
 
 def _packed(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:

@@ -55,6 +55,16 @@ def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) 
     ]
 
 
+def interleave(episodes: Sequence[Episode], seed: int = 0) -> list[Episode]:
+    """A shuffle that spreads each template evenly, so that small batches never go long without one."""
+    rng = random.Random(seed)
+    templates: dict[str, list[Episode]] = {}
+    for episode in rng.sample(list(episodes), len(episodes)):
+        templates.setdefault(episode.template, []).append(episode)
+    placed = [((i + rng.random()) / len(found), e) for found in templates.values() for i, e in enumerate(found)]
+    return [episode for _, episode in sorted(placed, key=lambda pair: pair[0])]
+
+
 @dataclass(frozen=True)
 class CurationScore:
     """Marked turns against the mistakes that the demonstrator injected. A share of nothing is None."""

@@ -23,6 +23,7 @@ from agentlab.planner.local import LocalPolicy
 from agentlab.progress import Progress
 from agentlab.reward import CareSchedule
 from agentlab.tasks import Task
+from agentlab.training.curation import interleave
 from agentlab.training.optimizers import MuonWithAdamW
 from agentlab.training.preflight import check_round_trip, check_setup, check_supervision
 from agentlab.training.rows import rows, tokenise
@@ -62,14 +63,13 @@ def sft_trainer(
     check_supervision(episodes)
     for episode in {episode.template: episode for episode in episodes}.values():
         check_round_trip(policy.format, episode)
-    data = [row for episode in episodes for row in rows(episode) if row.trained]
+    data = [row for episode in interleave(episodes, training.seed) for row in rows(episode) if row.trained]
     args = SFTConfig(
         **_arguments(policy, training, (batch, accumulation, data)),
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
-        lr_scheduler_type="warmup_stable_decay",
-        lr_scheduler_kwargs={"num_decay_steps": training.steps * 2 // 5, "decay_type": "linear"},
         warmup_steps=training.steps // 20,
+        train_sampling_strategy="sequential",
         max_length=None,
         pad_to_multiple_of=None,
         dataset_kwargs={"skip_prepare_dataset": True},
@@ -107,8 +107,6 @@ def grpo_trainer(
         per_device_train_batch_size=groups * group_size // processes,
         num_generations=group_size,
         shuffle_dataset=False,
-        lr_scheduler_type="warmup_stable_decay",
-        lr_scheduler_kwargs={"num_decay_steps": training.steps * 2 // 5, "decay_type": "linear"},
         loss_type="grpo",
         beta=0.0,
         disable_dropout=True,
@@ -163,6 +161,8 @@ def _arguments(policy: LocalPolicy, training: Training, work: object) -> dict[st
         "output_dir": str(Path(training.folder, job)),
         "max_steps": training.steps,
         "learning_rate": training.learning_rate,
+        "lr_scheduler_type": "warmup_stable_decay",
+        "lr_scheduler_kwargs": {"num_decay_steps": training.steps * 2 // 5, "decay_type": "linear"},
         "seed": training.seed,
         "use_cpu": policy.model.device.type == "cpu",
         "bf16": False,  # the policy's own precision applies

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from agentlab.planner.attention import Layout
 from agentlab.planner.sampling import common_length
 from agentlab.training.rows import Row
+
+CHUNK = 32  # nodes, at least
 
 
 @dataclass
@@ -58,38 +61,50 @@ def tree_layout(tree: Tree, prefix: dict[int, tuple[Tensor, Tensor]], device: to
     """Attention of each node to the prefix and to its own ancestors, at a cost linear in the number of nodes.
 
     Nodes attend in chunks. In depth-first order, an ancestor outside a chunk is an ancestor of the chunk's first node,
-    so a chunk's keys are the prefix, one path, and the chunk itself.
+    so a chunk's keys are the prefix, one path, and the chunk itself. Chunks with about as many keys form a batch.
     """
     count, start = len(tree.ids), tree.start
-    chunks = -(-count // min(max(max(tree.positions) // 3, 48), 512))
+    chunks = -(-count // min(max((start + max(tree.positions)) // 8, CHUNK), 512))
     size = -(-count // chunks)
     ends = list(range(1, count + 1))  # node j is an ancestor of i, or i itself, when j <= i < ends[j]
     for node in reversed(range(count)):
         if (parent := tree.parents[node]) >= 0:
             ends[parent] = max(ends[parent], ends[node])
-    queries = torch.arange(chunks * size, device=device).clamp_(max=count - 1).view(chunks, size)
     seen = []
-    for first in queries[:, 0].tolist():
-        path, node = [], tree.parents[first]
+    for first in range(0, chunks * size, size):
+        path, node = [], tree.parents[min(first, count - 1)]
         while node >= 0:
             path.append(node)
             node = tree.parents[node]
-        seen.append([*range(-start, 0), *path, *range(first, min(first + size, count))])
-    width = max(map(len, seen))
-    keys = torch.tensor([line + [count] * (width - len(line)) for line in seen], device=device)  # `count` is padding
-    end = torch.tensor([count] * start + ends + [0], device=device)[keys + start]
-    visible = (keys[:, None] <= queries[..., None]) & (queries[..., None] < end[:, None])
-    gather = (keys.clamp(max=count - 1) + start).flatten()
-    masks: dict[int, Tensor] = {}
+        seen.append([*range(-start, 0), *path, *range(min(first, count - 1), min(first + size, count))])
+    order = sorted(range(chunks), key=lambda chunk: len(seen[chunk]))
+    nodes = torch.arange(chunks * size, device=device).view(chunks, size)[order]
+    queries, restore = nodes.clamp(max=count - 1), nodes.flatten().argsort()[:count]
+    end = torch.tensor([count] * start + ends + [0], device=device)
+    batches = [list(group) for _, group in groupby((seen[chunk] for chunk in order), lambda line: len(line) // size)]
+    heights = [len(lines) for lines in batches]
+    gathers, visible = [], []
+    for lines, asking in zip(batches, queries.split(heights), strict=True):
+        keys = torch.tensor([line + [count] * (len(lines[-1]) - len(line)) for line in lines], device=device)
+        visible.append((keys[:, None] <= asking[..., None]) & (asking[..., None] < end[keys + start][:, None]))
+        gathers.append((keys.clamp(max=count - 1) + start).flatten())  # `count` is padding
+    gather, lengths = torch.cat(gathers), [len(part) for part in gathers]
+    masks: list[Tensor] = []  # additive, and shared by the layers
 
     def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         if start:
             key, value = (torch.cat(pair, dim=1) for pair in zip(prefix[layer], (key, value), strict=True))
-        key, value = (x.index_select(1, gather).unflatten(1, (chunks, width)).transpose(0, 1) for x in (key, value))
-        query = query.transpose(0, 1).index_select(0, queries.flatten()).unflatten(0, (chunks, size)).transpose(1, 2)
-        if not masks:  # one additive mask, which the layers share
-            masks[0] = torch.zeros_like(visible, dtype=value.dtype).masked_fill_(~visible, -torch.inf)[:, None]
-        mixed = scaled_dot_product_attention(query, key, value, masks[0], scale=scale, enable_gqa=True)
-        return mixed.transpose(1, 2).flatten(0, 1)[:count]
+        if not masks:
+            masks.extend(torch.zeros_like(v, dtype=value.dtype).masked_fill_(~v, -torch.inf)[:, None] for v in visible)
+        parts = (
+            query.transpose(0, 1).index_select(0, queries.flatten()).split([height * size for height in heights]),
+            *(x.transpose(0, 1).index_select(0, gather).split(lengths) for x in (key, value)),
+        )
+        mixed = []
+        for mask, *inputs in zip(masks, *parts, strict=True):
+            q, k, v = (x.unflatten(0, (len(mask), -1)).transpose(1, 2) for x in inputs)
+            found = scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
+            mixed.append(found.transpose(1, 2).flatten(0, 1))
+        return torch.cat(mixed).index_select(0, restore)
 
     return layout

@@ -36,6 +36,7 @@ def test_every_parameter_that_can_change_a_result_is_in_a_key():
         "pack_tokens",
         "batch_episodes",
         "report_to",
+        "earlier_stages",
     }
 
 
@@ -66,6 +67,12 @@ def test_arms_share_the_stages_that_they_have_in_common(tmp_path):
     assert care.checkpoint("rl") != vanilla.checkpoint("rl")
     assert vanilla.record("rl").episodes["arm"].unique().tolist() == ["base", "sft", "vanilla"]
     assert care.record("sft", arm="masked").episodes["arm"].unique().tolist() == ["base", "masked"]
+
+    reseeded = run(seed=1, sft_seed=0, earlier_stages="none")
+    assert reseeded.checkpoint("sft") == care.checkpoint("sft") and reseeded.checkpoint("rl") != care.checkpoint("rl")
+    results = reseeded.record("rl")
+    assert results.episodes[["arm", "seed"]].drop_duplicates().values.tolist() == [["care", 1]]
+    assert "-p earlier_stages none" in results.manifest["command"]
 
 
 def test_training_sees_neither_evaluation_tasks_nor_held_out_templates(tmp_path):

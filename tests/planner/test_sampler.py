@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agentlab.harness import Harness, Rollout, run_episodes
-from agentlab.planner import cache, linears, sampler
+from agentlab.planner import cache, linears, narrow, sampler
 from agentlab.planner.hardware import pick_precision
 from agentlab.planner.sampling import Request, sample
 from agentlab.training.rows import rows
@@ -38,6 +38,34 @@ def test_logprobs_are_the_models_own(make_policy, tasks, plain_logprobs, archite
     episodes = run_episodes(policy, tasks, RAMBLING, batch=5)
     assert policy.fast and min(len(episode.turns) for episode in episodes) > 1
     assert worst_gap(policy, episodes, plain_logprobs) < 1e-4
+
+
+def as_published(model):
+    """Round the frozen weights as a checkpoint in bfloat16 has them."""
+    for name, parameter in model.named_parameters():
+        if "lora" not in name:
+            parameter.data = parameter.data.bfloat16().float()
+
+
+@pytest.mark.parametrize("lora", [False, True, "top"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+def test_narrowed_weights_compute_the_same(make_policy, tasks, plain_logprobs, architecture, lora, monkeypatch):
+    monkeypatch.setattr(linears, "WORTH_PACKING", 1)
+    policy = make_policy(architecture, lora)
+    head = policy.model.get_output_embeddings()
+    assert narrow.narrowed(head) is None  # float16 would round these
+    as_published(policy.model)
+    assert narrow.narrowed(head) or torch.backends.quantized.engine not in ("x86", "fbgemm")
+    assert worst_gap(policy, run_episodes(policy, tasks, RAMBLING), plain_logprobs) < 1e-4
+
+
+def test_a_narrowed_copy_does_not_outlive_a_change_of_a_frozen_weight(make_policy, tasks, plain_logprobs, monkeypatch):
+    monkeypatch.setattr(linears, "WORTH_PACKING", 1)
+    policy = make_policy(lora=True)
+    as_published(policy.model)
+    run_episodes(policy, tasks[:2], RAMBLING)
+    policy.model.get_output_embeddings().weight.data.mul_(2)  # as merging an adapter does, without a new version
+    assert worst_gap(policy, run_episodes(policy, tasks[:2], RAMBLING), plain_logprobs) < 1e-4
 
 
 @pytest.mark.parametrize("temperature", [0, 0.2, 1])
