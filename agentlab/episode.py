@@ -11,6 +11,7 @@ __all__ = [
     "Environment",
     "Episode",
     "Evidence",
+    "Image",
     "Message",
     "Observation",
     "Policy",
@@ -22,6 +23,7 @@ __all__ = [
 ]
 
 Outcome = Literal["success", "failure", "environment_error"]
+Interface = Literal["tools", "gui", "hybrid"]  # `hybrid` is the screen, the shell and the API
 Record = Mapping[str, Any]  # never changed in place, so snapshots can share it
 State = dict[str, dict[int | str, Record]]  # table -> key -> record
 
@@ -51,10 +53,14 @@ class Action:
 class Observation:
     text: str
     error: str | None = None  # a code, such as `not_found`
-    ends: Literal["finished", "refused"] | None = None  # set by the actions with which the agent stops
+    ends: Literal["finished", "refused", "gave_up"] | None = None  # set by the actions with which the agent stops
+    screen: str | None = None  # the text view after a turn's last action
+    touched: tuple[int, ...] = ()  # x and y of a tap, or of both ends of a drag
+    approved: bool | None = None  # the user's decision, where one was asked for
 
     def __str__(self) -> str:
-        return f"error: {self.text}" if self.error else self.text
+        text = f"error: {self.text}" if self.error else self.text
+        return text if self.screen is None else f"{text}\n{self.screen}"
 
 
 @dataclass(frozen=True)
@@ -146,6 +152,8 @@ class Episode:
     policy: str = ""
     seed: int = 0  # of the policy's sampling
     metadata: dict[str, Any] = field(default_factory=dict)
+    interface: Interface = "tools"
+    screen: str | None = None  # the text view before the first turn
 
     @property
     def success(self) -> bool | None:
@@ -177,6 +185,18 @@ class Episode:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A part of a message."""
+
+    png: bytes = field(repr=False)
+    width: int
+    height: int
+
+    def _repr_png_(self) -> bytes:
+        return self.png
+
+
+@dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     parts: tuple[object, ...] = ()  # text is `str`; other types are for policies that take images or embeddings
@@ -194,6 +214,7 @@ class Context:
     seed: int = 0
     observations: tuple[Observation, ...] = ()  # of the previous turn, with their error codes
     task: Any = None  # privileged: read by the oracle and the demonstrator, never shown to a model
+    screen: Any = None  # the current `agentlab.emulator.Screen`, where the interface has one
 
 
 class Policy(Protocol):

@@ -92,6 +92,14 @@ class Phone:
         self.calls.append(Call(action, observation, wrote=self.state is not before and self.state != before))
         return observation
 
+    def sensitive(self, action: Action) -> Action | None:
+        """The call, if it needs the user's approval."""
+        return action if action.name in self.registry and self.registry[action.name].sensitive else None
+
+    def note(self, action: Action, observation: Observation) -> None:
+        """Add to the evidence a call that did not run, such as one that the user declined."""
+        self.calls.append(Call(action, observation, wrote=False))
+
     def _run(self, tool: Tool, action: Action) -> str | Observation:
         if not self.state.get("permissions", {}).get(tool.app, {"value": True})["value"]:
             raise ToolError("permission_denied", f"no permission for {tool.app}")

@@ -27,6 +27,7 @@ class Tool:
     function: Callable[..., str | Observation]
     app: str
     writes: bool
+    sensitive: bool = False
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
@@ -74,4 +75,9 @@ class App:
     def writes(self, function: Function) -> Function:
         """Add a tool that changes the phone, which is its first parameter."""
         self.tools[function.__name__] = Tool(function, self.name, writes=True)
+        return function
+
+    def commits(self, function: Function) -> Function:
+        """Add a tool that writes and is sensitive, as sending, paying and booking are: it needs the user's approval."""
+        self.tools[function.__name__] = Tool(function, self.name, writes=True, sensitive=True)
         return function

@@ -2,120 +2,55 @@
 
 import random
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
-from agentlab.episode import (
-    MALFORMED,
-    Context,
-    Environment,
-    Episode,
-    Observation,
-    Policy,
-    Reply,
-    ToolSpec,
-    Turn,
-    Verdict,
-)
-from agentlab.errors import EnvironmentFailure, InputError
-from agentlab.harness.harness import Harness, conversation
+from agentlab.episode import Environment, Episode, Policy, Reply
+from agentlab.errors import InputError
+from agentlab.harness.harness import Harness
+from agentlab.harness.rollout import Rollout
 from agentlab.tasks import Task
 
 
-class Rollout:
-    """One episode in progress. It never asks the verifier whether to stop."""
+class _Seat:
+    """One task on its way to an episode. Whatever touches the environment is a job, and jobs may run in a thread."""
 
-    def __init__(
-        self,
-        task: Task,
-        harness: Harness | None = None,
-        seed: int = 0,
-        environment: Callable[[Task], Environment] = Task.phone,
-    ) -> None:
-        self.task, self.harness, self.seed = task, harness or Harness(), seed
-        self.turns: list[Turn] = []
-        self.stop: str | None = None
-        self._failure = ""
-        self._context: Context | None = None
-        self._spent = 0
-        self._tools: tuple[ToolSpec, ...] = ()
-        try:
-            self.environment = environment(task)
-            self.environment.reset()
-            self._tools = self.environment.tools
-        except EnvironmentFailure as error:
-            self.fail(error)
+    def __init__(self, begin: Callable[[], Rollout], policy: str, reroutes: int, threads: ThreadPoolExecutor | None):
+        self._begin, self._policy, self._reroutes, self._threads = begin, policy, reroutes, threads
+        self.rollout: Rollout | None = None
+        self.episode: Episode | None = None
+        self.ended: list[Rollout] = []  # for the policy to release
+        self.job: Future[None] | None = None
+        self._faults: list[str] = []
 
-    def context(self) -> Context:
-        if self._context is None:
-            harness = self.harness
-            self._context = Context(
-                handle=self,
-                messages=conversation(harness.instructions, self.task.goal, self.turns),
-                tools=self._tools,
-                max_tokens=min(harness.max_reply_tokens, harness.max_episode_tokens - self._spent),
-                seed=self.seed,
-                observations=self.turns[-1].observations if self.turns else (),
-                task=self.task,
-            )
-        return self._context
+    def play(self, reply: Reply | None = None) -> None:
+        if self._threads:
+            self.job = self._threads.submit(self._play, reply)
+        else:
+            self._play(reply)
 
-    def advance(self, reply: Reply) -> None:
-        if self.stop:
-            raise InputError(f"the episode has already stopped ({self.stop})")
-        seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED)]
-        try:
-            for action in reply.actions:
-                seen.append(self.environment.step(action))
-                if seen[-1].error or seen[-1].ends:
-                    break
-        except EnvironmentFailure as error:
-            self.fail(error)
-        self.turns.append(Turn(reply, tuple(seen)))
-        self._context = None
-        self._spent += reply.cost.output_tokens
-        self.stop = self.stop or seen[-1].ends or self._budget_stop()
+    def ready(self) -> bool:
+        if self.job and self.job.done():
+            job, self.job = self.job, None
+            job.result()
+        return self.job is None
 
-    def fail(self, error: EnvironmentFailure) -> None:
-        self.stop, self._failure = "environment_error", str(error)
-
-    def _budget_stop(self) -> str | None:
-        harness, last = self.harness, self.turns[-1]
-        recent = self.turns[-harness.max_malformed :]
-        if sum(turn.error == MALFORMED for turn in recent) == harness.max_malformed:
-            return "malformed"
-        recent = self.turns[-harness.max_repeats :]
-        same = sum((t.reply.actions, t.observations) == (last.reply.actions, last.observations) for t in recent)
-        if same == harness.max_repeats:
-            return "repeating"
-        if self._spent >= harness.max_episode_tokens:
-            return "token_budget"
-        return "turn_budget" if len(self.turns) >= harness.turn_budget(self.task) else None
-
-    def episode(self, policy: str = "") -> Episode:
-        """The record so far, judged as it stands."""
-        task = self.task
-        if self.stop != "environment_error":
-            try:
-                verdict = task.verify(self.environment.evidence())
-            except EnvironmentFailure as error:
-                self.fail(error)
-        if self.stop == "environment_error":
-            verdict = Verdict("environment_error", 0.0, self._failure)
-        return Episode(
-            task.goal,
-            self.harness.instructions,
-            self._tools,
-            tuple(self.turns),
-            self.stop or "running",
-            verdict,
-            suite=task.suite,
-            template=task.template,
-            task_seed=task.seed,
-            split=task.split,
-            held_out=task.held_out,
-            policy=policy,
-            seed=self.seed,
-        )
+    def _play(self, reply: Reply | None) -> None:
+        if self.rollout and reply:
+            self.rollout.advance(reply)
+        while (rollout := self.rollout or self._begin()).stop:
+            self.rollout = rollout
+            episode = rollout.episode(self._policy)
+            rollout.close()
+            self.rollout = None
+            self.ended.append(rollout)
+            if episode.success is not None or not rollout.repeatable or len(self._faults) >= self._reroutes:
+                self.episode = replace(episode, metadata={"rerouted": self._faults}) if self._faults else episode
+                return
+            self._faults.append(episode.verdict.reason)
+        self.rollout = rollout
 
 
 def run_episodes(
@@ -132,34 +67,67 @@ def run_episodes(
 
     `seed` is one sampling seed for each task, or a number from which they are drawn. Episodes come back in the order of
     their tasks, and `on_episode` sees each as it ends.
+
+    An `environment` with a `capacity`, such as a device pool, has that many episodes at a time, each stepping in a
+    thread of its own. With `reroutes`, an episode whose device fails starts again up to that often.
     """
     if batch < 1:
         raise InputError(f"batch must be 1 or more, not {batch}")
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
     if len(seeds) != len(tasks):
         raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
-    waiting = ((i, Rollout(task, harness, seeds[i], environment)) for i, task in enumerate(tasks))
-    live: dict[int, Rollout] = {}
+    capacity, reroutes = getattr(environment, "capacity", None), getattr(environment, "reroutes", 0)
+    batch = min(batch, capacity or batch)
+    threads = ThreadPoolExecutor(batch, "episode") if capacity else None
+    waiting = iter(range(len(tasks)))
+    live: dict[int, _Seat] = {}
     episodes: dict[int, Episode] = {}
     try:
         while len(episodes) < len(tasks):
-            live.update(islice(waiting, batch - len(live)))
-            if acting := [rollout for rollout in live.values() if not rollout.stop]:
-                replies = policy.act([rollout.context() for rollout in acting])
-                if all(reply is None for reply in replies):
-                    raise RuntimeError(f"policy {policy.name} answered none of its {len(acting)} contexts")
-                for rollout, reply in zip(acting, replies, strict=True):
-                    if reply is not None:
-                        rollout.advance(reply)
-            for index in [index for index, rollout in live.items() if rollout.stop]:
-                policy.release(live[index])
-                episodes[index] = live.pop(index).episode(policy.name)
-                if on_episode:
-                    on_episode(episodes[index])
+            for index in islice(waiting, batch - len(live)):
+                begin = partial(Rollout, tasks[index], harness, seeds[index], environment)
+                live[index] = _Seat(begin, policy.name, reroutes, threads)
+                live[index].play()
+            if not (ready := [seat for seat in live.values() if seat.ready()]):
+                wait([seat.job for seat in live.values() if seat.job], return_when=FIRST_COMPLETED)
+            _act(policy, ready)
+            for index, seat in list(live.items()):
+                while seat.ready() and seat.ended:
+                    policy.release(seat.ended.pop())
+                if seat.job is None and seat.episode:
+                    episodes[index] = seat.episode
+                    del live[index]
+                    if on_episode:
+                        on_episode(episodes[index])
     finally:
-        for rollout in live.values():
-            policy.release(rollout)
+        _abandon(policy, list(live.values()))
+        if threads:
+            threads.shutdown()
     return [episodes[index] for index in range(len(tasks))]
+
+
+def _act(policy: Policy, seats: list[_Seat]) -> None:
+    if not (acting := {seat: seat.rollout.context() for seat in seats if seat.rollout}):
+        return
+    replies = policy.act(list(acting.values()))
+    if all(reply is None for reply in replies):
+        raise RuntimeError(f"policy {policy.name} answered none of its {len(acting)} contexts")
+    for seat, reply in zip(acting, replies, strict=True):
+        if reply is not None:
+            seat.play(reply)
+
+
+def _abandon(policy: Policy, seats: list[_Seat]) -> None:
+    """Idle seats go first, since a busy one may be waiting for their device."""
+    while seats:
+        for seat in [seat for seat in seats if seat.job is None or seat.job.done()]:
+            seats.remove(seat)
+            if seat.rollout:
+                seat.rollout.close()
+                seat.ended.append(seat.rollout)
+            for rollout in seat.ended:
+                policy.release(rollout)
+        wait([seat.job for seat in seats if seat.job], return_when=FIRST_COMPLETED)
 
 
 def episode_seeds(key: object, count: int) -> list[int]:
@@ -167,12 +135,20 @@ def episode_seeds(key: object, count: int) -> list[int]:
     return [rng.getrandbits(31) for _ in range(count)]
 
 
+def replaying(task: Task, episode: Episode) -> Rollout:
+    """A new rollout on a simulated phone, without budgets, whose user decides as the episode's did."""
+    turns = len(episode.turns) + 1
+    decisions = [seen.approved for turn in episode.turns for seen in turn.observations if seen.approved is not None]
+    approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
+    harness = Harness(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
+    return Rollout(task, harness, episode.seed)
+
+
 def replay(task: Task, episode: Episode) -> Episode:
     """Run a stored episode's replies again on a new phone and judge them, without a model."""
     if episode.success is None:
         return episode  # the device broke, and a phone that works cannot say what would have followed
-    turns = len(episode.turns) + 1
-    rollout = Rollout(task, Harness(episode.instructions, turns, 1, 10**9, turns, turns), episode.seed)
+    rollout = replaying(task, episode)
     for turn in episode.turns:
         if not rollout.stop:
             rollout.advance(turn.reply)

@@ -50,7 +50,7 @@ def tokenise(episode: Episode, call_format: CallFormat) -> Episode:
     """Give each turn the tokens that a model would have seen and written."""
     transcript, turns = Transcript(call_format), []
     for index, turn in enumerate(episode.turns):
-        messages = conversation(episode.instructions, episode.goal, episode.turns[:index])
+        messages = conversation(episode.instructions, episode.goal, episode.turns[:index], episode.screen)
         transcript.open(messages, episode.tools)
         output = call_format.encode(call_format.write(turn.reply, messages, episode.tools))
         turns.append(replace(turn, reply=transcript.close(turn.reply, output)))

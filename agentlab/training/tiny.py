@@ -22,7 +22,7 @@ def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int = 800) -> PreTra
     def texts() -> Iterator[str]:
         compact = CompactFormat(_bpe([], 0), list_tools=False)
         for e in episodes:
-            yield from compact.render(conversation(e.instructions, e.goal, e.turns), e.tools).split(END)
+            yield from compact.render(conversation(e.instructions, e.goal, e.turns, e.screen), e.tools).split(END)
 
     return _bpe(list(texts()), vocabulary)
 

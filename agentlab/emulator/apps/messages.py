@@ -5,7 +5,7 @@ from agentlab.emulator.values import Id, Number, Text, listing
 app = App("messages", messages={})
 
 
-@app.writes
+@app.commits
 def send_message(phone: Phone, number: Number, text: Text) -> str:
     """Send a text message. It cannot be taken back."""
     if phone.setting("airplane"):

@@ -1,0 +1,5 @@
+from agentlab.cli.command import Commands
+
+
+def register(commands: Commands) -> None:
+    pass
