@@ -1,27 +1,40 @@
 """From a hierarchy to the numbered elements and the short text that a model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentlab.emulator.screen.nodes import Bounds, Windows
+from agentlab.emulator.screen.areas import area, largest_free
+from agentlab.emulator.screen.grouping import Group, groups_of
+from agentlab.emulator.screen.nodes import Bounds, Node, Windows
+from agentlab.emulator.screen.windows import extent, front_package, is_keyboard
+from agentlab.emulator.screen.wording import BETWEEN, labels_of, line, one_line
+
+MAX_RIVALS = 200  # controls that a point is checked against, so that a huge page takes linear time
 
 
 class Element(NamedTuple):
-    number: int  # from 1, in reading order
+    number: int  # from 1: window by window from the bottom, and in the order of the hierarchy
     text: str  # its own and that of the labels inside it; a password's is hidden
-    description: str
-    labels: tuple[str, ...]  # each text, description and hint apart
+    description: str  # the same for descriptions and hints
+    labels: tuple[str, ...]  # each text, description and hint apart, and on one line
     bounds: Bounds
     point: tuple[int, int]  # where a tap reaches it, and not a control inside it or a window above it
     kind: str
     resource_id: str
     package: str
-    clickable: bool
+    clickable: bool  # whether it takes a touch of any kind
     editable: bool
     scrollable: bool
     focused: bool
     enabled: bool
     checked: bool | None  # None for what cannot be checked
+
+
+class Layer(NamedTuple):
+    """A window that has elements."""
+
+    covers: Bounds
+    elements: tuple[Element, ...]
 
 
 @dataclass(frozen=True)
@@ -30,11 +43,100 @@ class Screen:
     size: tuple[int, int]  # width and height
     package: str  # of the app in front
     prompt: str
+    layers: tuple[Layer, ...] = field(default=(), repr=False)  # from the bottom to the top
 
     def at(self, x: int, y: int) -> Element | None:
-        """The element that a touch here reaches."""
-        raise NotImplementedError
+        """The element that a touch here reaches: in the top window, the smallest control, or else the smallest label.
+
+        Size decides because a dump lists siblings by their place, and not by which is drawn over which.
+        """
+        within = next((layer.elements for layer in reversed(self.layers) if layer.covers.holds(x, y)), ())
+        hits = sorted((e for e in within if e.bounds.holds(x, y)), key=lambda e: (area(e.bounds), -e.number))
+        control = next((element for element in hits if element.clickable), None)
+        if control and (control.labels or control.editable):
+            return control
+        return hits[0] if hits else None
 
 
-def read_screen(windows: Windows) -> Screen:
-    raise NotImplementedError
+def read_screen(windows: Windows, size: tuple[int, int] | None = None) -> Screen:
+    """`size` is the display's. Without it, the windows' extent stands in."""
+    size = size or extent(windows)
+    package, display = front_package(windows, size), Bounds(0, 0, *size)
+    # A window with nothing in it is taken to be transparent.
+    filled = [(window, groups) for window in windows if (groups := groups_of(window, display))]
+    covers = [_covered_by(window, groups, display) for window, groups in filled]
+    elements: list[Element] = []
+    lines, layers = [f"[{one_line(package)}]"], []
+    for index, (window, groups) in enumerate(filled):
+        first = len(elements)
+        _add_window(groups, covers[index + 1 :], is_keyboard(window.package), elements, lines)
+        layers.append(Layer(covers[index], tuple(elements[first:])))
+    return Screen(tuple(elements), size, package, "\n".join(lines), tuple(layers))
+
+
+def _covered_by(window: Node, groups: list[Group], display: Bounds) -> Bounds:
+    bounds = window.bounds if area(window.bounds) else display
+    if is_keyboard(window.package) and 4 * area(bounds) > 3 * area(display):  # transparent above its keys
+        return bounds._replace(top=min(group.bounds.top for group in groups))
+    return bounds
+
+
+def _add_window(
+    groups: list[Group], above: list[Bounds], keyboard: bool, elements: list[Element], lines: list[str]
+) -> None:
+    """The keys for single characters come last and share a line, since an agent types with `type`."""
+    labelled = [(group, labels_of(group)) for group in groups]
+    if keyboard:
+        labelled.sort(key=lambda pair: _is_character(pair[1]))
+    controls = [group.bounds for group in groups if group.touchable][:MAX_RIVALS]
+    characters = []
+    for group, labels in labelled:
+        node, bounds, touchable = group.node, group.bounds, group.touchable
+        if not (labels or touchable or node.scrollable):
+            continue
+        if (free := largest_free(bounds, above) if above else bounds) is None:
+            continue
+        x, y = (free[0] + free[2]) // 2, (free[1] + free[3]) // 2
+        if touchable:
+            for rival in controls:
+                if rival[1] <= y < rival[3] and rival[0] <= x < rival[2] and rival is not bounds:
+                    x, y = _beside(free, area(bounds), controls, bounds)
+                    break
+        number = len(elements) + 1
+        elements.append(
+            Element(
+                number,
+                BETWEEN.join(group.texts),
+                BETWEEN.join(group.names),
+                labels,
+                free if node.scrollable else bounds,  # a drag over a list must not start on the keyboard
+                (x, y),
+                node.kind,
+                node.resource_id,
+                node.package,
+                touchable,
+                group.role == "field",
+                node.scrollable,
+                node.focused,
+                node.enabled,
+                group.checked,
+            )
+        )
+        if keyboard and _is_character(labels):
+            characters.append(labels[0])
+        else:
+            lines.append(line(group, labels, number))
+    if characters:
+        lines.append(f"({' '.join(characters)}) {len(elements) - len(characters) + 1}-{len(elements)} keys")
+
+
+def _is_character(labels: tuple[str, ...]) -> bool:
+    return len(labels) == 1 and len(labels[0]) == 1
+
+
+def _beside(free: Bounds, own_area: int, controls: list[Bounds], own: Bounds) -> tuple[int, int]:
+    """The centre, unless a control that `Screen.at` would prefer lies there."""
+    smaller = [rival for rival in controls if rival is not own and area(rival) <= own_area]
+    if any(rival.holds(*free.centre) for rival in smaller):
+        free = largest_free(free, smaller) or free
+    return free.centre
