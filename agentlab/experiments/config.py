@@ -40,7 +40,7 @@ class Config(BaseModel):
     max_turns: Count = 24
     max_reply_tokens: Count = 40
     max_episode_tokens: Count = 256
-    batch_episodes: Count = 64
+    batch_episodes: Count = 96
 
     demonstrations: Count = 600
     wordiness: Share = 0.5
@@ -57,10 +57,10 @@ class Config(BaseModel):
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
-    rl_steps: Count = 18
+    rl_steps: Count = 15
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
-    rl_learning_rate: Positive = 2.5e-4
+    rl_learning_rate: Positive = 3e-4
 
     split: Literal["dev", "test", "novel"] = "test"
     eval_episodes: Count = 200
