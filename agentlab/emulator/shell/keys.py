@@ -1,0 +1,32 @@
+"""Where Android keeps the settings that the simulated phone has. The Android backend reads the same keys."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+    on: tuple[str, ...] = ()  # a switch's values, the usual one first
+    off: tuple[str, ...] = ()
+
+
+MAX_BRIGHTNESS = 255
+# A radio's values above 1 record what airplane mode did to it. The hotspot has no key.
+KEYS = {
+    "airplane": Key("global", "airplane_mode_on", ("1",), ("0",)),
+    "saver": Key("global", "low_power", ("1",), ("0",)),
+    "wifi": Key("global", "wifi_on", ("1", "2"), ("0", "3")),
+    "bluetooth": Key("global", "bluetooth_on", ("1",), ("0", "2")),
+    "location": Key("secure", "location_mode", ("3", "1", "2"), ("0",)),
+    "silent": Key("global", "mode_ringer", ("0", "1"), ("2",)),
+    "brightness": Key("system", "screen_brightness"),
+    "volume": Key("system", "volume_music"),
+}
+
+
+def to_percent(level: int, maximum: int) -> int:
+    return min(100, round(100 * level / maximum))
+
+
+def from_percent(percent: int, maximum: int) -> int:
+    return round(maximum * percent / 100)
