@@ -40,12 +40,13 @@ class Config(BaseModel):
     max_turns: Count = 24
     max_reply_tokens: Count = 40
     max_episode_tokens: Count = 256
-    batch_episodes: Count = 96
+    batch_episodes: Count = 64
 
     demonstrations: Count = 600
     wordiness: Share = 0.5
     mistake_rate: Share = 0.1
     masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
+    interleave: bool = False
     sft_steps: Count = 150
     sft_batch: Count = 4
     sft_accumulation: Count = 1
@@ -57,13 +58,13 @@ class Config(BaseModel):
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
-    rl_steps: Count = 15
+    rl_steps: Count = 20
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
-    rl_learning_rate: Positive = 3e-4
+    rl_learning_rate: Positive = 2.5e-4
 
     split: Literal["dev", "test", "novel"] = "test"
-    eval_episodes: Count = 200
+    eval_episodes: Count = 240
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     temperature: NonNegative = 1.0
     earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
@@ -107,8 +108,10 @@ PROFILES: dict[str, dict[str, Any]] = {
         "demonstrations": 12_000,
         "sft_steps": 750,
         "sft_batch": 16,
+        "interleave": True,
         "rl_steps": 50,
         "groups": 10,
+        "eval_episodes": 200,
     },
     "laptop": {},
     "gpu": {

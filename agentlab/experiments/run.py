@@ -34,7 +34,7 @@ STAGES = ("base", "sft", "rl")
 DEPENDS_ON = {
     "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
-    "sft_accumulation sft_learning_rate",
+    "sft_accumulation sft_learning_rate interleave",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
     "rl_learning_rate",
 }
@@ -216,10 +216,8 @@ class Run:
         tasks = self._train_tasks("sft", min(c.demonstrations, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self._settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
-        self._fit(
-            folder,
-            training.sft_trainer(policy, self.curated, settings, batch=c.sft_batch, accumulation=c.sft_accumulation),
-        )
+        options = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
+        self._fit(folder, training.sft_trainer(policy, self.curated, settings, **options))
 
     def _make_rl(self, folder: Path) -> None:
         c = self.config

@@ -55,7 +55,7 @@ def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) 
     ]
 
 
-def interleave(episodes: Sequence[Episode], seed: int = 0) -> list[Episode]:
+def interleaved(episodes: Sequence[Episode], seed: int = 0) -> list[Episode]:
     """A shuffle that spreads each template evenly, so that small batches never go long without one."""
     rng = random.Random(seed)
     templates: dict[str, list[Episode]] = {}

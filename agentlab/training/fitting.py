@@ -23,7 +23,7 @@ from agentlab.planner.local import LocalPolicy
 from agentlab.progress import Progress
 from agentlab.reward import CareSchedule
 from agentlab.tasks import Task
-from agentlab.training.curation import interleave
+from agentlab.training.curation import interleaved
 from agentlab.training.optimizers import MuonWithAdamW
 from agentlab.training.preflight import check_round_trip, check_setup, check_supervision
 from agentlab.training.rows import rows, tokenise
@@ -56,20 +56,30 @@ class Training:
 
 
 def sft_trainer(
-    policy: LocalPolicy, episodes: Sequence[Episode], training: Training, *, batch: int = 8, accumulation: int = 1
+    policy: LocalPolicy,
+    episodes: Sequence[Episode],
+    training: Training,
+    *,
+    batch: int = 8,
+    accumulation: int = 1,
+    interleave: bool = False,
 ) -> MaskedSFTTrainer:
-    """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows."""
+    """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
+
+    The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
+    """
     episodes = [tokenise(episode, policy.format) for episode in episodes]
     check_supervision(episodes)
     for episode in {episode.template: episode for episode in episodes}.values():
         check_round_trip(policy.format, episode)
-    data = [row for episode in interleave(episodes, training.seed) for row in rows(episode) if row.trained]
+    episodes = interleaved(episodes, training.seed) if interleave else episodes
+    data = [row for episode in episodes for row in rows(episode) if row.trained]
     args = SFTConfig(
         **_arguments(policy, training, (batch, accumulation, data)),
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
         warmup_steps=training.steps // 20,
-        train_sampling_strategy="sequential",
+        train_sampling_strategy="sequential" if interleave else "random",
         max_length=None,
         pad_to_multiple_of=None,
         dataset_kwargs={"skip_prepare_dataset": True},

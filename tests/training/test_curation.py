@@ -8,7 +8,7 @@ from agentlab.errors import InputError
 from agentlab.harness import Rollout, run_episodes
 from agentlab.planner import oracle
 from agentlab.training import curate, demonstrations, mark_errors, score_curation
-from agentlab.training.curation import interleave
+from agentlab.training.curation import interleaved
 
 
 def masked(episodes):
@@ -75,6 +75,6 @@ def test_the_four_treatments(marked_demonstrations):
 
 def test_interleaving_spreads_sorted_episodes_evenly(marked_demonstrations):
     by_template = sorted(marked_demonstrations, key=lambda episode: episode.template)
-    mixed = interleave(by_template, seed=3)
-    assert sorted(map(id, mixed)) == sorted(map(id, by_template)) and mixed != interleave(by_template, seed=4)
+    mixed = interleaved(by_template, seed=3)
+    assert sorted(map(id, mixed)) == sorted(map(id, by_template)) and mixed != interleaved(by_template, seed=4)
     assert all(len({episode.template for episode in mixed[i : i + 20]}) == 20 for i in range(0, len(mixed), 20))
