@@ -1,0 +1,198 @@
+"""A frame's boxes as pixels."""
+
+from functools import cache
+from typing import NamedTuple
+
+from PIL import Image, ImageOps
+
+from agentlab.emulator.apps.settings import LOW_BATTERY
+from agentlab.emulator.gui import ink
+from agentlab.emulator.gui.boxes import HEIGHT, LINE, WIDTH, Box, Frame
+from agentlab.emulator.screen.nodes import Bounds
+
+INK, GREY, OUTLINE, WHITE = "#1b1b1f", "#5a5d66", "#8b8e98", "#ffffff"
+ACCENT, TONE, MIST, RED = "#0b57d0", "#d3e3fd", "#e6e9f0", "#b3261e"
+FILLS = {"page": "#fbfbff", "shade": "#f0f3fa", "app_bar": "#e9eff9", "keyboard": "#e3e7ef", "navigation": "#14161a"}
+APP_COLOURS = {
+    "contacts": "#1a73e8",
+    "messages": "#188038",
+    "calendar": "#d93025",
+    "alarms": "#7647c9",
+    "notes": "#e08600",
+    "settings": "#5f6b7a",
+}
+
+
+class Type(NamedTuple):
+    size: int
+    colour: str = INK
+    bold: bool = False
+    align: float = 0  # the share of the spare width that lies to the left
+
+
+TYPES = {
+    "page_title": Type(19),
+    "alert_title": Type(19),
+    "title": Type(16),
+    "summary": Type(14, GREY),
+    "heading": Type(13, ACCENT, True),
+    "body": Type(15),
+    "message": Type(14, GREY),
+    "quiet": Type(14, GREY),
+    "large": Type(34),
+    "date": Type(32, WHITE, align=0.5),
+    "app": Type(13, WHITE, align=0.5),
+    "symbol": Type(24, align=0.5),
+    "system_button": Type(18, MIST, align=0.5),
+    "flat": Type(14, ACCENT, True, 0.5),
+}
+# The fill and the type of a button that is off and of one that is on, and the radius of its corners.
+PLAIN, STRONG = Type(14, align=0.5), Type(14, WHITE, True, 0.5)
+BUTTONS = {
+    "filled": ((ACCENT, STRONG), (ACCENT, STRONG), 20),
+    "tonal": ((TONE, PLAIN), (TONE, PLAIN), 22),
+    "tile": (("#dde1ea", PLAIN), (ACCENT, STRONG), 18),
+    "chip": ((MIST, PLAIN), (ACCENT, Type(14, WHITE, align=0.5)), 8),
+}
+
+
+def paint(frame: Frame) -> Image.Image:
+    backdrop, *boxes = frame.boxes
+    canvas = _Canvas(_backdrop(backdrop.style).copy())
+    for box in boxes:
+        canvas.draw(box)
+    return canvas.image
+
+
+@cache
+def _backdrop(style: str) -> Image.Image:
+    if style in FILLS:
+        return Image.new("RGB", (WIDTH, HEIGHT), FILLS[style])
+    return ImageOps.colorize(Image.linear_gradient("L").resize((WIDTH, HEIGHT)), "#1d2f63", "#3f8f9b")
+
+
+def _inset(bounds: Bounds, x: int, y: int) -> Bounds:
+    return Bounds(bounds.left + x, bounds.top + y, bounds.right - x, bounds.bottom - y)
+
+
+class _Canvas:
+    def __init__(self, image: Image.Image) -> None:
+        self.image = image
+
+    def draw(self, box: Box) -> None:
+        style, bounds, text, value = box[:4]
+        if style in TYPES:
+            self.text(bounds, text if style in ("body", "quiet", "message") else text.replace("\n", " "), TYPES[style])
+        elif style in FILLS:
+            self.image.paste(FILLS[style], bounds)
+        elif style in BUTTONS:
+            off, on, radius = BUTTONS[style]
+            fill, face = on if value else off
+            self.shape(bounds, fill, radius)
+            self.text(bounds, text, face)
+        elif style:
+            getattr(self, f"_{style}")(bounds, text, value)
+
+    def shape(self, bounds: Bounds, colour: str, radius: int, outline: int = 0) -> None:
+        left, top, right, bottom = bounds
+        self.image.paste(colour, bounds, ink.rounded(right - left, bottom - top, radius, outline))
+
+    def disc(self, x: int, y: int, radius: int, colour: str) -> None:
+        self.shape(Bounds(x - radius, y - radius, x + radius, y + radius), colour, radius)
+
+    def text(self, bounds: Bounds, text: str, face: Type) -> None:
+        lines, room = text.split("\n"), bounds.right - bounds.left
+        middle = bounds.centre[1] - LINE * (len(lines) - 1) // 2
+        for number, line in enumerate(lines):
+            mask = ink.run(line, face.size, face.bold, room)
+            left = bounds.left + round(face.align * (room - mask.width))
+            self.image.paste(face.colour, (left, middle + LINE * number - mask.height // 2), mask)
+
+    def _icon(self, bounds: Bounds, name: str, _: int) -> None:
+        size, colours = bounds.right - bounds.left, list(APP_COLOURS.values())
+        self.shape(bounds, APP_COLOURS.get(name) or colours[sum(map(ord, name)) % len(colours)], size)
+        self.image.paste(WHITE, bounds, ink.emblem(name, size))
+
+    def _switch(self, bounds: Bounds, _: str, on: int) -> None:
+        track = _inset(bounds, 0, 2)
+        self.shape(track, ACCENT if on else MIST, 14)
+        if on:
+            self.disc(bounds.right - 14, bounds.centre[1], 10, WHITE)
+        else:
+            self.shape(track, OUTLINE, 14, 2)
+            self.disc(bounds.left + 14, bounds.centre[1], 8, OUTLINE)
+
+    def _slider(self, bounds: Bounds, _: str, level: int) -> None:
+        left, _top, right, _bottom = bounds
+        x, y = left + (right - left) * min(max(int(level), 0), 100) // 100, bounds.centre[1]
+        self.shape(Bounds(left, y - 3, right, y + 3), TONE, 3)
+        self.shape(Bounds(left, y - 3, max(x, left + 6), y + 3), ACCENT, 3)
+        self.disc(x, y, 10, ACCENT)
+
+    def _outline(self, bounds: Bounds, _: str, focused: int) -> None:
+        self.shape(bounds, ACCENT if focused else OUTLINE, 8, 2 if focused else 1)
+
+    def _hint(self, bounds: Bounds, text: str, focused: int) -> None:
+        self.text(bounds, text, Type(15, OUTLINE))
+        self._cursor(bounds.left - 2, bounds, focused)
+
+    def _entry(self, bounds: Bounds, text: str, focused: int, selected: bool = False) -> None:
+        mask = ink.run(text, 16, False, bounds.right - bounds.left, bool(focused))
+        corner = (bounds.left, bounds.centre[1] - mask.height // 2)
+        if selected:
+            self.image.paste(TONE, (*corner, corner[0] + mask.width, corner[1] + mask.height))
+        self.image.paste(INK, corner, mask)
+        self._cursor(bounds.left + mask.width, bounds, focused)
+
+    def _selection(self, bounds: Bounds, text: str, focused: int) -> None:
+        self._entry(bounds, text, focused, selected=True)
+
+    def _cursor(self, x: int, bounds: Bounds, focused: int) -> None:
+        if focused:
+            self.image.paste(ACCENT, (x, bounds.centre[1] - 11, x + 2, bounds.centre[1] + 11))
+
+    def _caption(self, bounds: Bounds, text: str, focused: int) -> None:
+        width = ink.run(text, 12, False, bounds.right - bounds.left).width
+        self.image.paste(FILLS["page"], (bounds.left - 4, bounds.top, bounds.left + width + 4, bounds.bottom))
+        self.text(bounds, text, Type(12, ACCENT if focused else GREY))
+
+    def _floating(self, bounds: Bounds, text: str, _: int) -> None:
+        self.shape(bounds, TONE, 16)
+        self.text(bounds._replace(right=bounds.left + 48), "+", Type(22, align=0.55))
+        self.text(bounds._replace(left=bounds.left + 44), text, Type(15))
+
+    def _bubble(self, bounds: Bounds, text: str, outgoing: int) -> None:
+        self.shape(bounds, ACCENT if outgoing else MIST, 18)
+        self.text(_inset(bounds, 14, 0), text, Type(15, WHITE if outgoing else INK))
+
+    def _error(self, bounds: Bounds, text: str, _: int) -> None:
+        self.shape(bounds, RED, 8)
+        self.text(_inset(bounds, 12, 0), text, Type(14, WHITE))
+
+    def _key(self, bounds: Bounds, label: str, special: int) -> None:
+        self.shape(_inset(bounds, 2, 3), "#c5cfe2" if special and label != " " else WHITE, 6)
+        self.text(bounds, label, Type(18, align=0.5))
+
+    def _scrollbar(self, bounds: Bounds, _: str, __: int) -> None:
+        self.shape(bounds, "#b9bdc7", 2)
+
+    def _scrim(self, bounds: Bounds, _: str, __: int) -> None:
+        self.image = self.image.point([shade * 11 // 20 for shade in range(256)] * 3)
+
+    def _card(self, bounds: Bounds, _: str, __: int) -> None:
+        self.shape(bounds, FILLS["shade"], 24)
+
+    def _clock(self, bounds: Bounds, time: str, on_dark: int) -> None:
+        self.text(bounds, time, Type(12, WHITE if on_dark else INK, True))
+
+    def _signals(self, bounds: Bounds, symbols: str, on_dark: int) -> None:
+        self.text(bounds, symbols, Type(14, WHITE if on_dark else INK, align=1))
+
+    def _battery(self, bounds: Bounds, charge: str, on_dark: int) -> None:
+        colour, right, y = WHITE if on_dark else INK, bounds.right, bounds.centre[1]
+        self.text(bounds._replace(right=right - 24), f"{charge}%", Type(12, colour, align=1))
+        self.shape(Bounds(right - 21, y - 5, right - 2, y + 6), colour, 2, 1)
+        self.image.paste(colour, (right - 2, y - 2, right, y + 3))
+        level = min(max(float(charge), 0), 100)
+        fill = (right - 19, y - 3, right - 18 + round(14 * level / 100), y + 4)
+        self.image.paste("#f04a3e" if level <= LOW_BATTERY else colour, fill)
