@@ -12,6 +12,7 @@ from agentlab.tasks.checks import (
     removed,
     updated,
 )
+from agentlab.tasks.gui import gui_oracle
 from agentlab.tasks.loading import load_suite
 from agentlab.tasks.suite import Draw, Suite
 from agentlab.tasks.task import DONE, Scenario, Task, step
@@ -27,6 +28,7 @@ __all__ = [
     "answered",
     "asked",
     "containing",
+    "gui_oracle",
     "load_suite",
     "may_change",
     "never",
