@@ -17,10 +17,14 @@ class Group:
     __slots__ = ("bounds", "checked", "names", "node", "role", "row", "texts", "touchable")
 
     def __init__(self, node: Node, bounds: Bounds, role: str, touchable: bool, row: "Group | None") -> None:
-        self.node, self.bounds, self.role, self.touchable, self.row = node, bounds, role, touchable, row
+        self.node = node
+        self.bounds = bounds
+        self.role = role
+        self.touchable = touchable
+        self.row = row
         self.checked = node.checked if node.checkable else None
-        self.texts: list[str] = []
-        self.names: list[str] = []  # descriptions and hints
+        self.texts: tuple[str, ...] = ()
+        self.names: tuple[str, ...] = ()  # descriptions and hints
 
 
 @lru_cache(maxsize=512)
@@ -59,7 +63,8 @@ def _visit(
             group = row
             if touchable or node.scrollable or (row is None and (text or description or hint or node.selected)):
                 found.append(group := Group(node, bounds, role, touchable, row))
-                if node.scrollable and role != "field":
+                # A flat row that can be swiped away is scrollable too.
+                if node.scrollable and not role and not (touchable and 8 * (bottom - top) < height):
                     inner_row, inner_clip = None, bounds
                 elif children and (touchable or node.selected):  # Compose's selected tab is not clickable
                     is_page = 2 * (bottom - top) > height and _count_labels(children) > MAX_ROW_LABELS
@@ -67,12 +72,14 @@ def _visit(
             elif lends_state and row is not None:
                 row.checked = node.checked
             if group is not None:
-                if text:
-                    (group.names if group is row and group.role == "field" else group.texts).append(text)
+                if text and group is row and group.role == "field":  # a label drawn inside the field
+                    group.names += (text,)
+                elif text:
+                    group.texts += (text,)
                 if description:
-                    group.names.append(description)
+                    group.names += (description,)
                 if hint:
-                    group.names.append(hint)
+                    group.names += (hint,)
         if children:
             _visit(children, inner_clip, inner_row, inner_secret, height, found)
 

@@ -19,8 +19,9 @@ def with_marks(picture: Image.Image, screen: Screen) -> Image.Image:
     size = max(10, min(marked.size) // DIGITS_ACROSS)
     draw, taken = ImageDraw.Draw(marked), list[Bounds]()
     for layer in screen.layers:
-        if layer is not screen.layers[0]:  # frames do not show through a window
-            marked.paste(picture.crop(covered := overlap(layer.covers, Bounds(0, 0, *marked.size))), covered[:2])
+        covered = overlap(layer.covers, Bounds(0, 0, *marked.size))
+        if layer is not screen.layers[0] and area(covered):  # frames do not show through a window
+            marked.paste(picture.crop(covered), covered[:2])
         for element in layer.elements:
             if element.clickable or element.scrollable:
                 left, top, right, bottom = element.bounds

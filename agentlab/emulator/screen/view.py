@@ -7,7 +7,7 @@ from agentlab.emulator.screen.areas import area, largest_free
 from agentlab.emulator.screen.grouping import Group, groups_of
 from agentlab.emulator.screen.nodes import Bounds, Node, Windows
 from agentlab.emulator.screen.windows import extent, front_package, is_keyboard
-from agentlab.emulator.screen.wording import BETWEEN, labels_of, line, one_line
+from agentlab.emulator.screen.wording import BETWEEN, labelled, line, one_line
 
 MAX_RIVALS = 200  # controls that a point is checked against, so that a huge page takes linear time
 
@@ -85,58 +85,50 @@ def _add_window(
     groups: list[Group], above: list[Bounds], keyboard: bool, elements: list[Element], lines: list[str]
 ) -> None:
     """The keys for single characters come last and share a line, since an agent types with `type`."""
-    labelled = [(group, labels_of(group)) for group in groups]
     if keyboard:
-        labelled.sort(key=lambda pair: _is_character(pair[1]))
-    controls = [group.bounds for group in groups if group.touchable][:MAX_RIVALS]
+        groups = sorted(groups, key=lambda group: _is_character(labelled(group.texts, group.names, group.role)[0]))
+    controls = [(*group.bounds, area(group.bounds), group) for group in groups if group.touchable][:MAX_RIVALS]
     characters = []
-    for group, labels in labelled:
+    for group in groups:
         node, bounds, touchable = group.node, group.bounds, group.touchable
+        labels, shown = labelled(group.texts, group.names, group.role)
         if not (labels or touchable or node.scrollable):
             continue
         if (free := largest_free(bounds, above) if above else bounds) is None:
             continue
         x, y = (free[0] + free[2]) // 2, (free[1] + free[3]) // 2
         if touchable:
-            for rival in controls:
-                if rival[1] <= y < rival[3] and rival[0] <= x < rival[2] and rival is not bounds:
-                    x, y = _beside(free, area(bounds), controls, bounds)
+            for left, top, right, bottom, size, rival in controls:
+                if top <= y < bottom and left <= x < right and rival is not group and size <= (own := area(bounds)):
+                    smaller = (other.bounds for *_, size, other in controls if size <= own and other is not group)
+                    x, y = (largest_free(free, smaller) or free).centre  # `Screen.at` would prefer them
                     break
         number = len(elements) + 1
-        elements.append(
-            Element(
-                number,
-                BETWEEN.join(group.texts),
-                BETWEEN.join(group.names),
-                labels,
-                free if node.scrollable else bounds,  # a drag over a list must not start on the keyboard
-                (x, y),
-                node.kind,
-                node.resource_id,
-                node.package,
-                touchable,
-                group.role == "field",
-                node.scrollable,
-                node.focused,
-                node.enabled,
-                group.checked,
-            )
+        fields = (
+            number,
+            BETWEEN.join(group.texts),
+            BETWEEN.join(group.names),
+            labels,
+            free if node.scrollable else bounds,  # a drag over a list must not start on the keyboard
+            (x, y),
+            node.kind,
+            node.resource_id,
+            node.package,
+            touchable,
+            group.role == "field",
+            node.scrollable,
+            node.focused,
+            node.enabled,
+            group.checked,
         )
+        elements.append(tuple.__new__(Element, fields))  # the constructor is slow, and this runs at every step
         if keyboard and _is_character(labels):
             characters.append(labels[0])
         else:
-            lines.append(line(group, labels, number))
+            lines.append(line(group, shown, number))
     if characters:
         lines.append(f"({' '.join(characters)}) {len(elements) - len(characters) + 1}-{len(elements)} keys")
 
 
 def _is_character(labels: tuple[str, ...]) -> bool:
     return len(labels) == 1 and len(labels[0]) == 1
-
-
-def _beside(free: Bounds, own_area: int, controls: list[Bounds], own: Bounds) -> tuple[int, int]:
-    """The centre, unless a control that `Screen.at` would prefer lies there."""
-    smaller = [rival for rival in controls if rival is not own and area(rival) <= own_area]
-    if any(rival.holds(*free.centre) for rival in smaller):
-        free = largest_free(free, smaller) or free
-    return free.centre

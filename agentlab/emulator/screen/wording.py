@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 
 from agentlab.emulator.screen.grouping import Group
 
@@ -19,23 +20,27 @@ def one_line(label: str) -> str:
     return " ".join(_UNSEEN.sub("", " ".join(label.split())).split())
 
 
-def labels_of(group: Group) -> tuple[str, ...]:
-    """A field's name comes before what it holds. A description that repeats a text is given once."""
-    texts = [label for text in group.texts if (label := one_line(text))]
-    if not group.names:
-        return tuple(texts)
-    names = [label for label in dict.fromkeys(map(one_line, group.names)) if label and label not in texts]
-    return (*names, *texts) if group.role == "field" else (*texts, *names)
+@lru_cache(maxsize=2048)
+def labelled(texts: tuple[str, ...], names: tuple[str, ...], role: str) -> tuple[tuple[str, ...], str]:
+    """The labels apart, and as the view shows them.
+
+    A field's name comes before what it holds. A description that repeats a text is given once.
+    """
+    texts = tuple(filter(None, map(one_line, texts)))
+    said = {"", *texts}
+    names = tuple(label for label in dict.fromkeys(map(one_line, names)) if label not in said)
+    labels = names + texts if role == "field" else texts + names
+    return labels, _quoted(BETWEEN.join(labels)) if labels else ""
 
 
-def line(group: Group, labels: tuple[str, ...], number: int) -> str:
+def line(group: Group, shown: str, number: int) -> str:
     node = group.node
     if group.role == "field":
         states = (" password field" if node.password else " field") + ("" if group.texts else " empty")
     elif group.role:
         states = f" {group.role}"
     elif node.scrollable:
-        states = " scroll list"
+        states = " scroll" if group.touchable else " scroll list"
     elif not group.touchable:
         states = "" if node.selected else " text"
     else:
@@ -48,10 +53,10 @@ def line(group: Group, labels: tuple[str, ...], number: int) -> str:
         states += " focused"
     if not node.enabled:
         states += " disabled"
-    return f"{quoted(BETWEEN.join(labels)) if labels else _stand_in(group)} {number}{states}"
+    return f"{shown or _stand_in(group)} {number}{states}"
 
 
-def quoted(label: str) -> str:
+def _quoted(label: str) -> str:
     """Quotes go around a label that could pass for a line of the view, with a number of its own."""
     last = label.rpartition(" ")[2]
     if last.isdigit() or label[0] in '"([' or (last in STATES and _LIKE_A_LINE.search(label)):
@@ -62,5 +67,5 @@ def quoted(label: str) -> str:
 def _stand_in(group: Group) -> str:
     """For an element without a label: its id or its class, and the row that it is in."""
     name = group.node.resource_id.rpartition("/")[2] or group.node.kind.rpartition(".")[2] or "View"
-    around = labels_of(group.row) if group.row else ()
+    around = labelled(row.texts, row.names, row.role)[0] if (row := group.row) else ()
     return f"({one_line(name)[:40]} in {around[0][:40]})" if around else f"({one_line(name)[:40]})"
