@@ -6,18 +6,23 @@ Run it as `python benchmarks/phone.py [--json]`. Times are the process's CPU tim
 import argparse
 import gc
 import json
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 
 import psutil
 
-from agentlab.emulator import Phone
-from agentlab.tasks import Task, load_suite
+from agentlab.emulator import Phone, ScreenEnvironment, SimulatedDevice
+from agentlab.episode import Action
+from agentlab.harness import Harness, run_episodes
+from agentlab.tasks import Task, gui_oracle, load_suite
 
 PHONES = 10_000
 TASKS = 200
 ROUNDS = 50
+SCREEN_TASKS = 1000
+SCREENSHOT_TASKS = 40
 
 
 def solve(task: Task, phone: Phone) -> Phone:
@@ -42,6 +47,39 @@ def timings(tasks: Sequence[Task]) -> tuple[float, float]:
     return 1000 * resetting / (ROUNDS * len(tasks)), ROUNDS * sum(len(task.solution) for task in tasks) / stepping
 
 
+def on_screen(tasks: Sequence[Task]) -> list[tuple[ScreenEnvironment, list[Action]]]:
+    """A new phone for each task, with the actions of its reference solution."""
+    episodes = run_episodes(gui_oracle(), tasks, Harness.for_screens())
+    plays = []
+    for task, episode in zip(tasks, episodes, strict=True):
+        environment = ScreenEnvironment(SimulatedDevice(task.phone()))
+        environment.look()
+        plays.append((environment, [action for turn in episode.turns[:-1] for action in turn.reply.actions]))
+    return plays
+
+
+def gui_steps_per_second(tasks: Sequence[Task]) -> float:
+    """A step is an action, and the numbered text view of the screen that follows."""
+    plays = on_screen(tasks)
+    start = time.process_time()
+    for environment, actions in plays:
+        for action in actions:
+            environment.step(action)
+            environment.look()
+    return sum(len(actions) for _, actions in plays) / (time.process_time() - start)
+
+
+def screenshot_milliseconds(tasks: Sequence[Task]) -> list[float]:
+    """One PNG after each step. The first of the process, which imports Pillow and loads the font, is left out."""
+    times = []
+    for environment, actions in on_screen(tasks):
+        for action in actions:
+            environment.step(action)
+            environment.look()
+            times.append(1000 * cpu_seconds(environment.screenshot))
+    return times[1:]
+
+
 def megabytes() -> float:
     """Growth of resident memory for phones that each have a task of their own, and have played it."""
     suite, process = load_suite("core"), psutil.Process()
@@ -61,10 +99,16 @@ def main() -> None:
     as_json = parser.parse_args().json
     reset, steps = timings(load_suite("core").tasks("dev", TASKS))
     memory = megabytes()
+    gui_steps = gui_steps_per_second(load_suite("core").tasks("dev", SCREEN_TASKS))
+    shots = screenshot_milliseconds(load_suite("core").tasks("test", SCREENSHOT_TASKS))
+    mean, slow = statistics.mean(shots), statistics.quantiles(shots, n=20)[-1]
     figures = {
         "reset_ms": {"value": round(reset, 4), "target": 1, "met": reset < 1},
         "steps_per_second": {"value": round(steps), "target": 10_000, "met": steps >= 10_000},
         "megabytes_for_10000_phones": {"value": round(memory), "target": 1000, "met": memory <= 1000},
+        "gui_steps_per_second": {"value": round(gui_steps), "target": 2000, "met": gui_steps >= 2000},
+        "screenshot_ms": {"value": round(mean, 1), "target": 30, "met": mean < 30},
+        "screenshot_ms_95th_centile": {"value": round(slow, 1), "target": 30, "met": slow < 30},
     }
     if as_json:
         print(json.dumps(figures))

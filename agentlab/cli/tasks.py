@@ -14,6 +14,9 @@ def register(commands: Commands) -> None:
     for parser in (listing, auditing):
         parser.add_argument("--suite", default="core", metavar="S", help="core (default), or module:variable")
     auditing.add_argument("--seeds", type=int, default=8, metavar="N", help="tasks for each template (default: 8)")
+    auditing.add_argument(
+        "--interface", choices=("tools", "gui", "hybrid"), default="tools", help="gui plays every run on the screen"
+    )
 
 
 def list_templates(args: argparse.Namespace) -> Result:
@@ -32,10 +35,11 @@ def list_templates(args: argparse.Namespace) -> Result:
 def audit(args: argparse.Namespace) -> Result:
     from agentlab.experiments.audit import audit_suite
 
-    report = audit_suite(args.suite, args.seeds)
+    report = audit_suite(args.suite, args.seeds, args.interface)
     harmless, mutants = sum(report.harmless.values()), sum(report.mutants.values())
     value = {
         "suite": report.suite,
+        "interface": args.interface,
         "tasks": report.tasks,
         "harmless": harmless,
         "mutants": mutants,

@@ -8,16 +8,17 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
 
-from agentlab.emulator import Phone
-from agentlab.episode import TRANSIENT, Episode, State, Step
-from agentlab.errors import InputError, RunError
+from agentlab.emulator import Phone, ToolError
+from agentlab.episode import TRANSIENT, Action, Episode, Interface, State, Step
+from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.mutations import DONE, Calls, variations
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import ScriptedPolicy, follow
-from agentlab.tasks import Suite, Task, load_suite
+from agentlab.tasks import Suite, Task, gui_oracle, load_suite
+from agentlab.tasks.gui import on_screen
 
 __all__ = ["Audit", "Finding", "audit_suite"]
 
@@ -61,8 +62,13 @@ class Audit:
         return sum(finding.kind == "false_failure" for finding in self.findings)
 
 
-def audit_suite(suite: str | Suite = "core", seeds: int = 8) -> Audit:
-    """Audit `seeds` tasks of every template, taken from each of its splits in turn."""
+def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interface = "tools") -> Audit:
+    """Audit `seeds` tasks of every template, taken from each of its splits in turn.
+
+    Under `gui` and `hybrid` the reference solution and its variations are played on the screen.
+    """
+    if interface not in get_args(Interface):
+        raise unknown("interface", interface, get_args(Interface))
     if seeds < 1:
         raise InputError(f"seeds must be 1 or more, not {seeds}")
     suite = load_suite(suite)
@@ -75,7 +81,7 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8) -> Audit:
             index, split = number // len(splits), splits[number % len(splits)]
             with _blaming(f"template {name!r}, {split} task {index}"):
                 task = suite.task(name, index, split)
-            for mutation, run, difference in _trials(task):
+            for mutation, run, difference in _trials(task, interface):
                 (mutants if difference else harmless)[mutation] += 1
                 if run.episode.success == bool(difference):
                     findings.append(_finding(mutation, run, difference))
@@ -92,39 +98,51 @@ class _Unhurried(Harness):
 class _Run(NamedTuple):
     episode: Episode
     phone: Phone
-
-    @property
-    def calls(self) -> Calls:
-        """Without the tries that met a transient fault, which every run repeats by itself."""
-        return tuple(a for turn in self.episode.turns if turn.error != TRANSIENT for a in turn.reply.actions)
+    calls: Calls  # without the tries that met a transient fault, which every run repeats by itself
 
 
-def _trials(task: Task) -> Iterator[tuple[str, _Run, str]]:
+def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]:
     """Each run with its name, and why it must fail. Without such a reason it must pass."""
-    reference = _play(task, task.solution, "the reference solution")
+    reference = _play(task, task.solution, "the reference solution", interface)
     yield "the reference solution", reference, ""
-    yield "doing nothing", _play(task, [Step(DONE)], "doing nothing"), "nothing was done"
+    yield "doing nothing", _play(task, [Step(DONE)], "doing nothing", interface), "nothing was done"
     if not reference.episode.success:
         return  # every harmless variation would only repeat that finding
+    by_tools = reference if interface == "tools" else _play(task, task.solution, "the reference solution", "tools")
     with _blaming(f"template {task.template!r}, seed {task.seed}, varying the solution"):
-        varied = list(variations(reference.calls, reference.phone))
-    tried = [reference.calls, (DONE,)]
+        varied = list(variations(by_tools.calls, by_tools.phone))
+    tried = [by_tools.calls, (DONE,)]
     for mutation, calls in varied:
+        if interface == "gui":
+            calls = tuple(call for call in calls if _expressible(call, reference.phone))
         if calls not in tried:
             tried.append(calls)
-            run = _play(task, [Step(action) for action in calls], mutation)
+            run = _play(task, [Step(action) for action in calls], mutation, interface)
             yield mutation, run, _difference(reference, run)
 
 
-def _play(task: Task, steps: Sequence[Step], mutation: str) -> _Run:
-    policy = ScriptedPolicy("audit", lambda _: follow(steps))
-    harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1)
+def _expressible(call: Action, phone: Phone) -> bool:
+    if not on_screen(call, phone):
+        return False
+    try:
+        phone.registry[call.name].validate(call.arguments)
+    except ToolError:
+        return False
+    return True
+
+
+def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface) -> _Run:
+    harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
+    policy = ScriptedPolicy("audit", lambda _: follow(steps)) if interface == "tools" else gui_oracle()
+    played = task if interface == "tools" else replace(task, solution=tuple(steps))
     with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
         phone = task.phone()
-        [episode] = run_episodes(policy, [task], harness, environment=lambda _: phone)
+        [episode] = run_episodes(policy, [played], harness, environment=lambda _: phone)
     if episode.success is None:
         raise RunError(f"template {task.template!r}, seed {task.seed}, {mutation}: {episode.verdict.reason}")
-    return _Run(episode, phone)
+    if interface != "tools":  # what the touches came to
+        return _Run(episode, phone, tuple(call.action for call in phone.calls if call.observation.error != TRANSIENT))
+    return _Run(episode, phone, tuple(a for t in episode.turns if t.error != TRANSIENT for a in t.reply.actions))
 
 
 @contextmanager
