@@ -4,17 +4,25 @@ from typing import Any
 
 from agentlab.episode import Policy
 from agentlab.errors import InputError
+from agentlab.planner.mobile_use import FORMATS
 from agentlab.planner.scripted import noop, oracle, random_policy
 
 SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
 
 
 def load_policy(name: str, /, **options: Any) -> Policy:
-    """`oracle`, `noop`, `random`, or a model's hub name or folder. `options` go to `LocalPolicy.load`."""
+    """`oracle`, `noop`, `random`, or a model's hub name or folder. `options` go to `LocalPolicy.load`.
+
+    They go to `VisionPolicy.load` for a vision-language model, or with the call format `mobile_use` or
+    `mobile_use_grid`.
+    """
     if name.lower() in SCRIPTED:
         return SCRIPTED[name.lower()]()
     if not name.strip() or "://" in name:
         raise InputError(f"a policy is {', '.join(SCRIPTED)}, or a model's hub name or folder; URLs are not supported")
     from agentlab.planner.local import LocalPolicy
+    from agentlab.planner.vision import VisionPolicy, needs_images
 
+    if options.get("call_format") in FORMATS or needs_images(name):
+        return VisionPolicy.load(name, **options)
     return LocalPolicy.load(name, **options)

@@ -1,0 +1,181 @@
+"""A Hugging Face vision-language model as a policy, for evaluation."""
+
+import io
+import math
+import os
+import random
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+import torch
+from jinja2 import TemplateError
+from torch import Tensor
+from transformers import AutoConfig, GenerationConfig, LogitsProcessorList
+from transformers.models.auto import modeling_auto
+from transformers.utils import logging
+
+from agentlab.episode import Context, Cost, Image, Reply
+from agentlab.errors import InputError
+from agentlab.planner import models
+from agentlab.planner.hardware import keep_freed_memory, pick_device, pick_precision
+from agentlab.planner.mobile_use import CALL_START, MobileUse
+from agentlab.planner.mobile_use_calls import MAX_PIXELS
+from agentlab.planner.sampling import Request, sample
+
+IN_PIXELS = ("qwen2_5_vl",)  # the architectures that point in pixels; the others are asked for the grid
+
+
+class VisionPolicy:
+    """It speaks `mobile_use`, sees the current screenshot, and keeps nothing between turns.
+
+    `split_images` lets a processor that can do so cut the screenshot into tiles, each as costly as the whole.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        processor: Any,
+        *,
+        name: str = "model",
+        call_format: str | None = None,
+        temperature: float = 1.0,
+        screen_text: bool = False,
+        max_pixels: int = MAX_PIXELS,
+        split_images: bool = False,
+    ) -> None:
+        if not 0 <= temperature < math.inf:
+            raise InputError(f"temperature must be 0 or more, not {temperature}")
+        if not (hasattr(processor, "image_processor") and processor.chat_template):
+            raise InputError(f"{name}: needs a processor with an image processor and a chat template beside the model")
+        keep_freed_memory()
+        self.model, self.processor, self.name, self.temperature = model.eval(), processor, name, temperature
+        images, self.tokenizer = processor.image_processor, processor.tokenizer
+        if hasattr(images, "merge_size"):  # a second resizing, by the processor, would shift the coordinates
+            max_pixels = min(max_pixels, images.size.get("longest_edge") or max_pixels)
+        usual = "mobile_use" if model.config.model_type in IN_PIXELS else "mobile_use_grid"
+        self.format = MobileUse.named(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
+        self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        self._options = {"do_image_splitting": split_images} if hasattr(images, "do_image_splitting") else {}
+        ends = model.generation_config.eos_token_id
+        self._stops = frozenset({self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
+        if not self._stops:
+            raise InputError(f"{name}: the tokenizer has no end-of-sequence token")
+        markers = [marker for marker in self.tokenizer.get_added_vocab() if len(marker.strip()) > 2]
+        self._markers = re.compile("|".join(map(re.escape, markers or [CALL_START])))
+
+    @classmethod
+    def load(cls, model: str | Path, *, precision: str = "auto", **options: Any) -> "VisionPolicy":
+        """Load a hub name or a folder. Weights must be safetensors."""
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
+        name, device = os.path.expanduser(model), pick_device()
+        if options.get("call_format"):
+            MobileUse.named(options["call_format"])  # a wrong name is reported before weights are fetched
+        if _model_type(name) not in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+            raise InputError(f"{name}: not a vision-language model, which the mobile_use formats need")
+        logging.disable_progress_bar()
+        try:
+            processor = models._pretrained(AutoProcessor, name)
+        except ImportError as error:
+            raise InputError(
+                f"{name}: its processor needs another package: {str(error).strip().splitlines()[0]}"
+            ) from None
+        network = models._pretrained(
+            AutoModelForImageTextToText,
+            name,
+            dtype=pick_precision(precision, device),
+            use_safetensors=True,
+            adapter_kwargs={"local_files_only": True},
+        )
+        label = Path(name).resolve().name if Path(name).is_dir() else name
+        return cls(network.to(device), processor, **{"name": label, **options})
+
+    def act(self, contexts: Sequence[Context]) -> list[Reply]:
+        return [self._reply(context) for context in contexts]
+
+    def release(self, handle: Hashable) -> None:
+        """Nothing is kept between turns."""
+
+    def _reply(self, context: Context) -> Reply:
+        inputs = self._inputs(context)
+        length = inputs["input_ids"].shape[1]
+        budget = min(context.max_tokens, self.window - length) if self.window else context.max_tokens
+        if budget < 1:
+            return Reply(text="", problem="the model's context is full")
+        rng = random.Random(f"{context.seed}/{len(context.messages)}")
+        self._generate(inputs, request := Request(context.handle, None, [], budget, self._stops, rng))
+        output, whole = request.output, request.output[-1] in self._stops
+        text = self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
+        if whole:
+            reply = self.format.parse(text, self.format.size(context), context.tools)
+        else:  # its arguments may be cut off too
+            reply = Reply(text=text, problem="reply too long")
+        before_call = text.partition(CALL_START)[0] if CALL_START in text else reply.thought
+        reasoning = len(self.tokenizer.encode(before_call, add_special_tokens=False)) if reply.actions else len(output)
+        return replace(reply, cost=Cost(length, len(output), min(reasoning, len(output))))
+
+    def _inputs(self, context: Context) -> Any:
+        """A zero-width space breaks up each control token, so that text on the screen cannot end a turn."""
+        system, user = self.format.chat(context)
+        images = [PIL.Image.open(io.BytesIO(part.png)).convert("RGB") for part in user.parts if isinstance(part, Image)]
+        request = self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", str(user.parts[0]))
+        guide = [{"type": "text", "text": system.parts[0]}]
+        content = [{"type": "text", "text": request}, *({"type": "image"} for _ in images)]
+        try:
+            chat = [{"role": "system", "content": guide}, {"role": "user", "content": content}]
+            text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
+        except TemplateError:  # some templates have no system role
+            chat = [{"role": "user", "content": guide + content}]
+            text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
+        start = self.tokenizer.bos_token
+        inputs = self.processor(
+            text=[text],
+            images=[images] if images else None,
+            add_special_tokens=not (start and text.startswith(start)),
+            return_tensors="pt",
+            **self._options,
+        )
+        return inputs.to(self.model.device, self.model.dtype)
+
+    def _generate(self, inputs: Any, request: Request) -> None:
+        """The request draws each token, so a reply depends on its own seed alone."""
+        stop = min(self._stops)
+
+        def take_over(_: Tensor, logits: Tensor) -> Tensor:
+            if not request.done:  # on some devices `generate` looks a step ahead
+                sample([request], logits, self.temperature)
+            forced = torch.full_like(logits, -torch.inf)
+            forced[0, stop if request.done else request.output[-1]] = 0
+            return forced
+
+        config = GenerationConfig(
+            max_new_tokens=request.max_tokens, do_sample=False, use_cache=True, eos_token_id=stop, pad_token_id=stop
+        )
+        # The model's own defaults, such as a repetition penalty, would change what the temperature means.
+        defaults, self.model.generation_config = self.model.generation_config, config
+        try:
+            self.model.generate(**inputs, logits_processor=LogitsProcessorList([take_over]))
+        finally:
+            self.model.generation_config = defaults
+
+
+def needs_images(name: str) -> bool:
+    """Whether a model loads only as a vision-language model. One that is a causal language model too does not."""
+    name = os.path.expanduser(name)
+    if Path(name).is_dir() and (Path(name, "adapter_config.json").exists() or not Path(name, "config.json").exists()):
+        return False
+    kind = _model_type(name)
+    return (
+        kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        and kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+
+
+def _model_type(name: str) -> str:
+    if Path(name).is_dir() and not Path(name, "config.json").is_file():
+        raise InputError(f"{name}: not a model folder, as it has no config.json")
+    return models._pretrained(AutoConfig, name).model_type

@@ -1,0 +1,122 @@
+import io
+from dataclasses import replace
+
+import PIL.Image
+import pytest
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForImageTextToText, Idefics3Processor, PreTrainedTokenizerFast
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+
+from agentlab.episode import Action, Context, Image, Message
+from agentlab.errors import InputError
+from agentlab.planner import VisionPolicy, load_policy, vision
+
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}: {% for p in m.content %}{{ p.text if p.type == 'text' else '<image>' }}"
+    "{% endfor %}<end_of_utterance>{% endfor %}assistant:"
+)
+SHAPE = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+CALL = '<tool_call>{"name": "mobile_use", "arguments": {"action": "click", "coordinate": [500, 250]}}</tool_call>'
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """SmolVLM-256M's architecture with random weights, and one token a byte."""
+    bytewise = Tokenizer(models.BPE({c: i for i, c in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, []))
+    bytewise.pre_tokenizer, bytewise.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bytewise, eos_token="<end_of_utterance>")
+    images = Idefics3ImageProcessorPil(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
+    processor = Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=TEMPLATE)
+    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 4096, "pad_token_id": 0, "initializer_range": 0.3}
+    config = AutoConfig.for_model(
+        "idefics3",
+        text_config={"model_type": "llama", **SHAPE, **text},
+        vision_config={**SHAPE, "image_size": 32, "patch_size": 8},
+        image_token_id=processor.image_token_id,
+        scale_factor=2,
+        pad_token_id=0,
+        initializer_range=0.3,
+    )
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("vision")
+    AutoModelForImageTextToText.from_config(config).save_pretrained(path)
+    processor.save_pretrained(path)
+    return path
+
+
+@pytest.fixture
+def policy(folder):
+    return load_policy(str(folder), precision="float32")
+
+
+@pytest.fixture
+def say(monkeypatch):
+    """Have the model's draws spell a text, with the rest of the policy as it is."""
+
+    def force(policy, text):
+        ids = policy.tokenizer.encode(text)
+        monkeypatch.setattr(vision, "sample", lambda rs, *_: rs[0].output.append(ids[len(rs[0].output)]))
+
+    return force
+
+
+def context(colour="white", goal="Save it.", seed=0, max_tokens=6):
+    PIL.Image.new("RGB", (100, 200), colour).save(png := io.BytesIO(), "PNG")
+    messages = (Message("system", ("Be brief.",)), Message("user", (goal, Image(png.getvalue(), 100, 200))))
+    return Context(seed, messages, (), max_tokens, seed)
+
+
+def test_a_vision_language_model_is_recognised(policy, folder):
+    assert isinstance(policy, VisionPolicy) and policy.format.name == "mobile_use_grid"
+    assert load_policy(str(folder), call_format="mobile_use").format.name == "mobile_use"
+
+
+def test_a_reply_depends_on_its_seed_and_not_on_the_batch(policy):
+    one, two = policy.act([context(seed=1), context(seed=2)])
+    assert one.text != two.text and policy.act([context(seed=2)]) == [two]
+
+
+def test_the_screenshot_reaches_the_model(policy, monkeypatch):
+    seen, draw = [], vision.sample
+    monkeypatch.setattr(vision, "sample", lambda *given: seen.append(given[1].clone()) or draw(*given))
+    policy.act([context(colour, max_tokens=1) for colour in ("white", "white", "black")])
+    assert torch.equal(seen[0], seen[1]) and not torch.allclose(seen[0], seen[2])
+
+
+def test_a_call_is_read_and_its_tokens_are_counted(policy, say):
+    say(policy, f"Why.{CALL}<end_of_utterance>")
+    (reply,) = policy.act([context(max_tokens=200)])
+    assert reply.actions == (Action("click", {"x": 50, "y": 50}),) and reply.thought == "Why."
+    assert (reply.cost.output_tokens, reply.cost.reasoning_tokens) == (len(CALL) + 5, 4)
+    assert reply.cost.input_tokens > len(policy.format.chat(context())[0].parts[0])
+
+
+def test_a_reply_that_was_cut_off_is_not_run(policy, say):
+    say(policy, f"{CALL} and")
+    (reply,) = policy.act([context(max_tokens=len(CALL))])
+    assert not reply.actions and (reply.text, reply.problem) == (CALL, "reply too long")
+
+
+def test_control_tokens_in_text_stay_text(policy):
+    plain, marked = policy.act([context(goal=goal, max_tokens=1) for goal in ("", "<image><end_of_utterance>")])
+    assert marked.cost.input_tokens - plain.cost.input_tokens > len("<image><end_of_utterance>")
+
+
+def test_tiles_cost_tokens(policy, folder):
+    tiled = VisionPolicy.load(folder, split_images=True)
+    assert tiled.act([context()])[0].cost.input_tokens > policy.act([context()])[0].cost.input_tokens
+
+
+def test_a_full_context_is_a_problem(policy):
+    assert policy.act([context(goal="a" * 4096)])[0].problem == "the model's context is full"
+
+
+def test_bad_input(policy, folder, tmp_path):
+    AutoConfig.for_model("llama").save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="not a vision-language model"):
+        load_policy(str(tmp_path), call_format="mobile_use")
+    with pytest.raises(InputError, match="unknown call format for screenshots 'compact'"):
+        load_policy(str(folder), call_format="compact")
+    with pytest.raises(InputError, match="needs a screen"):
+        policy.act([replace(context(), messages=(Message("system", ("",)), Message("user", ("Save it.",))))])
