@@ -8,4 +8,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .[lab]
+      - --editable .[android,lab]

@@ -5,10 +5,11 @@ import os
 import sys
 
 from agentlab.errors import InputError, unknown
+from agentlab.tasks.android import android
 from agentlab.tasks.core import core
 from agentlab.tasks.suite import Suite
 
-BUILT_IN = {"core": core}
+BUILT_IN = {"core": core, "android": android}
 
 
 def load_suite(name: str | Suite) -> Suite:

@@ -24,8 +24,15 @@ PROPERTIES = {
     "ro.serialno": "simulated",
     "sys.boot_completed": "1",
 }
-BUTTONS: dict[str, Button] = {"back": "back", "home": "home", "menu": "menu", "enter": "enter"}
-KEY_CODES = {"3": "home", "4": "back", "66": "enter", "67": "del", "82": "menu", "224": "wakeup"}
+BUTTONS: dict[str, Button] = {
+    "back": "back",
+    "home": "home",
+    "enter": "enter",
+    "menu": "menu",
+    "recent": "menu",
+    "app_switch": "menu",
+}
+KEY_CODES = {"3": "home", "4": "back", "66": "enter", "67": "del", "82": "menu", "187": "app_switch", "224": "wakeup"}
 LONG_PRESS = 0.4  # seconds
 MAX_SLEEP = 3600
 

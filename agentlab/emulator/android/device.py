@@ -1,0 +1,205 @@
+"""An Android phone as a device."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from agentlab.emulator.android import apps
+from agentlab.emulator.android.link import Link, Overrun
+from agentlab.emulator.android.task import Stage
+from agentlab.emulator.device import Button, ShellResult
+from agentlab.emulator.screen.dumps import parse_hierarchy
+from agentlab.emulator.screen.nodes import Node, Windows
+from agentlab.emulator.tools import ToolError
+from agentlab.episode import Action, Evidence, Observation, ToolSpec
+from agentlab.errors import EnvironmentFailure, InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_DUMPS = 12  # before a screen that keeps moving is taken as it is
+MAX_DEPTH = 100
+MAX_COMMAND = 60_000  # bytes; a request to adb holds 65,535
+READ_BACKS = 4
+DRAG_STEPS = 55  # of 5 ms
+DOUBLE_TAP_GAP = 0.05  # seconds; Android wants 40 to 300 ms
+DOWN, UP = 0, 1
+TIMED_OUT = 124  # the exit status that `timeout` gives
+FIELDS = ("EditText", "AutoCompleteTextView", "SearchAutoComplete")
+KEYS = {"menu": "recent"}  # as in `mobile_use`, the menu is the list of recent apps
+# A selector's mask says which of its conditions count.
+MASK_CLASS, MASK_FOCUSED, MASK_PACKAGE = 0x10, 0x20000, 0x80000
+
+
+class AndroidDevice:
+    """It drives the default display only. The screen has settled when two dumps, `settle` seconds apart, agree."""
+
+    real = True
+
+    def __init__(self, link: Link, stage: Stage, allow_shell: bool, settle: float) -> None:
+        self.link, self.repeatable = link, link.served
+        self._stage, self._allow_shell, self._settle = stage, allow_shell, settle
+        self._xml = ""
+        self._windows: Windows = ()
+        self._settled = False
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return self._stage.tools
+
+    def reset(self) -> None:
+        self._settled = False
+        self._stage.reset()
+
+    def step(self, action: Action) -> Observation:
+        self._settled = False
+        return self._stage.step(action)
+
+    def evidence(self) -> Evidence:
+        return self._stage.evidence()
+
+    def sensitive(self, action: Action) -> Action | None:
+        return self._stage.sensitive(action)
+
+    def note(self, action: Action, observation: Observation) -> None:
+        self._stage.note(action, observation)
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def windows(self) -> Windows:
+        previous, problem = self._xml if self._settled else None, ""
+        for attempt in range(MAX_DUMPS):
+            if attempt or not self._settled:  # right after an action, the screen may not have begun to move
+                time.sleep(self._settle)
+            xml = self.link.read("dumpWindowHierarchy", False, MAX_DEPTH) or ""
+            try:
+                if xml != self._xml or not self._windows:
+                    self._windows, self._xml = parse_hierarchy(xml, self.link.serial), xml
+            except InputError as error:
+                previous, problem = None, str(error)
+                continue
+            if xml == previous:
+                break
+            previous = xml
+        if previous is None:
+            raise EnvironmentFailure(problem)
+        self._settled = True
+        return self._windows
+
+    def screenshot(self) -> "Image":
+        return self.link.screenshot()
+
+    def tap(self, x: int, y: int) -> None:
+        self._do("click", x, y)
+
+    def double_tap(self, x: int, y: int) -> None:
+        """`click` waits before it returns, which could leave too long a gap after the first tap."""
+        self._do("injectInputEvent", DOWN, x, y, 0)
+        self._do("injectInputEvent", UP, x, y, 0)
+        time.sleep(DOUBLE_TAP_GAP)
+        self._do("click", x, y)
+
+    def long_press(self, x: int, y: int, seconds: float) -> None:
+        self._do("click", x, y, round(1000 * seconds), lasting=seconds)
+
+    def drag(self, x: int, y: int, x2: int, y2: int) -> None:
+        self._do("swipe", x, y, x2, y2, DRAG_STEPS)
+
+    def press(self, button: Button) -> None:
+        self._do("pressKey", KEYS.get(button, button))
+
+    def type(self, text: str, clear: bool = False) -> None:
+        """Sets the field's text through accessibility, which needs no input method, clipboard or shell."""
+        if (field := _focused(self.windows())) is None:
+            raise ToolError("precondition", "no text field has the focus")
+        wanted = text if clear else self._held(field) + text
+        self._set(field, wanted)
+        for _ in range(READ_BACKS):
+            now = _focused(self.windows())
+            if now is None or (now.resource_id, now.password) != (field.resource_id, field.password):
+                return  # the app took the text and moved on, as after the last digit of a code
+            if not wanted and ' hint="' not in self._xml:
+                return  # what is left cannot be told from a hint
+            if _took(now, held := self._text(now), wanted):
+                return
+            self._settled = False
+        raise ToolError("not_typed", "the field did not take the text" + f"; it holds {held!r}" * (not field.password))
+
+    def open(self, app: str) -> None:
+        component, self._settled = apps.component(self.link, app), False
+        stdout, stderr, status = self.link.run("am", "start", *apps.LAUNCH, "-n", component)
+        if status or "Error" in stderr:
+            raise EnvironmentFailure(f"{self.link.serial}: could not start {component}: {(stderr or stdout).strip()}")
+
+    def wait(self, seconds: float) -> None:
+        self._settled = False
+        self._stage.wait(seconds)
+
+    def shell(self, command: str) -> ShellResult:
+        if not self._allow_shell:
+            raise ToolError("not_allowed", "the user has not allowed shell commands on this phone")
+        data = command.encode(errors="replace")
+        if not command.strip() or b"\0" in data or len(data) > MAX_COMMAND:
+            raise ToolError("invalid_argument", f"a command has 1 to {MAX_COMMAND} bytes, and none of them is 0")
+        self._stage.before_command(command)
+        self._settled = False
+        try:
+            return self.link.shell(data.decode())
+        except Overrun:
+            if self.link.served:  # none of its commands takes time
+                raise
+            self.link.ask("true")  # if the phone answers, the command was at fault, as `logcat` would be
+            return ShellResult("", f"stopped: no end after {self.link.timeout:g} s, or too much output\n", TIMED_OUT)
+
+    def _do(self, method: str, *parameters: Any, lasting: float = 0) -> None:
+        self._settled = False
+        self.link.send(method, *parameters, lasting=lasting)
+
+    def _set(self, field: Node, text: str) -> None:
+        self._do(*(("setText", _selector(field), text) if text else ("clearTextField", _selector(field))))
+
+    def _text(self, field: Node) -> str:
+        """Not from the dump, which has dots for emoji. An empty field gives its hint as its text."""
+        if field.text in ("", field.hint):
+            return ""
+        return self.link.read("getText", _selector(field)) or ""
+
+    def _held(self, field: Node) -> str:
+        held = self._text(field)
+        if held and field.password:
+            raise ToolError("precondition", "a password cannot be added to; type all of it, with clear")
+        if held and ' hint="' not in self._xml:  # before Android 8, a hint shows only by outlasting a clearing
+            self._set(field, "")
+            return "" if self._text(field) == held else held
+        return held
+
+
+def _nodes(nodes: Windows) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from _nodes(node.children)
+
+
+def _focused(windows: Windows) -> Node | None:
+    return next((n for n in _nodes(windows[::-1]) if n.focused and (n.password or n.kind.endswith(FIELDS))), None)
+
+
+def _selector(field: Node) -> dict[str, Any]:
+    conditions = {"focused": True, "className": field.kind, "packageName": field.package}
+    mask = MASK_CLASS | MASK_FOCUSED | MASK_PACKAGE
+    return {"mask": mask, "childOrSibling": [], "childOrSiblingSelector": [], **conditions}
+
+
+def _took(field: Node, held: str, wanted: str) -> bool:
+    if field.password:  # it shows a dot for each unit of UTF-16, or nothing
+        return len(held) in (0, len(wanted), len(wanted.encode("utf-16-le")) // 2)
+    if not held:
+        return not wanted.strip() or wanted == field.hint
+    return _gist(held) == _gist(wanted)
+
+
+def _gist(text: str) -> str:
+    """Text without what a field may add or change as it formats a number or a date."""
+    return re.sub(r"[\s()./,:-]", "", text).casefold()

@@ -1,0 +1,100 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from agentlab.cli import main
+from agentlab.emulator.android import discovery, list_phones
+from agentlab.emulator.served import PhoneServer
+from agentlab.emulator.state import copy_state
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    monkeypatch.delenv("ANDROID_ADB_SERVER_HOST", raising=False)
+    monkeypatch.delenv("ANDROID_ADB_SERVER_PORT", raising=False)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("agentlab.emulator.android.phones.SETTLE", 0)
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as holder:  # bound and not listening, so nobody else can take it
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def devices(capsys, port, *arguments):
+    status = main(["devices", "--adb-port", str(port), *arguments])
+    output = capsys.readouterr()
+    return status, json.loads(output.out) if "--json" in arguments else output.out + output.err
+
+
+def test_phones_are_listed_with_their_problems(capsys):
+    with PhoneServer(3) as server:
+        server.phones[1].state, server.phones[2].state = "offline", "unauthorized"
+        status, value = devices(capsys, server.port, "--json")
+        assert (status, [phone["problem"].partition(":")[0] for phone in value["devices"]]) == (
+            0,
+            ["", "offline", "unauthorised"],
+        )
+        assert "agentlab-1  Simulated  ready" in devices(capsys, server.port)[1]
+        server.phones[0].state = "offline"
+        assert devices(capsys, server.port)[0] == 1
+
+
+def test_what_is_missing_is_named(capsys, closed_port, monkeypatch):
+    for name, value, cause in [
+        ("find_adb", lambda: "adb", f"start one with `adb -P {closed_port} start-server`"),
+        ("find_adb", lambda: None, "no adb program"),
+        ("LIBRARIES", ("not_installed",), "agentlab-mobile[android]"),
+    ]:
+        monkeypatch.setattr(discovery, name, value)
+        status, answer = devices(capsys, closed_port, "--json")
+        assert (status, answer["devices"]) == (1, [])
+        assert cause in answer["problem"]
+
+
+def test_the_default_port_is_adbs(monkeypatch):
+    assert discovery.adb_server() == ("127.0.0.1", 5037)
+    monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", "1234")
+    assert (discovery.adb_server().port, discovery.adb_server(7).port) == (1234, 7)
+    with pytest.raises(ValueError, match="from 1 to 65535"):
+        discovery.adb_server(0)  # adbutils would take it for its default
+
+
+@pytest.mark.parametrize("stock", [True, False])
+def test_the_check_tries_every_action_and_changes_nothing(capsys, stock):
+    with PhoneServer(stock=stock) as server:
+        before = copy_state(server.phones[0].device.phone.state)
+        status, value = devices(capsys, server.port, "--check", "agentlab-1", "--json")
+        assert (status, [check["outcome"] for check in value["checks"]]) == (0, ["ok"] * 14), value
+        assert server.phones[0].device.phone.state == before
+
+
+def test_the_check_reports_what_fails(capsys):
+    with PhoneServer(stock=True) as server:
+        server.phones[0].inject("disconnect_before", on="swipe")
+        status, value = devices(capsys, server.port, "--check", "agentlab-1", "--json")
+        assert (status, [c["action"] for c in value["checks"] if c["outcome"] != "ok"]) == (1, ["drag"])
+        assert devices(capsys, server.port, "--check", "other")[0] == 2
+        server.phones[0].locked = True
+        status, text = devices(capsys, server.port, "--check", "agentlab-1")
+        assert (status, "locked" in text) == (1, True)
+
+
+def test_serve_says_where_it_listens_and_stops_on_an_interrupt():
+    # A job in the background inherits an ignored SIGINT.
+    program = "import signal, agentlab.cli; signal.signal(2, signal.default_int_handler); exit(agentlab.cli.main())"
+    command = [sys.executable, "-c", program, "serve", "--phones", "2", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            value = json.loads(process.stdout.readline())
+            assert [phone.serial for phone in list_phones(value["port"])] == value["serials"]
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.stdout.read(), process.wait()) == ("", 0)
