@@ -61,12 +61,13 @@ def on_screen(tasks: Sequence[Task]) -> list[tuple[ScreenEnvironment, list[Actio
 def gui_steps_per_second(tasks: Sequence[Task]) -> float:
     """A step is an action, and the numbered text view of the screen that follows."""
     plays = on_screen(tasks)
-    start = time.process_time()
-    for environment, actions in plays:
+    steps, start = sum(len(actions) for _, actions in plays), time.process_time()
+    while plays:
+        environment, actions = plays.pop()  # as in a run, a phone is freed when its episode ends
         for action in actions:
             environment.step(action)
             environment.look()
-    return sum(len(actions) for _, actions in plays) / (time.process_time() - start)
+    return steps / (time.process_time() - start)
 
 
 def screenshot_milliseconds(tasks: Sequence[Task]) -> list[float]:

@@ -79,8 +79,7 @@ class SimulatedDevice:
 
     @property
     def focused_text(self) -> str | None:
-        page = self._session.page
-        return page.fields.get(page.focus or "", "") if keyboard.WINDOW in self.frame.windows else None
+        return self._session.focused_text()
 
     def windows(self) -> Windows:
         self._laid_out = None  # a table may have been edited in place

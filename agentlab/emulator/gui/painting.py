@@ -193,6 +193,6 @@ class _Canvas:
         self.text(bounds._replace(right=right - 24), f"{charge}%", Type(12, colour, align=1))
         self.shape(Bounds(right - 21, y - 5, right - 2, y + 6), colour, 2, 1)
         self.image.paste(colour, (right - 2, y - 2, right, y + 3))
-        level = min(max(float(charge), 0), 100)
+        level = min(max(int(charge), 0), 100)
         fill = (right - 19, y - 3, right - 18 + round(14 * level / 100), y + 4)
         self.image.paste("#f04a3e" if level <= LOW_BATTERY else colour, fill)

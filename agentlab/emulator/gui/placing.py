@@ -7,7 +7,7 @@ from agentlab.emulator.screen.nodes import Bounds, Node
 
 LEFT, RIGHT = MARGIN, WIDTH - MARGIN
 COLUMNS, BUBBLE_COLUMNS = 36, 28
-MAX_LINES = 12  # so that any part fits above the keyboard
+MAX_LINES = 10  # so that any part fits above the keyboard
 CHOICES_A_LINE, CHOICE, ICONS_A_LINE = 3, 44, 4
 TALL = {"large": 88, "date": 200}
 HEIGHTS = {parts.Heading: 36, parts.Field: 72, parts.Slider: 40, parts.Buttons: 56, parts.Icons: 96}

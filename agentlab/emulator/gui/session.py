@@ -44,6 +44,11 @@ class Session:
         package, nested = SYSTEM_UI if self.shade else self.foreground, len(self.stack) > 1
         return lay_out(package, page, sheet, dialog, system.status(self.phone), nested=nested, shifted=self.shifted)
 
+    def focused_text(self) -> str | None:
+        page = self.page
+        self._sheet(page)  # a field loses the focus with its record
+        return None if page.focus is None else page.fields.get(page.focus, "")
+
     def _sheet(self, page: Page) -> Sheet:
         if not permitted(self.phone, page.app):
             page.focus = None

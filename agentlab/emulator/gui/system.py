@@ -38,7 +38,8 @@ POPUPS = (
 
 def status(phone: Phone) -> Status:
     symbols = " ".join([symbol for name, symbol in SYMBOLS.items() if phone.setting(name)])
-    return get_time(phone).split()[1], phone.setting("battery"), symbols
+    charge = phone.setting("battery")
+    return get_time(phone).split()[1], charge if isinstance(charge, int) else None, symbols
 
 
 def launcher(phone: Phone, page: Page) -> Sheet:

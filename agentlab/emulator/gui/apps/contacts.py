@@ -1,3 +1,4 @@
+from agentlab.emulator.apps.messages import app as MESSAGES
 from agentlab.emulator.gui.apps import messages
 from agentlab.emulator.gui.parts import (
     Ask,
@@ -33,7 +34,7 @@ def contact(phone: Phone, page: Page) -> Sheet:
     record = phone.get("contacts", page.key)
     number = str(record["number"])
     commands = [Command("Edit", Go(edit, page.key, {"number": number})), Command("Delete", Ask(delete, page.key))]
-    if "send_message" in phone.registry and "messages" in phone.state:
+    if phone.registry.get("send_message") == MESSAGES.tools["send_message"]:
         commands.insert(0, Command("Message", Go(messages.thread, number, app="messages")))
     return Sheet("Contact", [Row(record["name"], number, icon=record["name"][:1].upper()), Buttons(commands)])
 
