@@ -1,4 +1,4 @@
-"""The playground: a task or a typed goal, a phone, and turns made by hand or by a policy."""
+"""The playground: a task or a typed goal, a phone, and turns made by touch, by call or by a policy."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,12 +10,14 @@ from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness
 from agentlab.planner.loading import SCRIPTED
-from agentlab.tasks import Suite, Task, load_suite
+from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
+from agentlab.viz import handset
 from agentlab.viz.form import ToolForm
 from agentlab.viz.game import Game
-from agentlab.viz.markup import Html, block, count, join, problem, tag
+from agentlab.viz.markup import STYLE, Html, block, count, join, problem, tag
 from agentlab.viz.panel import Panel, bar, button
+from agentlab.viz.screens import figure
 from agentlab.viz.stepper import Stepper
 from agentlab.viz.trace import trace
 from agentlab.viz.transcript import heading, phone_table, turn_table
@@ -24,10 +26,13 @@ MODEL = "a model"
 
 
 class Playground(Panel):
+    sheet = STYLE + handset.STYLE
+
     def __init__(self, suite: Suite, policy: Policy | str | None, harness: Harness | None, seed: int) -> None:
         super().__init__()
         self._suite, self._harness, self._seed = suite, harness, seed
         self._policies: dict[str, Policy] = {name: make() for name, make in SCRIPTED.items()}
+        self._gui_oracle = gui_oracle()
         self._loaded: dict[str, Policy] = {}  # one model at most
         chosen, model = "oracle", ""
         if isinstance(policy, str):
@@ -51,21 +56,17 @@ class Playground(Panel):
         self.to_end = button("To the end", lambda: self._attempt(lambda: self._play(to_end=True)), "primary")
         self.undo = button("Undo", lambda: self._attempt(self._game.undo))
         self.restart = button("Restart", lambda: self._attempt(self._start))
-        self.message, self.stepper = widgets.HTML(), Stepper()
+        self.message, self.stepper = widgets.HTML(), Stepper(pictures=False)
+        self.handset = handset.Handset(lambda action: self._attempt(lambda: self._game.operate(action)))
 
         self._game = Game(self._task(), harness, seed)
-        self.form = ToolForm(self._game.rollout.context().tools, self.call)
+        self.form = ToolForm(self._game.tools, self.call)
         for control in (self.template, self.split, self.index, self.goal):
             control.observe(lambda change: self._attempt(lambda: self._choose(change.owner)), "value")
         self.policy.observe(lambda _: self._draw(), "value")
-        self.arrange(
-            bar(self.template, self.split, self.index),
-            self.goal,
-            self.form,
-            bar(self.policy, self.model, self.one_turn, self.to_end, self.undo, self.restart),
-            self.message,
-            self.stepper,
-        )
+        playing = bar(self.policy, self.model, self.one_turn, self.to_end, self.undo, self.restart)
+        beside = widgets.VBox([self.form, playing, self.message, self.stepper], layout={"flex": "1 1 480px"})
+        self.arrange(bar(self.template, self.split, self.index), self.goal, bar(self.handset, beside))
         self._draw()
 
     @property
@@ -74,16 +75,15 @@ class Playground(Panel):
         return self._game.episode()
 
     def static(self) -> Html:
-        shown, tools = self.stepper.trace, self.episode.tools
+        shown, tools = self.stepper.trace, self._game.tools
         offer = (
             f"Run the notebook to pick from {count(len(self._suite.templates), 'template')} or type a goal, "
-            f"and to call {count(len(tools), 'tool')} by hand or let a policy act."
+            f"and to tap and type on the phone, call {count(len(tools), 'tool')} by hand or let a policy act."
         )
         turns = len(shown.episode.turns)
         played = turn_table(shown) if turns else None
-        return join(
-            [tag("p", tag("b", "Playground. "), offer), heading(shown.episode), played, phone_table(shown, turns)]
-        )
+        parts = [heading(shown.episode), figure(self._game.frame, "The screen"), played, phone_table(shown, turns)]
+        return join([tag("p", tag("b", "Playground. "), offer), *parts])
 
     def close(self) -> None:
         if hasattr(self, "_game"):  # also called on a widget whose construction failed
@@ -110,6 +110,8 @@ class Playground(Panel):
         name = self.model.value.strip() if self.policy.value == MODEL else self.policy.value
         if not name:
             raise InputError("type a model's name or folder first")
+        if name == "oracle" and self._game.on_screen:
+            return self._gui_oracle
         if name in self._policies:
             return self._policies[name]
         if name not in self._loaded:
@@ -124,7 +126,7 @@ class Playground(Panel):
         if self._game.rollout.stop:  # a second click that waited for the first
             return
         policy = self._chosen_policy()
-        if policy.name == "oracle" and not self._game.rollout.task.solution:
+        if policy.name in ("oracle", self._gui_oracle.name) and not self._game.rollout.task.solution:
             raise InputError("the oracle follows a reference solution, and this goal has none")
         self._game.act(policy)
         while to_end and not self._game.rollout.stop:
@@ -148,13 +150,14 @@ class Playground(Panel):
         self.call.disabled = self.one_turn.disabled = self.to_end.disabled = bool(rollout.stop)
         self.undo.disabled = not rollout.turns
         self.model.layout.display = None if self.policy.value == MODEL else "none"
+        self.handset.show(self._game.frame, enabled=not rollout.stop)
         self.stepper.show(trace(self.episode, rollout.task), len(rollout.turns))
 
 
 def playground(
     suite: str | Suite = "core", policy: Policy | str | None = None, *, harness: Harness | None = None, seed: int = 0
 ) -> Playground:
-    """Pick a task or type a goal, then call tools by hand or let a policy act. A named model loads on first use."""
+    """Pick a task or type a goal, then touch the phone, call tools or let a policy act. A model loads on first use."""
     loaded = load_suite(suite)
     if not loaded.templates:
         raise InputError(f"suite {loaded.name}: it has no templates")

@@ -9,17 +9,20 @@ from agentlab.errors import InputError
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.viz.markup import Html, block, details, join, tag
 from agentlab.viz.panel import Panel, bar, button
+from agentlab.viz.screens import screens_at
 from agentlab.viz.trace import Trace, trace
 from agentlab.viz.transcript import heading, label, phone_table, transcript, turn_table
 
 STATIC_EPISODES = 4  # how many of a list a saved notebook keeps
+FOLDED_PICTURES = 6  # for each of them but the first
 
 
 class Stepper(widgets.VBox):
     """One episode with a slider over its turns. Turn 0 is the phone before the first call."""
 
-    def __init__(self) -> None:
+    def __init__(self, pictures: bool = True) -> None:
         super().__init__()
+        self._pictures = pictures
         self.heading, self.body = widgets.HTML(), widgets.HTML()
         self.turn = widgets.IntSlider(description="Turn", max=0, style={"description_width": "initial"})
         self.back, self.forward = button("Previous", lambda: self._move(-1)), button("Next", lambda: self._move(1))
@@ -39,7 +42,8 @@ class Stepper(widgets.VBox):
     def _draw(self) -> None:
         at, last = self.turn.value, len(self.trace.episode.turns)
         self.back.disabled, self.forward.disabled = at == 0, at == last
-        parts = [turn_table(self.trace, at)]
+        screens, turns = screens_at(self.trace, at, self._pictures), turn_table(self.trace, at)
+        parts = [screens, turns] if self._pictures else [turns, screens]
         if self.trace.states:
             title = f"The phone after turn {at}" if at else "The phone at the start"
             parts += [tag("p", tag("b", title)), phone_table(self.trace, at)]
@@ -65,7 +69,7 @@ class EpisodeView(Panel):
 
     def static(self) -> Html:
         first, *rest = (trace(episode, self._task, self._suite) for episode in self._episodes[:STATIC_EPISODES])
-        folded = [details(label(each.episode), transcript(each)) for each in rest]
+        folded = [details(label(each.episode), transcript(each, FOLDED_PICTURES)) for each in rest]
         more = len(self._episodes) - STATIC_EPISODES
         note = tag("p", tag("small", f"Run the notebook to pick from {more:,} more.")) if more > 0 else None
         return join([transcript(first), *folded, note])
@@ -76,8 +80,8 @@ def episode_view(
 ) -> EpisodeView:
     """Step through an episode, or pick one from a list.
 
-    State changes come from a replay on the task's phone. Without `task`, it is rebuilt from `suite` or from the
-    built-in suite that the episode names.
+    State changes and screenshots come from a replay on the task's phone. Without `task`, it is rebuilt from `suite`
+    or from the built-in suite that the episode names.
     """
     episodes = list(episode) if isinstance(episode, Iterable) else [episode]
     if not episodes:

@@ -1,21 +1,25 @@
 """The phone's state at every turn of an episode, found by making its calls again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agentlab.emulator.gui.boxes import Frame
 from agentlab.emulator.state import Change, changes, copy_state
-from agentlab.episode import Episode, State
+from agentlab.episode import Episode, State, Turn
 from agentlab.errors import InputError
+from agentlab.harness import Rollout
+from agentlab.harness.loop import replaying
 from agentlab.tasks import Suite, Task
 from agentlab.tasks.loading import BUILT_IN
 
 
 @dataclass(frozen=True)
 class Trace:
-    """`states[n]` is the phone after n turns. Where there are none, `note` says why."""
+    """`states[n]` is the phone after n turns, and `frames[n]` its screen. Where there are none, `note` says why."""
 
     episode: Episode
     states: tuple[State, ...] = ()
     note: str = ""
+    frames: tuple[Frame, ...] = ()  # none for the interface `tools`
 
     def changes(self, turn: int) -> list[Change]:
         return changes(self.states[turn - 1], self.states[turn]) if self.states and turn else []
@@ -33,11 +37,24 @@ def trace(episode: Episode, task: Task | None = None, suite: Suite | None = None
             return Trace(episode, note=str(error))
     if task.goal != episode.goal:
         return Trace(episode, note="the task has another goal than the episode")
-    phone = task.phone()
-    states = [copy_state(phone.state)]
-    for number, turn in enumerate(episode.turns, 1):
-        for action, seen in zip(turn.reply.actions, turn.observations, strict=False):
-            if phone.step(action) != seen:
-                return Trace(episode, note=f"the task's phone answers turn {number} differently from the record")
+    rollout, on_screen = replaying(task, episode), episode.interface != "tools"
+    if on_screen and rollout.screen.prompt != episode.screen:
+        return Trace(episode, note="the simulated phone starts on another screen than the record")
+    phone = rollout.environment.device.phone if on_screen else rollout.environment
+    states, frames = [], []
+    for number, turn in enumerate((None, *episode.turns)):
+        if turn and not _answers_alike(rollout, turn):
+            return Trace(episode, note=f"the task's phone answers turn {number} differently from the record")
         states.append(copy_state(phone.state))
-    return Trace(episode, tuple(states))
+        frames += [rollout.environment.device.frame] if on_screen else []
+    return Trace(episode, tuple(states), frames=tuple(frames))
+
+
+def _answers_alike(rollout: Rollout, turn: Turn) -> bool:
+    """A turn that a broken device cut short is replayed as far as it got, and has no screen to compare."""
+    if not (ran := turn.reply.actions[: len(turn.observations)]):
+        return True
+    rollout.stop = None  # the episode may have had larger budgets than its task's
+    rollout.advance(replace(turn.reply, actions=ran))
+    *earlier, last = rollout.turns[-1].observations
+    return turn.observations in ((*earlier, last), (*earlier, replace(last, screen=None)))

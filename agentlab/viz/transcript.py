@@ -3,9 +3,11 @@
 from agentlab.emulator.state import Change
 from agentlab.episode import Episode, Record, Turn
 from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
+from agentlab.viz.screens import filmstrip, text_view
 from agentlab.viz.trace import Trace
 
 MAX_CHARACTERS = 600
+MAX_PICTURES = 18  # of about 6 kB each
 
 
 def outcome(episode: Episode) -> str:
@@ -55,7 +57,7 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
     columns = {
         "Turn": [_number(number, turn) for number, turn in enumerate(turns, 1)],
         "Thought and call": [_said(turn) for turn in turns],
-        "Observation": [_seen(turn) for turn in turns],
+        "Observation": [_seen(turn, screens=at is None) for turn in turns],
     }
     if trace.states:
         columns["State change"] = [_changed(trace.changes(number)) for number in range(1, len(turns) + 1)]
@@ -67,7 +69,8 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
         row(cells, "" if at is None or number < at else "now" if number == at else "later")
         for number, cells in enumerate(zip(*columns.values(), strict=True), 1)
     )
-    note = tag("p", tag("small", f"No state changes are shown: {trace.note}.")) if trace.note else None
+    missing = "state changes" if trace.episode.interface == "tools" else "pictures or state changes"
+    note = tag("p", tag("small", f"No {missing} are shown: {trace.note}.")) if trace.note else None
     return join([table(list(columns), rows, "turns"), note])
 
 
@@ -87,10 +90,11 @@ def phone_table(trace: Trace, at: int) -> Html:
     return table((), rows, "phone")
 
 
-def transcript(trace: Trace) -> Html:
+def transcript(trace: Trace, pictures: int = MAX_PICTURES) -> Html:
     """A whole episode, for a reader without a kernel."""
     phone = details("The phone at the start", phone_table(trace, 0)) if trace.states else None
-    return join([heading(trace.episode), turn_table(trace), phone])
+    opening = details("The text view at the start", text_view(screen)) if (screen := trace.episode.screen) else None
+    return join([heading(trace.episode), filmstrip(trace, pictures), opening, turn_table(trace), phone])
 
 
 def _unjudged(episode: Episode) -> bool:
@@ -111,11 +115,13 @@ def _said(turn: Turn) -> Html:
     return lines([thought, *calls[:ran], *(join([call, " (not run)"]) for call in calls[ran:])])
 
 
-def _seen(turn: Turn) -> Html:
-    return lines(
+def _seen(turn: Turn, screens: bool) -> Html:
+    views = (details(tag("small", "text view"), text_view(s.screen)) for s in turn.observations if screens and s.screen)
+    texts = lines(
         join([tag("b", seen.error, css="bad"), " ", clip(seen.text)]) if seen.error else clip(seen.text)
         for seen in turn.observations
     )
+    return join([texts, *views])
 
 
 def _changed(found: list[Change]) -> Html:

@@ -1,9 +1,18 @@
-"""Made-up results, for these tests only."""
+"""Made-up results, for these tests only, and a JupyterLab to show widgets in."""
 
+import json
+import os
 import random
+import secrets
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from dataclasses import replace
 
+import nbformat
 import pandas as pd
+import psutil
 import pytest
 
 from agentlab.experiments.results import write_results
@@ -14,6 +23,13 @@ from agentlab.tasks import load_suite
 
 # Markup that shows itself if it is ever parsed, and dollars that MathJax and matplotlib would take for a formula.
 MARKUP = "<u id=leak>x</u></script><script>document.title='leak'</script> $a_$ & \"q\""
+STARTUP = 240  # seconds for JupyterLab to start on a loaded machine
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "extensionmanager-extension/plugin": {"enabled": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},  # so that cells off the screen are in the page
+    "docmanager-extension/plugin": {"autosave": False},
+}
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +109,67 @@ def folder(tmp_path_factory, core, made_up, curves):
     ]
     write_episodes(path / "sample.jsonl", sample)
     return path
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, sources):
+    """The address of a notebook of the module's `sources`, in a JupyterLab that reads none of the user's settings."""
+    pytest.importorskip("jupyterlab", reason="JupyterLab is not installed")
+    home = tmp_path_factory.mktemp("lab")
+    for name, values in SETTINGS.items():
+        path = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    kernel = home / "data" / "kernels" / "python3"
+    kernel.mkdir(parents=True)
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    (kernel / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "Test", "language": "python"}))
+    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources.values()])
+    book.metadata.kernelspec = {"name": "python3", "display_name": "Test"}
+    nbformat.write(book, home / "widgets.ipynb")
+
+    token = secrets.token_hex(16)
+    folders = {
+        "JUPYTER_CONFIG_DIR": "config",
+        "JUPYTER_DATA_DIR": "data",
+        "JUPYTER_PATH": "data",
+        "JUPYTER_RUNTIME_DIR": "runtime",
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+        "IPYTHONDIR": "ipython",
+    }
+    environment = {**os.environ, **{name: str(home / part) for name, part in folders.items()}, "JUPYTER_TOKEN": token}
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+        "--ServerApp.terminals_enabled=False",
+        "--LanguageServerManager.autodetect=False",
+    ]
+    with (home / "log").open("w") as log:
+        command = [sys.executable, "-m", "jupyterlab", *options]
+        process = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
+    try:
+        yield f"http://127.0.0.1:{listening_port(process, home)}/lab/tree/widgets.ipynb?token={token}"
+    finally:
+        stop(process)
+
+
+def listening_port(process, home):
+    for _ in range(STARTUP * 10):
+        assert process.poll() is None, (home / "log").read_text()
+        for connection in psutil.Process(process.pid).net_connections("tcp"):
+            if connection.status == psutil.CONN_LISTEN:
+                return connection.laddr.port
+        time.sleep(0.1)
+    pytest.fail(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
+
+
+def stop(process):
+    kernels = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    process.kill()
+    process.wait()
+    for kernel in kernels:
+        with suppress(psutil.NoSuchProcess):
+            kernel.kill()

@@ -3,18 +3,10 @@
 Set AGENTLAB_SCREENSHOTS to a folder to keep a picture of each.
 """
 
-import json
 import os
-import secrets
 import shutil
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import nbformat
-import psutil
 import pytest
 
 from agentlab.viz import write_report
@@ -26,12 +18,6 @@ expect = playwright.expect
 
 PATIENCE = 240  # seconds for any one thing to happen on a loaded machine
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "extensionmanager-extension/plugin": {"enabled": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},  # so that cells off the screen are in the page
-    "docmanager-extension/plugin": {"autosave": False},
-}
 CELLS = {
     "setup": (
         "from agentlab import storage, viz\n"
@@ -42,6 +28,12 @@ CELLS = {
     "figure_after_pyplot": "import matplotlib.pyplot as plt\nplt.close(plt.figure())\nviz.sft_figure(results)",
     "episodes": "viz.episode_view(sample)",
     "playground": "viz.playground()",
+    "phone": "viz.playground()",
+    "replay": (
+        "from agentlab import harness, tasks\n"
+        "task = tasks.load_suite('core').task('battery_branch')\n"
+        "viz.episode_view(harness.run_episodes(tasks.gui_oracle(), [task], harness.Harness.for_screens()))"
+    ),
     "care": "viz.care_explorer()",
     "mask": "viz.loss_mask([(MARKUP, 'context'), ('\\n', 'context'), ('bad', 'masked'), (' good', 'trained')])",
     "conclusion": "results.episodes['arm'] = results.episodes['arm'].replace('care', MARKUP)\nviz.conclusion(results)",
@@ -58,68 +50,8 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, folder, markup):
-    """The address of a notebook of CELLS, in a JupyterLab that reads none of the user's settings."""
-    pytest.importorskip("jupyterlab", reason="JupyterLab is not installed")
-    home = tmp_path_factory.mktemp("lab")
-    for name, values in SETTINGS.items():
-        path = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
-    kernel = home / "data" / "kernels" / "python3"
-    kernel.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    (kernel / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "Test", "language": "python"}))
-    sources = {**CELLS, "setup": f"FOLDER, MARKUP = {str(folder)!r}, {markup!r}\n{CELLS['setup']}"}
-    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources.values()])
-    book.metadata.kernelspec = {"name": "python3", "display_name": "Test"}
-    nbformat.write(book, home / "widgets.ipynb")
-
-    token = secrets.token_hex(16)
-    folders = {
-        "JUPYTER_CONFIG_DIR": "config",
-        "JUPYTER_DATA_DIR": "data",
-        "JUPYTER_PATH": "data",
-        "JUPYTER_RUNTIME_DIR": "runtime",
-        "JUPYTERLAB_SETTINGS_DIR": "settings",
-        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
-        "IPYTHONDIR": "ipython",
-    }
-    environment = {**os.environ, **{name: str(home / part) for name, part in folders.items()}, "JUPYTER_TOKEN": token}
-    options = [
-        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-        "--ServerApp.terminals_enabled=False",
-        "--LanguageServerManager.autodetect=False",
-    ]
-    with (home / "log").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
-        process = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
-    try:
-        yield f"http://127.0.0.1:{listening_port(process, home)}/lab/tree/widgets.ipynb?token={token}"
-    finally:
-        stop(process)
-
-
-def listening_port(process, home):
-    for _ in range(PATIENCE * 10):
-        assert process.poll() is None, (home / "log").read_text()
-        for connection in psutil.Process(process.pid).net_connections("tcp"):
-            if connection.status == psutil.CONN_LISTEN:
-                return connection.laddr.port
-        time.sleep(0.1)
-    pytest.fail(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
-
-
-def stop(process):
-    kernels = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-    process.kill()
-    process.wait()
-    for kernel in kernels:
-        with suppress(psutil.NoSuchProcess):
-            kernel.kill()
+def sources(folder, markup):
+    return {**CELLS, "setup": f"FOLDER, MARKUP = {str(folder)!r}, {markup!r}\n{CELLS['setup']}"}
 
 
 def open_page(browser, address, requests):
@@ -219,6 +151,30 @@ def test_a_call_by_hand_and_then_the_oracle(lab):
     expect(view.locator(".turns tbody tr")).to_have_count(4)
     press(view, "Restart")
     expect(view).to_contain_text("No turns.")
+
+
+def test_clicks_on_the_picture_operate_the_phone(lab):
+    view = lab["phone"]
+    picture = view.locator(".al-glass")
+    picture.click(position={"x": 252, "y": 217})
+    press(view, "New alarm")
+    press(view, "Time, such as 7:30")
+    press(view, "key 9")
+    expect(view.locator(".turns tbody tr")).to_have_count(4)
+    view.get_by_placeholder("text to type").fill(":05")
+    press(view, "Type")
+    expect(view.locator("pre")).to_contain_text("9:05")
+    photograph(view, "playground_phone")
+    picture.click(position={"x": 255, "y": 43})
+    expect(view.locator("mark")).to_contain_text("9:05")
+
+
+def test_a_replay_shows_each_turns_screen(lab):
+    view = lab["replay"]
+    slide(view, "Turn", "2")
+    expect(view.get_by_alt_text("Turn 2", exact=True)).to_have_js_property("naturalWidth", 360)
+    expect(view.locator("pre")).to_contain_text("Permissions")
+    photograph(view, "episode_view_screens")
 
 
 def test_a_typed_goal_and_the_playgrounds_messages(lab, markup):
