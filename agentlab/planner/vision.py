@@ -33,6 +33,7 @@ class VisionPolicy:
     """It speaks `mobile_use`, sees the current screenshot, and keeps nothing between turns.
 
     `split_images` lets a processor that can do so cut the screenshot into tiles, each as costly as the whole.
+    `prefill` starts every reply, for a model that would not begin a call by itself.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class VisionPolicy:
         screen_text: bool = False,
         max_pixels: int = MAX_PIXELS,
         split_images: bool = False,
+        prefill: str = "",
     ) -> None:
         if not 0 <= temperature < math.inf:
             raise InputError(f"temperature must be 0 or more, not {temperature}")
@@ -53,7 +55,7 @@ class VisionPolicy:
             raise InputError(f"{name}: needs a processor with an image processor and a chat template beside the model")
         keep_freed_memory()
         self.model, self.processor, self.name, self.temperature = model.eval(), processor, name, temperature
-        images, self.tokenizer = processor.image_processor, processor.tokenizer
+        images, self.tokenizer, self.prefill = processor.image_processor, processor.tokenizer, prefill
         if hasattr(images, "merge_size"):  # a second resizing, by the processor, would shift the coordinates
             max_pixels = min(max_pixels, images.size.get("longest_edge") or max_pixels)
         usual = "mobile_use" if model.config.model_type in IN_PIXELS else "mobile_use_grid"
@@ -81,9 +83,8 @@ class VisionPolicy:
         try:
             processor = models._pretrained(AutoProcessor, name)
         except ImportError as error:
-            raise InputError(
-                f"{name}: its processor needs another package: {str(error).strip().splitlines()[0]}"
-            ) from None
+            cause = " ".join(str(error).split()).partition(". ")[0]
+            raise InputError(f"{name}: its processor needs another package: {cause}") from None
         network = models._pretrained(
             AutoModelForImageTextToText,
             name,
@@ -110,11 +111,12 @@ class VisionPolicy:
         self._generate(inputs, request := Request(context.handle, None, [], budget, self._stops, rng))
         output, whole = request.output, request.output[-1] in self._stops
         text = self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
+        text = self.prefill + text
         if whole:
             reply = self.format.parse(text, self.format.size(context), context.tools)
         else:  # its arguments may be cut off too
             reply = Reply(text=text, problem="reply too long")
-        before_call = text.partition(CALL_START)[0] if CALL_START in text else reply.thought
+        before_call = (text.partition(CALL_START)[0] if CALL_START in text else reply.thought)[len(self.prefill) :]
         reasoning = len(self.tokenizer.encode(before_call, add_special_tokens=False)) if reply.actions else len(output)
         return replace(reply, cost=Cost(length, len(output), min(reasoning, len(output))))
 
@@ -133,7 +135,7 @@ class VisionPolicy:
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         start = self.tokenizer.bos_token
         inputs = self.processor(
-            text=[text],
+            text=[text + self.prefill],
             images=[images] if images else None,
             add_special_tokens=not (start and text.startswith(start)),
             return_tensors="pt",
@@ -166,9 +168,10 @@ class VisionPolicy:
 def needs_images(name: str) -> bool:
     """Whether a model loads only as a vision-language model. One that is a causal language model too does not."""
     name = os.path.expanduser(name)
-    if Path(name).is_dir() and (Path(name, "adapter_config.json").exists() or not Path(name, "config.json").exists()):
+    try:
+        kind = _model_type(name)
+    except InputError:  # an adapter, or something for which `LocalPolicy.load` has the message
         return False
-    kind = _model_type(name)
     return (
         kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
         and kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+from types import SimpleNamespace
 
 import PIL.Image
 import pytest
@@ -10,9 +11,11 @@ from agentlab.emulator.screen.nodes import Bounds, Node
 from agentlab.emulator.screen.view import read_screen
 from agentlab.episode import Action, Context, Image, Message, Observation, Reply, Turn
 from agentlab.errors import InputError
+from agentlab.harness import Harness, run_episodes
 from agentlab.harness.harness import conversation
 from agentlab.planner import MobileUse
 from agentlab.planner.mobile_use_calls import smart_resize
+from agentlab.tasks import gui_oracle
 
 SIZE = (1080, 2400)
 PIXELS, GRID = MobileUse(), MobileUse(grid=True)
@@ -207,3 +210,17 @@ def test_the_prompt_offers_only_what_there_is():
     assert shown(GRID, image=False, tools=()) == shown(MobileUse(screen_text=True), tools=()) == [True, True, False]
     with pytest.raises(InputError, match="for_screens"):
         GRID.chat(Context(0, conversation("", "Save it.", ()), (), 99))
+
+
+@pytest.mark.parametrize("speaker", [PIXELS, GRID], ids=lambda speaker: speaker.name)
+def test_reference_solutions_pass_when_written_as_coordinates_and_read_back(speaker, core_suite):
+    oracle, said = gui_oracle(), []
+
+    def act(contexts):
+        for seen, reply in zip(contexts, oracle.act(contexts), strict=True):
+            said.append(speaker.chat(seen)[1].parts[0].partition("The screen:")[0])
+            yield speaker.parse(speaker.write(reply, speaker.size(seen), seen.screen), speaker.size(seen), seen.tools)
+
+    policy = SimpleNamespace(name="spoken", act=lambda contexts: list(act(contexts)), release=oracle.release)
+    assert all(e.success for e in run_episodes(policy, core_suite.tasks("dev", 24), Harness.for_screens()))
+    assert "Step 2" in said[-1] and not any("\n[com." in history for history in said)

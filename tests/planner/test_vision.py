@@ -8,8 +8,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForImageTextToText, Idefics3Processor, PreTrainedTokenizerFast
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
-from agentlab.episode import Action, Context, Image, Message
+from agentlab.episode import Action, Context, Cost, Image, Message
 from agentlab.errors import InputError
+from agentlab.harness import Harness, run_episodes
 from agentlab.planner import VisionPolicy, load_policy, vision
 
 TEMPLATE = (
@@ -90,6 +91,21 @@ def test_a_call_is_read_and_its_tokens_are_counted(policy, say):
     assert reply.actions == (Action("click", {"x": 50, "y": 50}),) and reply.thought == "Why."
     assert (reply.cost.output_tokens, reply.cost.reasoning_tokens) == (len(CALL) + 5, 4)
     assert reply.cost.input_tokens > len(policy.format.chat(context())[0].parts[0])
+
+
+def test_a_prefill_starts_the_reply_and_counts_as_input(policy, folder, say):
+    (plain,) = policy.act([context()])
+    say(policy, f"{CALL[50:]}<end_of_utterance>")
+    (reply,) = load_policy(str(folder), prefill=CALL[:50]).act([context(max_tokens=200)])
+    assert reply.text == CALL and reply.actions
+    assert reply.cost == Cost(plain.cost.input_tokens + 50, len(CALL) - 49, 0)
+
+
+def test_it_plays_on_the_simulated_screen(policy, core_suite, say):
+    say(policy, f"{CALL}<end_of_utterance>")
+    harness = Harness.for_screens(screenshots="marked", max_turns=1)
+    (episode,) = run_episodes(policy, core_suite.tasks("dev", 1), harness)
+    assert episode.turns[0].observations[0].touched and episode.cost.output_tokens == len(CALL) + 1
 
 
 def test_a_reply_that_was_cut_off_is_not_run(policy, say):

@@ -35,7 +35,10 @@ def _role(kind: str) -> str:
 def groups_of(window: Node, screen: Bounds) -> list[Group]:
     """In the order of the hierarchy. What has no visible pixel is left out, though its children may have some."""
     found: list[Group] = []
-    _visit((window,), overlap(window.bounds, screen) if area(window.bounds) else screen, None, "", screen[3], found)
+    left, top, right, bottom = clip = window.bounds
+    if not (0 <= left < right <= screen[2] and 0 <= top < bottom <= screen[3]):
+        clip = overlap(clip, screen) if area(clip) else screen
+    _visit((window,), clip, None, "", screen[3], found)
     return found
 
 

@@ -87,21 +87,25 @@ def _add_window(
     """The keys for single characters come last and share a line, since an agent types with `type`."""
     if keyboard:
         groups = sorted(groups, key=lambda group: _is_character(labelled(group.texts, group.names, group.role)[0]))
-    controls = [(*group.bounds, area(group.bounds), group) for group in groups if group.touchable][:MAX_RIVALS]
+    controls = [(*group.bounds, group) for group in groups if group.touchable][:MAX_RIVALS]
     characters = []
     for group in groups:
         node, bounds, touchable = group.node, group.bounds, group.touchable
         labels, shown = labelled(group.texts, group.names, group.role)
         if not (labels or touchable or node.scrollable):
             continue
-        if (free := largest_free(bounds, above) if above else bounds) is None:
+        free: Bounds | None = bounds
+        for left, top, right, bottom in above:
+            if top < bounds[3] and bounds[1] < bottom and left < bounds[2] and bounds[0] < right:
+                free = largest_free(bounds, above)
+                break
+        if free is None:
             continue
         x, y = (free[0] + free[2]) // 2, (free[1] + free[3]) // 2
         if touchable:
-            for left, top, right, bottom, size, rival in controls:
-                if top <= y < bottom and left <= x < right and rival is not group and size <= (own := area(bounds)):
-                    smaller = (other.bounds for *_, size, other in controls if size <= own and other is not group)
-                    x, y = (largest_free(free, smaller) or free).centre  # `Screen.at` would prefer them
+            for left, top, right, bottom, rival in controls:
+                if top <= y < bottom and left <= x < right and rival is not group:
+                    x, y = _beside(group, free, [control[4] for control in controls])
                     break
         number = len(elements) + 1
         fields = (
@@ -132,3 +136,12 @@ def _add_window(
 
 def _is_character(labels: tuple[str, ...]) -> bool:
     return len(labels) == 1 and len(labels[0]) == 1
+
+
+def _beside(group: Group, free: Bounds, controls: list[Group]) -> tuple[int, int]:
+    """The centre, unless a control that `Screen.at` would prefer lies there."""
+    own, centre = area(group.bounds), free.centre
+    if any(other.bounds.holds(*centre) and other is not group and area(other.bounds) <= own for other in controls):
+        smaller = (other.bounds for other in controls if other is not group and area(other.bounds) <= own)
+        return (largest_free(free, smaller) or free).centre
+    return centre

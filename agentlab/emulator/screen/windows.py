@@ -21,7 +21,8 @@ def extent(windows: Windows) -> tuple[int, int]:
         _, _, right, bottom = window.bounds
         if right <= 0 or bottom <= 0:  # a root without a size still has children with one
             right, bottom = extent(window.children)
-        width, height = max(width, right), max(height, bottom)
+        if right > width or bottom > height:
+            width, height = max(width, right), max(height, bottom)
     return width, height
 
 

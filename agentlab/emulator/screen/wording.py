@@ -7,8 +7,8 @@ from functools import lru_cache
 from agentlab.emulator.screen.grouping import Group
 
 BETWEEN = " | "
-STATES = ("field", "password", "empty", "slider", "scroll", "list", "text", "hold", "keys")
-STATES += ("on", "off", "selected", "focused", "disabled")
+ROLES = ("field", "password", "slider", "scroll", "list", "text", "hold", "keys")
+STATES = (*ROLES, "empty", "on", "off", "selected", "focused", "disabled")
 # Control characters, and those that reorder text or have no width. Joiners stay, since emoji and scripts need them.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff\ufeff]")
 _LIKE_A_LINE = re.compile(rf"\d(?: (?:{'|'.join(STATES)}))+$")
