@@ -53,6 +53,8 @@ def test_what_commands_print(device, command, stdout):
         ("echo a |", 2, "nothing follows"),
         ("echo a >", 2, "needs a file"),
         ("true;" * 101, 2, "100 commands"),
+        ("echo" + " *" * 201, 1, "1000 arguments"),
+        ("find" + " /" * 201, 1, "2000 entries"),
         ("rm -rf /", 1, "Read-only"),
         ("echo a > /data/a", 1, "Read-only"),
         ("rm DCIM", 1, "Is a directory"),

@@ -55,9 +55,9 @@ class _Checkup:
         return self._expect("settings" in (package := self._controls.look().package), f"{package} is in front")
 
     def drag(self) -> str:
-        if not (lists := [e for e in self._controls.look().elements if e.scrollable]):
-            raise _Skipped("nothing in Settings scrolls")
         before = self._controls.look().elements
+        if not (lists := [e for e in before if e.scrollable and "settings" in e.package]):
+            raise _Skipped("no list of Settings is in front")
         self._do("drag", direction="up", element=lists[0].number)
         moved = self._controls.look().elements != before
         self._do("drag", direction="down")
@@ -65,8 +65,12 @@ class _Checkup:
 
     def click(self) -> str:
         for app in APPS:
-            with contextlib.suppress(ToolError):
+            try:
                 self._do("open", app=app)
+            except ToolError:
+                continue
+            if app.lower() not in self._controls.look().package:  # another app's field may hold a draft
+                continue
             if search := next(filter(_searches, self._controls.look().elements), None):
                 self._do("click", element=search.number)
                 self._typing = True
@@ -97,7 +101,8 @@ class _Checkup:
         return self._expect((package := self._controls.look().package) != before, f"{package} is in front")
 
     def wait(self) -> str:
-        return self._do("wait", seconds=0.1)
+        self._do("wait", seconds=0.1)
+        return "0.1 s"
 
     def cli_command(self) -> str:
         seen = self._do("cli_command", command="echo agentlab")

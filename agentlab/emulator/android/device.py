@@ -131,7 +131,7 @@ class AndroidDevice:
         component, self._settled = apps.component(self.link, app), False
         stdout, stderr, status = self.link.run("am", "start", *apps.LAUNCH, "-n", component)
         if status or "Error" in stderr:
-            raise EnvironmentFailure(f"{self.link.serial}: could not start {component}: {(stderr or stdout).strip()}")
+            raise ToolError("precondition", f"{app} did not start: {(stderr or stdout).strip()[:200]}")
 
     def wait(self, seconds: float) -> None:
         self._settled = False

@@ -32,7 +32,7 @@ def method(*names: str, table: dict[str, Callable[..., Any]] = METHODS) -> Calla
     """Offer a function under these names. Its first parameter is the phone, and the others are validated."""
 
     def register(function: Function) -> Function:
-        table.update(dict.fromkeys(names, validate_call(function, config=ConfigDict(arbitrary_types_allowed=True))))
+        table.update(dict.fromkeys(names, validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)))
         return function
 
     return register

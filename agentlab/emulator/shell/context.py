@@ -1,7 +1,8 @@
 """What a command works on, and how it fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from agentlab.episode import Action
@@ -66,6 +67,12 @@ def whole(text: str, low: int, high: int) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10 and low <= int(text) <= high):
         raise Failure(f"{text!r} is not a whole number from {low} to {high}")
     return int(text)
+
+
+def at_most(limit: int, what: str, texts: Iterable[str]) -> list[str]:
+    if len(taken := list(islice(texts, limit + 1))) > limit:
+        raise Failure(f"more than {limit} {what}")
+    return taken
 
 
 def lines(texts: Sequence[str]) -> str:

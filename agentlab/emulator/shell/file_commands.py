@@ -3,12 +3,14 @@
 import hashlib
 import posixpath
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import partial
 
-from agentlab.emulator.shell.context import Command, Context, Failure, lines, options, usage, whole
-from agentlab.emulator.shell.files import HOME, MAX_FILE
+from agentlab.emulator.shell.context import Command, Context, Failure, at_most, lines, options, usage, whole
+from agentlab.emulator.shell.files import HOME, MAX_ENTRIES, MAX_FILE, Files
 
+MAX_LISTED = 2 * MAX_ENTRIES
 ESCAPES = {"n": "\n", "t": "\t", "\\": "\\"}
 
 
@@ -65,7 +67,7 @@ def end(context: Context, arguments: list[str], last: bool) -> str:
 
 def find(context: Context, arguments: list[str]) -> str:
     given, paths = options(arguments, valued=["-name", "-type"])
-    found = [entry for path in paths or ["."] for entry in context.files.tree(path)]
+    found = at_most(MAX_LISTED, "entries", (entry for path in paths or ["."] for entry in context.files.tree(path)))
     named = [entry for entry in found if fnmatchcase(posixpath.basename(entry), given.get("-name", "*"))]
     return lines([e for e in named if given.get("-type") in (None, "d" if context.files.is_folder(e) else "f")])
 
@@ -92,17 +94,19 @@ def grep(context: Context, arguments: list[str]) -> str:
 
 def ls(context: Context, arguments: list[str]) -> str:
     given, paths = options(arguments, "la1h")
-    files, rows = context.files, []
-    for path in paths or ["."]:
+    return lines(at_most(MAX_LISTED, "entries", _listing(context.files, paths or ["."], given)))
+
+
+def _listing(files: Files, paths: list[str], given: dict[str, str]) -> Iterator[str]:
+    for path in paths:
         if files.is_folder(path):
-            rows += [f"{path}:"] * (len(paths) > 1)
+            yield from [f"{path}:"] * (len(paths) > 1)
             shown = {name: f"{path}/{name}" for name in files.names(path) if "-a" in given or name[0] != "."}
         else:
             shown = {path: path}
         for name, entry in shown.items():
             mode, size = ("drwxrwx---", 4096) if files.is_folder(entry) else ("-rw-rw----", len(files.read(entry)))
-            rows.append(f"{mode} {size:>7} {name}" if "-l" in given else name)
-    return lines(rows)
+            yield f"{mode} {size:>7} {name}" if "-l" in given else name
 
 
 def md5sum(context: Context, arguments: list[str]) -> str:

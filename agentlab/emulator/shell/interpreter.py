@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from agentlab.emulator.device import ShellResult
 from agentlab.emulator.shell import app_commands, device_commands, file_commands, setting_commands
-from agentlab.emulator.shell.context import Command, Context, Failure
+from agentlab.emulator.shell.context import Command, Context, Failure, at_most
 from agentlab.emulator.shell.files import HOME, MAX_FILE, Files
 from agentlab.emulator.shell.syntax import Simple, Word, parse
 from agentlab.emulator.tools import ToolError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_LINE = 65_535  # characters; adb can send no more
 MAX_COMMANDS = 100  # in a line
+MAX_WORDS = 1000  # in a command, with its wildcards expanded
 MAX_OUTPUT = MAX_FILE  # characters of each stream
 NOWHERE = "/dev/null"
 
@@ -64,7 +65,7 @@ class Shell:
         streams = {"stdout": "", "stderr": ""}
         targets = ["stdout", "stderr"]  # where each goes: a stream, or the full path of a file
         try:
-            words = [text for word in simple.words for text in self._expand(word, status)]
+            words = at_most(MAX_WORDS, "arguments", (t for word in simple.words for t in self._expand(word, status)))
             for operator, word in simple.redirections:
                 path = " ".join(self._expand(word, status))
                 if operator == "<":
