@@ -2,15 +2,24 @@
 
 import argparse
 import shlex
+import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError
+from agentlab.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from agentlab.episode import Action
+    from agentlab.harness import Harness
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
+SCREEN = ("interface", "screenshots", "sensitive")
+_TERMINAL = threading.Lock()  # each device asks from a thread of its own
 
 
 def register(commands: Commands) -> None:
@@ -24,19 +33,58 @@ def register(commands: Commands) -> None:
     parser.add_argument("--held-out-episodes", type=int, default=0, metavar="N", help="more episodes, reported apart")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampling; the tasks stay the same")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="default: 1; 0 is greedy")
-    parser.add_argument("--call-format", choices=("compact", "native"), help="default: the checkpoint's, or compact")
+    formats = ("compact", "native", "mobile_use", "mobile_use_grid")
+    parser.add_argument("--call-format", choices=formats, help="default: the checkpoint's, or compact")
     for budget in BUDGETS:
         parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help="default: as in the profiles")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
+    phone = parser.add_argument_group("screens and devices")
+    phone.add_argument("--interface", choices=("tools", "gui", "hybrid"), help="default: tools")
+    phone.add_argument("--screenshots", choices=("none", "plain", "marked"), help="default: plain for a vision model")
+    phone.add_argument("--device", action="append", metavar="SERIAL", help="an Android phone, or all; may be repeated")
+    phone.add_argument("--adb-port", type=int, metavar="P", help="of the adb server, or of `agentlab serve`")
+    phone.add_argument("--allow-shell", action="store_true", help="let the agent run commands on a device")
+    phone.add_argument(
+        "--sensitive", choices=("deny", "ask", "allow"), help="sending, paying and the like; default: deny on a device"
+    )
+
+
+def _harness(args: argparse.Namespace, native: bool) -> "Harness":
+    from agentlab.experiments.config import PROFILES
+    from agentlab.harness import Harness
+
+    approve = {"deny": lambda _: False, "allow": lambda _: True, "ask": _ask}.get(args.sensitive)
+    options = {name: PROFILES["gpu"][name] for name in BUDGETS[1:]} if native else {}
+    options = options if args.interface in (None, "tools") else vars(Harness.for_screens(args.interface))
+    given = {name: value for name in (*BUDGETS, "screenshots") if (value := getattr(args, name)) is not None}
+    return Harness(**{**options, **given, "approve": approve})
+
+
+def _ask(action: "Action") -> bool:
+    with _TERMINAL:
+        print(f"The agent wants to {action}. Allow it? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _environment(args: argparse.Namespace) -> Any:
+    from agentlab.tasks import Task
+
+    if args.device is None:
+        if args.adb_port is not None or args.allow_shell:
+            raise InputError("--adb-port and --allow-shell need --device")
+        return Task.phone
+    from agentlab.emulator.android import android_phones
+
+    serials = None if "all" in args.device else args.device
+    return android_phones(serials, adb_port=args.adb_port, allow_shell=args.allow_shell)
 
 
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.evaluation import evaluate, record
     from agentlab.experiments.statistics import estimate
-    from agentlab.harness import Harness
     from agentlab.planner import load_policy
     from agentlab.storage import to_frame
-    from agentlab.tasks import load_suite
+    from agentlab.tasks import gui_oracle, load_suite
 
     if args.episodes < 1 or args.held_out_episodes < 0:
         raise InputError("--episodes must be 1 or more, and --held-out-episodes 0 or more")
@@ -47,15 +95,23 @@ def _run(args: argparse.Namespace) -> Result:
     began, suite = time.monotonic(), load_suite(args.suite)
     suite.tasks(args.split, 1)  # a wrong split is reported before a model is loaded
     options = {"call_format": args.call_format} if args.call_format else {}
-    policy = load_policy(args.policy, temperature=args.temperature, **options)
-    native = getattr(getattr(policy, "format", None), "name", "") == "native"
-    harness = Harness(max_reply_tokens=128, max_episode_tokens=1024) if native else Harness()
-    harness = replace(harness, **{name: getattr(args, name) for name in BUDGETS if getattr(args, name) is not None})
+    environment, on_screen = _environment(args), _harness(args, native=False).interface != "tools"
+    taps = on_screen and args.policy == "oracle"
+    policy = gui_oracle() if taps else load_policy(args.policy, temperature=args.temperature, **options)
+    form: Any = getattr(policy, "format", None)
+    if form and form.name.startswith("mobile_use"):
+        if not on_screen:
+            raise InputError(f"{policy.name} works the screen; add --interface gui")
+        args.screenshots = args.screenshots or "plain"
+        policy.format = replace(form, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
+    harness = _harness(args, native=bool(form) and form.name == "native")
     counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
-    episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, **counts)
+    episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
     if args.out:
-        config = {name: getattr(args, name) for name in RECORDED if getattr(args, name) is not None}
+        config = {name: getattr(args, name) for name in (*RECORDED, *SCREEN) if getattr(args, name) is not None}
         flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+        flags += [word for serial in args.device or () for word in ("--device", serial)]
+        flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
         record(
             args.out,
             {policy.name: episodes},
@@ -69,6 +125,9 @@ def _run(args: argparse.Namespace) -> Result:
     value: dict[str, object] = {}
     lines = []
     for held_out, part in to_frame(episodes).assign(seed=args.seed).groupby("held_out"):
+        if part["success"].isna().all():
+            reason = episodes[part.index[0]].verdict.reason
+            raise RunError(f"all {len(part)} episodes ended in an environment error. The first: {reason}")
         rate = estimate(part, fixed_templates=True)
         summary = {
             "episodes": len(part),

@@ -1,10 +1,10 @@
 """The twelve actions, for the screen, the command line, the API and the user. Their first parameter is `Controls`."""
 
-import json
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import from_json
 
 from agentlab.emulator.device import Button, Device
 from agentlab.emulator.screen.view import Element, Screen
@@ -15,7 +15,7 @@ from agentlab.episode import Action, Observation
 Number = Annotated[Id | SkipJsonSchema[None], Field(description="an element's number; or give x and y")]
 Pixel = int | SkipJsonSchema[None]
 Direction = Annotated[Literal["up", "down", "left", "right"], AnyCase] | SkipJsonSchema[None]
-Arguments = Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)]
+Arguments = Annotated[dict[str, Any], BeforeValidator(lambda v: from_json(v) if isinstance(v, str) else v)]
 
 MOVES = {"up": (0, -1), "down": (0, 1), "left": (-1, 0), "right": (1, 0)}
 SWIPE = 0.3  # of the area, to each side of its centre
@@ -59,7 +59,9 @@ def stroke(
     if direction is None:
         return (*aim(controls, element, x, y), *aim(controls, None, x2, y2))
     (width, height), (across, down) = controls.screen.size, MOVES[direction]
-    left, top, right, bottom = (0, 0, width, height) if element is None else controls.element(element).bounds
+    lists = (each.bounds for each in controls.screen.elements if each.scrollable)  # a keyboard may cover the rest
+    area = max(lists, key=lambda b: (b.right - b.left) * (b.bottom - b.top), default=None) if x is None else None
+    left, top, right, bottom = (area or (0, 0, width, height)) if element is None else controls.element(element).bounds
     dx, dy = round(across * SWIPE * (right - left)), round(down * SWIPE * (bottom - top))
     if x is None and y is None:
         x, y = (left + right) // 2 - dx, (top + bottom) // 2 - dy

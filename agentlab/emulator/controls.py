@@ -77,7 +77,7 @@ class ScreenEnvironment:
     def screen(self) -> Screen:
         """As it is now, which in the course of a batch is not what the agent last saw."""
         if self._current is None:
-            self._current = read_screen(self.device.windows())
+            self._current = read_screen(self.device.windows(), self.device.size)
         return self._current
 
     def element(self, number: int) -> Element:

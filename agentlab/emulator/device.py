@@ -26,6 +26,10 @@ class Device(Environment, Protocol):
     real: bool  # whether a sensitive action needs an explicit approval
     repeatable: bool  # whether an episode may start again elsewhere, even after a sensitive action
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The display's width and height, as of the last call of `windows`."""
+
     def sensitive(self, action: Action) -> Action | None:
         """What a call of one of its tools would do, if that needs the user's approval."""
 

@@ -91,12 +91,14 @@ class DevicePool:
         self._slots = [_Slot(t, FileLock(folder / f"{_digest(t)}.lock", thread_local=False)) for t in named]
         self._failed_on: dict[int, tuple[Any, set[_Slot]]] = {}  # by a task's id, which holding the task keeps unique
         self._changed = threading.Condition()
+        self._interruptions = 0
 
     def __call__(self, task: Any) -> Device:
         refusals: dict[_Slot, InputError] = {}
         tried: set[_Slot] = set()
+        interruptions = self._interruptions
         while True:
-            tried.add(slot := self._take(task, refusals, tried))
+            tried.add(slot := self._take(task, refusals, tried, interruptions))
             try:
                 slot.lock.acquire(blocking=False)
                 slot.elsewhere = None
@@ -119,6 +121,12 @@ class DevicePool:
                 slot.leases += 1
                 return cast(Device, _Lease(device, slot.target, partial(self._end, slot, task)))
 
+    def interrupt(self) -> None:
+        """Make the calls that are now waiting for a target fail."""
+        with self._changed:
+            self._interruptions += 1
+            self._changed.notify_all()
+
     def health(self) -> list[Health]:
         def state(slot: _Slot) -> str:
             if slot.blacklisted or slot.elsewhere:
@@ -128,9 +136,9 @@ class DevicePool:
         with self._changed:
             return [Health(s.target, state(s), s.leases, s.faults, s.returns, s.problem) for s in self._slots]
 
-    def _take(self, task: Any, refusals: dict[_Slot, InputError], tried: set[_Slot]) -> _Slot:
+    def _take(self, task: Any, refusals: dict[_Slot, InputError], tried: set[_Slot], interruptions: int) -> _Slot:
         with self._changed:
-            while True:
+            while interruptions == self._interruptions:
                 now, fitting = time.monotonic(), [slot for slot in self._slots if slot not in refusals]
                 hopeful = [slot for slot in fitting if not self._given_up(slot, now)]
                 _, failed_on = self._failed_on.get(id(task), (None, set()))
@@ -145,6 +153,7 @@ class DevicePool:
                 if not hopeful:
                     raise next(iter(refusals.values()), None) or EnvironmentFailure(self._why_none())
                 self._changed.wait(min((slot.due - now for slot in free), default=None))
+        raise EnvironmentFailure("interrupted while waiting for a phone")
 
     def _given_up(self, slot: _Slot, now: float) -> bool:
         held = slot.elsewhere is not None and now - slot.elsewhere >= self._patience

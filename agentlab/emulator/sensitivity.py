@@ -3,6 +3,7 @@
 import re
 
 from agentlab.emulator.screen.view import Element
+from agentlab.emulator.shell.keys import KEYS
 from agentlab.episode import Action
 
 MAX_WORDS = 5  # a longer label is content, and not the name of a button
@@ -17,9 +18,11 @@ EFFECTS = {
     "erase": r"(uninstall|erase|factory reset)\b|卸载|恢复出厂",
 }
 _STARTS = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in EFFECTS.items()), re.IGNORECASE)
+_EVERYDAY = "|".join(f"{key.namespace} {key.name}" for key in KEYS.values())
 # Whatever is not on this list needs approval, since `input`, `am` and `service` can do all that a finger can.
 _HARMLESS = re.compile(
-    r"(settings (get|list|put)|pm (list|path)|am force-stop|am start -a android\.settings\.\w+$|getprop|wm size$"
+    rf"(settings (get|list|put ({_EVERYDAY}) )|pm (list|path)|am force-stop|getprop|wm size$"
+    r"|am start -a android\.settings\.\w+$"
     r"|(ls|cat|head|tail|wc|echo|pwd|id|whoami|mkdir|touch|help)( |$)|date$)[^;&|<>`$()\\\n\r]*"
 )
 
@@ -29,7 +32,7 @@ def of_element(element: Element | None) -> Action | None:
     if element is None or element.editable:
         return None
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", element.resource_id.rpartition("/")[2])
-    for label in (*element.labels, re.sub(r"^(btn|button|action|menu) ", "", name)):
+    for label in (*element.labels[:1], element.description, re.sub(r"^(btn|button|action|menu) ", "", name)):
         if (found := _STARTS.match(label)) and len(label.split()) <= MAX_WORDS:
             return Action(str(found.lastgroup), {"button": label})
     return None

@@ -1,19 +1,19 @@
 """Evaluation, and its record as a results folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from agentlab.episode import Episode, Policy
+from agentlab.episode import Environment, Episode, Policy
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, write_results
 from agentlab.harness import Harness, run_episodes
 from agentlab.progress import Progress
 from agentlab.storage import to_frame, write_episodes
-from agentlab.tasks import Suite
+from agentlab.tasks import Suite, Task
 
 SAMPLE = 24
 
@@ -28,6 +28,7 @@ def evaluate(
     held_out_episodes: int = 0,
     seed: int = 0,
     batch: int = 64,
+    environment: Callable[[Task], Environment] = Task.phone,
 ) -> list[Episode]:
     """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling."""
     if episodes < 1 or held_out_episodes < 0:
@@ -38,7 +39,9 @@ def evaluate(
     if not tasks:
         raise InputError(f"suite {suite.id} has no template to evaluate on")
     progress = Progress(f"Evaluating {policy.name}", len(tasks))
-    return run_episodes(policy, tasks, harness, seed=seed, batch=batch, on_episode=lambda _: progress.advance())
+    return run_episodes(
+        policy, tasks, harness, seed=seed, batch=batch, environment=environment, on_episode=lambda _: progress.advance()
+    )
 
 
 def record(

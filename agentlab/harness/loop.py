@@ -18,7 +18,7 @@ class _Seat:
     """One task on its way to an episode. Whatever touches the environment is a job, and jobs may run in a thread."""
 
     def __init__(self, begin: Callable[[], Rollout], policy: str, reroutes: int, threads: ThreadPoolExecutor | None):
-        self._begin, self._policy, self._reroutes, self._threads = begin, policy, reroutes, threads
+        self._begin, self._policy, self.reroutes, self._threads = begin, policy, reroutes, threads
         self.rollout: Rollout | None = None
         self.episode: Episode | None = None
         self.ended: list[Rollout] = []  # for the policy to release
@@ -46,7 +46,7 @@ class _Seat:
             rollout.close()
             self.rollout = None
             self.ended.append(rollout)
-            if episode.success is not None or not rollout.repeatable or len(self._faults) >= self._reroutes:
+            if episode.success is not None or not rollout.repeatable or len(self._faults) >= self.reroutes:
                 self.episode = replace(episode, metadata={"rerouted": self._faults}) if self._faults else episode
                 return
             self._faults.append(episode.verdict.reason)
@@ -100,7 +100,7 @@ def run_episodes(
                     if on_episode:
                         on_episode(episodes[index])
     finally:
-        _abandon(policy, list(live.values()))
+        _abandon(policy, list(live.values()), environment)
         if threads:
             threads.shutdown()
     return [episodes[index] for index in range(len(tasks))]
@@ -117,9 +117,13 @@ def _act(policy: Policy, seats: list[_Seat]) -> None:
             seat.play(reply)
 
 
-def _abandon(policy: Policy, seats: list[_Seat]) -> None:
-    """Idle seats go first, since a busy one may be waiting for their device."""
+def _abandon(policy: Policy, seats: list[_Seat], environment: object) -> None:
+    """Give every device back. A seat that is waiting for one is told to stop."""
+    for seat in seats:
+        seat.reroutes = 0
     while seats:
+        if hasattr(environment, "interrupt"):
+            environment.interrupt()
         for seat in [seat for seat in seats if seat.job is None or seat.job.done()]:
             seats.remove(seat)
             if seat.rollout:
@@ -127,7 +131,7 @@ def _abandon(policy: Policy, seats: list[_Seat]) -> None:
                 seat.ended.append(seat.rollout)
             for rollout in seat.ended:
                 policy.release(rollout)
-        wait([seat.job for seat in seats if seat.job], return_when=FIRST_COMPLETED)
+        wait([seat.job for seat in seats if seat.job], timeout=0.1)
 
 
 def episode_seeds(key: object, count: int) -> list[int]:

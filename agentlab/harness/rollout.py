@@ -100,13 +100,15 @@ class Rollout:
         """A simulated user approves what is put to them. On a real phone only `Harness.approve` can."""
         environment, approve = self.environment, self.harness.approve
         real = getattr(environment, "real", False)
+        repeatable = getattr(environment, "repeatable", True)
+        self.repeatable &= repeatable or bool(self.task.checks)  # only a task with checks is set up and undone
         guarded = (approve or real or self.screen) and hasattr(environment, "sensitive")
         if not guarded or (effect := environment.sensitive(action)) is None:
             return environment.step(action)
         if not (approve(effect) if approve else not real):
             environment.note(effect, DECLINED)
             return DECLINED
-        self.repeatable &= getattr(environment, "repeatable", True)
+        self.repeatable &= repeatable
         return replace(environment.step(action), approved=True)
 
     def _look(self) -> str | None:

@@ -25,20 +25,20 @@ def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any
     logging.disable_progress_bar()
     adapter = Path(name, "adapter_config.json")
     if not adapter.is_file():
-        model = _pretrained(AutoModelForCausalLM, name, dtype=dtype, use_safetensors=True)
-        return model.to(device), _pretrained(AutoTokenizer, name)
+        model = pretrained(AutoModelForCausalLM, name, dtype=dtype, use_safetensors=True)
+        return model.to(device), pretrained(AutoTokenizer, name)
 
     from peft import PeftModel
 
     if not adapter.with_name("adapter_model.safetensors").is_file():
         raise InputError(f"{name}: no adapter_model.safetensors; pickled weights are not loaded")
     base = str(_read_object(adapter).get("base_model_name_or_path"))
-    model = _pretrained(AutoModelForCausalLM, base, dtype=dtype, use_safetensors=True)
-    tokenizer = _pretrained(AutoTokenizer, name if Path(name, "tokenizer_config.json").is_file() else base)
+    model = pretrained(AutoModelForCausalLM, base, dtype=dtype, use_safetensors=True)
+    tokenizer = pretrained(AutoTokenizer, name if Path(name, "tokenizer_config.json").is_file() else base)
     return PeftModel.from_pretrained(model, name, is_trainable=True).to(device), tokenizer
 
 
-def _pretrained(loader: Any, name: str, **options: Any) -> Any:
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
     if Path(name).is_dir():
         if loader is AutoModelForCausalLM and not Path(name, "config.json").is_file():
             raise InputError(f"{name}: not a model folder, as it has no config.json or adapter_config.json")

@@ -63,7 +63,7 @@ def oracle() -> ScriptedPolicy:
 
 def noop() -> ScriptedPolicy:
     """Claims success at once."""
-    return ScriptedPolicy("noop", lambda context: follow([Step(Action("done"))]))
+    return ScriptedPolicy("noop", lambda context: follow([Step(Action("terminate" if context.screen else "done"))]))
 
 
 def random_policy() -> ScriptedPolicy:

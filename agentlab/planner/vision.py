@@ -81,11 +81,11 @@ class VisionPolicy:
             raise InputError(f"{name}: not a vision-language model, which the mobile_use formats need")
         logging.disable_progress_bar()
         try:
-            processor = models._pretrained(AutoProcessor, name)
+            processor = models.pretrained(AutoProcessor, name)
         except ImportError as error:
             cause = " ".join(str(error).split()).partition(". ")[0]
             raise InputError(f"{name}: its processor needs another package: {cause}") from None
-        network = models._pretrained(
+        network = models.pretrained(
             AutoModelForImageTextToText,
             name,
             dtype=pick_precision(precision, device),
@@ -181,4 +181,4 @@ def needs_images(name: str) -> bool:
 def _model_type(name: str) -> str:
     if Path(name).is_dir() and not Path(name, "config.json").is_file():
         raise InputError(f"{name}: not a model folder, as it has no config.json")
-    return models._pretrained(AutoConfig, name).model_type
+    return models.pretrained(AutoConfig, name).model_type

@@ -11,6 +11,7 @@ from agentlab.emulator.android.task import Stage
 from agentlab.emulator.device import Button, ShellResult
 from agentlab.emulator.screen.dumps import parse_hierarchy
 from agentlab.emulator.screen.nodes import Node, Windows
+from agentlab.emulator.screen.windows import extent
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, Evidence, Observation, ToolSpec
 from agentlab.errors import EnvironmentFailure, InputError
@@ -43,6 +44,8 @@ class AndroidDevice:
         self._xml = ""
         self._windows: Windows = ()
         self._settled = False
+        self._sizes: dict[str, tuple[int, int]] = {}  # by rotation
+        self.size = (0, 0)
 
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
@@ -86,7 +89,17 @@ class AndroidDevice:
         if previous is None:
             raise EnvironmentFailure(problem)
         self._settled = True
+        self._measure()
         return self._windows
+
+    def _measure(self) -> None:
+        """A dump of a dialog is smaller than the display, and the reported size may lack the navigation bar."""
+        rotation = found[1] if (found := re.search(r'<hierarchy[^>]* rotation="(\d+)"', self._xml)) else ""
+        if rotation not in self._sizes:
+            info = self.link.read("deviceInfo")
+            self._sizes[rotation] = info["displayWidth"], info["displayHeight"]
+        (width, height), (right, bottom) = self._sizes[rotation], extent(self._windows)
+        self.size = max(width, right), max(height, bottom)
 
     def screenshot(self) -> "Image":
         return self.link.screenshot()
