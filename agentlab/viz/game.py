@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agentlab.emulator import Faults, Phone, SimulatedDevice, actions
 from agentlab.emulator.gui.boxes import Frame
-from agentlab.episode import Action, Context, Episode, Policy, Reply, ToolSpec
+from agentlab.episode import Action, Context, Episode, Policy, Reply, Step, ToolSpec
 from agentlab.errors import RunError
 from agentlab.harness import Harness, Rollout
 from agentlab.harness.harness import SCREEN_BUDGETS
@@ -127,7 +127,8 @@ class Game:
         """The task from the phone as it is now: without the steps that were made, or that only meet an obstacle."""
         task, phone = self.rollout.task, self.phone
         made = [call.action for call in phone.calls if call.wrote or call.action.name == "ask_user"]
-        plan, left = replace(task, faults=Faults()).phone(), []
+        plan = replace(task, faults=Faults()).phone()
+        left: list[Step] = []
         for step in task.solution:
             if plan.step(step.action).error:
                 continue

@@ -20,7 +20,7 @@ GESTURES = {"Tap": "click", "Double tap": "double_click", "Long press": "long_pr
 SLIDER_STOPS = 10
 STYLE = """
 .al-glass>*{grid-area:1/1}
-.al-glass>img{border-radius:14px;box-shadow:0 0 0 1px #8888}
+.al-glass>img{box-shadow:0 0 0 1px #8888}
 .al-glass>.jupyter-button{background:none!important;color:transparent!important;box-shadow:none!important;padding:0}
 .al-glass>.jupyter-button:hover:enabled{background:#0072b230!important;border-radius:6px}
 .al-glass>.jupyter-button:focus:not(:focus-visible){outline:none!important}

@@ -40,8 +40,8 @@ def png(frame: Frame, touches: Sequence[tuple[int, ...]] = (), thumbnail: bool =
 
 def figure(frame: Frame, caption: str, touches: Sequence[tuple[int, ...]] = (), width: int = FIGURE) -> Html:
     data = base64.b64encode(png(frame, touches, thumbnail=width <= WIDTH // 2)).decode()
-    size = {"width": width, "height": width * HEIGHT // WIDTH}
-    image = tag("img", src=f"data:image/png;base64,{data}", alt=caption, style=BORDER, **size)
+    source, height = f"data:image/png;base64,{data}", width * HEIGHT // WIDTH
+    image = tag("img", src=source, alt=caption, style=BORDER, width=width, height=height)
     return _beside(image, tag("div", tag("small", caption)))
 
 

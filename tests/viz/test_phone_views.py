@@ -91,6 +91,12 @@ def test_the_oracle_finishes_on_the_screen_after_a_touch(harness):
     assert view.episode.success and view.episode.policy == "by hand, gui_oracle"
 
 
+def test_the_form_runs_a_command():
+    view = playground()
+    call(view, "cli_command", command="am start -a android.settings.SETTINGS")
+    assert view.episode.interface == "hybrid" and "Airplane mode" in [spot.description for spot in view.handset.spots]
+
+
 def test_undo_and_the_first_touch_ask_for_no_approval_again():
     asked = []
     view = playground(harness=Harness(approve=lambda action: asked.append(action) or len(asked) > 1))
