@@ -3,7 +3,7 @@ PROFILE ?= laptop
 OUT ?= runs/$(PROFILE)
 BIN := .venv/bin
 
-.PHONY: run test lab record
+.PHONY: run test lab record findings
 
 run: .venv/.core
 	$(BIN)/agentlab run --profile "$(PROFILE)" --out "$(OUT)"
@@ -18,15 +18,19 @@ test: .venv/.dev
 lab: .venv/.lab
 	$(BIN)/jupyter lab --ip=127.0.0.1 notebooks
 
-# Replace data/results/main, the README's figure and the notebooks' saved outputs with those of the run in OUT.
+# Replace a recording in data/results with the run or the sweep in OUT.
 record: .venv/.core
 	$(BIN)/python scripts/record.py "$(OUT)"
+
+# Write docs/findings.md and the figure notebooks' saved outputs again from the recordings.
+findings: .venv/.core
+	$(BIN)/python scripts/record.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agentlab needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv .venv
 
-EXTRAS_lab := [lab]
+EXTRAS_lab := [lab,android]
 EXTRAS_dev := [lab,dev]
 .venv/.core .venv/.lab .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS_$*)"

@@ -1,41 +1,86 @@
-"""Copy a finished `agentlab run` into the repository: its results, the README's figure and the notebooks' outputs."""
+"""Bring finished work into the repository.
+
+record.py OUT      a finished `agentlab run` or sweep: its results, and for a run the README's figure and outputs
+record.py          docs/findings.md and the saved outputs of the notebooks that train nothing
+"""
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
 
 from agentlab.experiments import read_results
+from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.results import Results
+from agentlab.harness.loop import episode_seeds
+from agentlab.storage import read_episodes, write_episodes
 from agentlab.viz import success_figure
+from agentlab.viz.findings import findings
 
 ROOT = Path(__file__).resolve().parents[1]
+RECORDED = ROOT / "data" / "results"
 LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"  # dies with its kernel; the static form beside it stays
+FIRST_FIGURE = "04"  # notebooks from this number on train nothing
 
 
-def main(out: Path) -> None:
-    results = read_results(out)
+def record_run(out: Path, results: Results) -> None:
     if results.manifest["config"]["profile"] != "laptop" or results.manifest["resumed"]:
         sys.exit(f"{out}: record an unbroken run of the laptop profile into a new folder, so that its time is whole")
-    target = ROOT / "data" / "results" / "main"
-    target.mkdir(parents=True, exist_ok=True)
-    for pattern in ("episodes.csv", "curve_*.csv", "sample.jsonl", "manifest.json"):
-        for file in out.glob(pattern):
-            shutil.copyfile(file, target / file.name)
+    _copy(out, "main", ("episodes.csv", "curve_*.csv", "sample.jsonl", "manifest.json"))
     success_figure(results).savefig(ROOT / "docs" / "main.png", dpi=150)
     for file in (out / "notebooks").glob("*.ipynb"):
-        executed = {cell.id: cell for cell in nbformat.read(file, 4).cells}
-        notebook = nbformat.read(ROOT / "notebooks" / file.name, 4)
-        for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
-            if cell.source != executed[cell.id].source:
-                sys.exit(f"{file.name}: cell {cell.id} has changed since the run")
-            cell.outputs, cell.execution_count = executed[cell.id].outputs, count
-            for output in cell.outputs:
-                output.get("data", {}).pop(LIVE_WIDGET, None)
-                if "execution_count" in output:
-                    output.execution_count = count
-        nbformat.write(notebook, ROOT / "notebooks" / file.name)
+        keep_outputs(file)
+
+
+def record_sweep(out: Path, results: Results) -> None:
+    """Under the folder's name. The sample is cut to every second template of the first seed."""
+    sweep = results.manifest["sweep"]
+    if len(sweep["runs"]) < sweep["planned"]:
+        sys.exit(f"{out}: only {len(sweep['runs'])} of {sweep['planned']} runs have finished")
+    curve = "curve_rl.csv" if "rl" in results.curves else "curve_sft.csv"
+    target = _copy(out, out.resolve().name, ("episodes.csv", curve, "manifest.json"))
+    (_, seed), rows = next(iter(results.episodes.groupby(["arm", "seed"], sort=False)))
+    seeds, templates = set(episode_seeds(seed, len(rows))), set(rows["template"].unique()[::2])
+    sample = read_episodes(out / "sample.jsonl")
+    write_episodes(target / "sample.jsonl", (e for e in sample if e.seed in seeds and e.template in templates))
+
+
+def _copy(out: Path, name: str, patterns: tuple[str, ...]) -> Path:
+    target = RECORDED / name
+    target.mkdir(parents=True, exist_ok=True)
+    for file in (file for pattern in patterns for file in out.glob(pattern)):
+        shutil.copyfile(file, target / file.name)
+    return target
+
+
+def keep_outputs(file: Path) -> None:
+    executed = {cell.id: cell for cell in nbformat.read(file, 4).cells}
+    notebook = nbformat.read(ROOT / "notebooks" / file.name, 4)
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        if cell.source != executed[cell.id].source:
+            sys.exit(f"{file.name}: cell {cell.id} has changed since the run")
+        cell.outputs, cell.execution_count = executed[cell.id].outputs, count
+        for output in cell.outputs:
+            output.get("data", {}).pop(LIVE_WIDGET, None)
+            if "execution_count" in output:
+                output.execution_count = count
+    nbformat.write(notebook, ROOT / "notebooks" / file.name)
+
+
+def redraw() -> None:
+    (ROOT / "docs" / "findings.md").write_text(findings(RECORDED), encoding="utf-8")
+    with tempfile.TemporaryDirectory() as folder:
+        for source in sorted((ROOT / "notebooks").glob("*.ipynb")):
+            if source.name >= FIRST_FIGURE:
+                execute_notebook(source, Path(folder, source.name), {}, cwd=ROOT)
+                keep_outputs(Path(folder, source.name))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if sys.argv[1:]:
+        found = read_results(given := Path(sys.argv[1]))
+        (record_sweep if "sweep" in found.manifest else record_run)(given, found)
+    else:
+        redraw()

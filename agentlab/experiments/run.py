@@ -216,7 +216,7 @@ class Run:
         tasks = self._train_tasks("sft", min(c.demonstrations, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self._settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
-        options = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
+        options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
         self._fit(folder, training.sft_trainer(policy, self.curated, settings, **options))
 
     def _make_rl(self, folder: Path) -> None:

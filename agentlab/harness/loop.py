@@ -139,12 +139,17 @@ def episode_seeds(key: object, count: int) -> list[int]:
     return [rng.getrandbits(31) for _ in range(count)]
 
 
+class _Unlimited(Harness):
+    def turn_budget(self, task: Task) -> int:
+        return self.max_turns
+
+
 def replaying(task: Task, episode: Episode) -> Rollout:
     """A new rollout on a simulated phone, without budgets, whose user decides as the episode's did."""
     turns = len(episode.turns) + 1
     decisions = [seen.approved for turn in episode.turns for seen in turn.observations if seen.approved is not None]
     approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
-    harness = Harness(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
+    harness = _Unlimited(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
     return Rollout(task, harness, episode.seed)
 
 

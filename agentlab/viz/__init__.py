@@ -1,24 +1,37 @@
 """Widgets, figures and the HTML report. Nothing here loads torch."""
 
+from agentlab.viz.bands import training_figure
+from agentlab.viz.browser import run_browser
 from agentlab.viz.care import care_explorer
 from agentlab.viz.curves import rl_figure, sft_figure
 from agentlab.viz.mask import loss_mask
 from agentlab.viz.play import playground
+from agentlab.viz.recorded import load_results
 from agentlab.viz.report import write_report
+from agentlab.viz.saving import export
 from agentlab.viz.stepper import episode_view
+from agentlab.viz.studies import calibration_ablation, efficiency_ablation, interface_ablation, masking_ablation
 from agentlab.viz.success import success_figure, template_figure
 from agentlab.viz.summary import conclusion, summary_table
 
 __all__ = [
+    "calibration_ablation",
     "care_explorer",
     "conclusion",
+    "efficiency_ablation",
     "episode_view",
+    "export",
+    "interface_ablation",
+    "load_results",
     "loss_mask",
+    "masking_ablation",
     "playground",
     "rl_figure",
+    "run_browser",
     "sft_figure",
     "success_figure",
     "summary_table",
     "template_figure",
+    "training_figure",
     "write_report",
 ]

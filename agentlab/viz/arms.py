@@ -11,13 +11,36 @@ from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import Estimate, estimate
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = {"base": "#8c8c8c", "sft": "#0072b2", "care": "#d55e00", "vanilla": "#009e73", "uncalibrated": "#cc79a7"}
+COLOURS = {
+    "base": "#8c8c8c",
+    "sft": "#0072b2",
+    "care": "#d55e00",
+    "vanilla": "#009e73",
+    "uncalibrated": "#cc79a7",
+    "masked": "#0072b2",  # the same model as `sft`
+    "unmasked": "#e69f00",
+    "dropped": "#56b4e9",
+    "random": "#444444",
+    "tools": "#0072b2",
+    "taps": "#d55e00",
+    "batched": "#009e73",
+    "uiautomator2": "#cc79a7",
+}
+WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
 TITLES = {
     "base": "Base",
     "sft": "SFT",
     "care": "CARE",
     "vanilla": "Vanilla GRPO",
     "uncalibrated": "CARE, no floor",
+    "masked": "Masked",
+    "unmasked": "Unmasked",
+    "dropped": "Episodes dropped",
+    "random": "Masked at random",
+    "tools": "Tools",
+    "taps": "Taps",
+    "batched": "Batched taps",
+    "uiautomator2": "Taps over uiautomator2",
 }
 
 
@@ -29,16 +52,21 @@ class Arm:
 
     @property
     def title(self) -> str:
-        return TITLES.get(self.name, self.name)
+        return title(self.name)
 
     def rows(self, held_out: bool) -> pd.DataFrame:
         return self.held_out if held_out else self.trained
 
 
+def title(arm: str) -> str:
+    name, weighted, weight = arm.partition(WEIGHT)
+    return f"{TITLES.get(name, name)}, λ = {weight}" if weighted else TITLES.get(arm, arm)
+
+
 def colour(arm: str) -> str:
     """A function of the name alone, so that an arm looks the same in every figure."""
-    if arm in COLOURS:
-        return COLOURS[arm]
+    if known := COLOURS.get(arm.partition(WEIGHT)[0]):
+        return known
     code = zlib.crc32(arm.encode(errors="replace"))
     shade = colorsys.hls_to_rgb(code % 360 / 360, (0.32, 0.44, 0.56)[code // 360 % 3], 0.6)
     return "#" + "".join(f"{round(255 * part):02x}" for part in shade)

@@ -17,7 +17,7 @@ MARKED_STEPS = 40  # a longer curve is a line alone
 
 def sft_figure(results: Results) -> Figure:
     """Loss, supervised tokens and learning rate at each SFT step."""
-    curve = _curve(results, "sft", "sft")
+    curve = curve_of(results, "sft", "sft")
     figure = Chart(9, 3.6)
     figure.headline("SFT cold start")
     loss, tokens, rate = figure.subplots(1, 3, width_ratios=(2, 1, 1))
@@ -40,7 +40,7 @@ def rl_figure(results: Results) -> Figure:
         if config.get("calibrate", True)
         else "uncalibrated"
     )
-    curve = _curve(results, "rl", arm)
+    curve = curve_of(results, "rl", arm)
     figure = Chart(9, 6.2)
     figure.headline("Reinforcement learning in the phone")
     (success, tokens, errors), (regimes, scale, signal) = figure.subplots(2, 3)
@@ -65,7 +65,7 @@ def rl_figure(results: Results) -> Figure:
     return figure
 
 
-def _curve(results: Results, name: str, arm: str) -> pd.DataFrame:
+def curve_of(results: Results, name: str, arm: str) -> pd.DataFrame:
     curve = results.curves.get(name)
     if curve is None or curve.empty or "step" not in curve:
         raise InputError(f"the results have no {name} curve with steps (curve_{name}.csv)")

@@ -54,7 +54,8 @@ def _answers_alike(rollout: Rollout, turn: Turn) -> bool:
     """A turn that a broken device cut short is replayed as far as it got, and has no screen to compare."""
     if not (ran := turn.reply.actions[: len(turn.observations)]):
         return True
-    rollout.stop = None  # the episode may have had larger budgets than its task's
+    if rollout.stop:
+        return False
     rollout.advance(replace(turn.reply, actions=ran))
     *earlier, last = rollout.turns[-1].observations
     return turn.observations in ((*earlier, last), (*earlier, replace(last, screen=None)))

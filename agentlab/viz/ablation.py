@@ -1,0 +1,186 @@
+"""Arms with several seeds, compared on several measures: one object gives the figure, the tables and the conclusion."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from agentlab.errors import InputError
+from agentlab.experiments.results import Results
+from agentlab.experiments.statistics import Comparison, Estimate, compare, estimate
+from agentlab.viz.arms import Arm, arms, colour, setting, span
+from agentlab.viz.canvas import MUTED, Chart, literal, tidy
+from agentlab.viz.markup import count
+from agentlab.viz.summary import Conclusion
+
+COST_MARGIN = 0.05  # of the first arm's mean
+COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The mean of a column over some of an arm's episodes. By default, over all those of the trained templates."""
+
+    title: str
+    column: str = "success"
+    unit: str = "% of episodes"
+    rows: Callable[[Arm], pd.DataFrame] = lambda arm: arm.trained
+    fixed_templates: bool = False  # for a subset of so few templates that they are not a sample of anything
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.column == "success" else 1
+
+    def number(self, value: float, sign: str = "") -> str:
+        return f"{self.scale * value:{sign}z.{2 if self.column == 'invalid_calls' else 1}f}"
+
+    def with_interval(self, value: float, interval: tuple[float, float], sign: str = "") -> str:
+        return f"{self.number(value, sign)} ({' to '.join(self.number(end, sign) for end in interval)})"
+
+
+class Ablation:
+    """`contrasts` are pairs (A, B), read as B less A. Those whose arms the results lack are left out.
+
+    Without any that fit, every other arm is set against the first.
+    """
+
+    def __init__(
+        self, results: Results, title: str, measures: Sequence[Measure], contrasts: Sequence[tuple[str, str]] = ()
+    ) -> None:
+        self.results, self.title, self.measures = results, title, tuple(measures)
+        self.arms = {arm.name: arm for arm in arms(results)}
+        first, *others = self.arms
+        fitting = [pair for pair in contrasts if set(pair) <= self.arms.keys()]
+        self.contrasts = fitting or [(first, other) for other in others]
+
+    def __repr__(self) -> str:
+        return f"<Ablation: {self.title}>"
+
+    @cached_property
+    def estimates(self) -> dict[tuple[Measure, str], Estimate]:
+        return {
+            (measure, name): estimate(rows, measure.column, fixed_templates=measure.fixed_templates)
+            for measure in self.measures
+            for name in self.arms
+            if (rows := self._rows(measure, name)) is not None
+        }
+
+    def compare(self, measure: Measure, a: str, b: str) -> Comparison | None:
+        """Corrected for the number of contrasts. None where the arms have too little in common."""
+        first, second = self._rows(measure, a), self._rows(measure, b)
+        if first is None or second is None:
+            return None
+        margin = None if measure.column == "success" else COST_MARGIN * first[measure.column].mean()
+        family, fixed = len(self.contrasts), measure.fixed_templates
+        try:
+            return compare(first, second, measure.column, margin or None, family=family, fixed_templates=fixed)
+        except InputError:
+            return None
+
+    @cached_property
+    def comparisons(self) -> dict[tuple[Measure, str, str], Comparison]:
+        keys = [(measure, a, b) for a, b in self.contrasts for measure in self.measures]
+        return {key: found for key in keys if (found := self.compare(*key))}
+
+    def _rows(self, measure: Measure, name: str) -> pd.DataFrame | None:
+        if name not in self.arms:
+            return None
+        rows = measure.rows(self.arms[name])
+        judged = rows[rows["success"].notna()]
+        enough = measure.column in rows and len(judged.drop_duplicates(["template", "task_seed"])) > 1
+        return rows if enough else None
+
+    def table(self) -> pd.DataFrame:
+        """Each arm's mean with its 95% interval."""
+        cells: dict[str, dict[str, str]] = {arm.title: {} for arm in self.arms.values()}
+        for (measure, name), found in self.estimates.items():
+            row = measure.title + (" (%)" if measure.scale == 100 else " an episode")
+            cells[self.arms[name].title][row] = measure.with_interval(found.mean, found.interval)
+        return pd.DataFrame(cells).fillna("").rename_axis("Mean (95% interval)")
+
+    def differences(self) -> pd.DataFrame:
+        """Each contrast on each measure, with its corrected interval and p-value."""
+        rows = [
+            (
+                f"{self.arms[b].title} against {self.arms[a].title}",
+                measure.title,
+                measure.with_interval(found.difference, found.interval, "+"),
+                f"{found.p_value:.3f}" if found.p_value >= 0.001 else "< 0.001",
+                found.verdict,
+            )
+            for (measure, a, b), found in self.comparisons.items()
+        ]
+        columns = ["Contrast", "Measure", "Difference (95% interval)", "p", "Verdict"]
+        return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+    def conclusion(self) -> Conclusion:
+        paragraphs = []
+        for a, b in self.contrasts:
+            verdicts: dict[str, list[str]] = {"better": [], "worse": [], "equivalent": [], "undecided": []}
+            for measure in self.measures:
+                if found := self.comparisons.get((measure, a, b)):
+                    size = measure.with_interval(found.difference, found.interval, "+")
+                    verdicts[found.verdict].append(f"{measure.title.lower()} {size}")
+            text = " ".join(f"{word.title()}: {'; '.join(parts)}." for word, parts in verdicts.items() if parts)
+            lead = f"{self.arms[b].title} against {self.arms[a].title}."
+            paragraphs.append((lead, text or "They share too few tasks to be compared."))
+        limits = (
+            f"{self.scale()}. Intervals are 95%, corrected for {count(len(self.contrasts), 'contrast')} on each "
+            "measure, but not for the number of measures. "
+            f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count."
+        )
+        return Conclusion((*paragraphs, ("Limits.", limits)))
+
+    def scale(self) -> str:
+        trained = [arm.trained for arm in self.arms.values()]
+        seeds = span([rows["seed"].nunique() for rows in trained], "seed")
+        episodes = span([size for rows in trained for size in rows.groupby("seed").size()] or [0], "episode")
+        return f"{seeds} of {episodes} an arm"
+
+    def figure(self) -> Figure:
+        """A panel for each measure, with every seed's own mean."""
+        measures = [m for m in self.measures if any((m, name) in self.estimates for name in self.arms)]
+        if not measures:
+            raise InputError(f"the results hold too few judged episodes to draw {self.title!r}")
+        columns = 2 if len(measures) == 4 else min(COLUMNS, len(measures))
+        rows = -(-len(measures) // columns)
+        figure = Chart(10, 1.2 + rows * (1.0 + 0.36 * len(self.arms)))
+        figure.headline(self.title)
+        panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+        for axes, measure in zip(panels, measures, strict=False):
+            self._panel(axes, measure)
+        for axes in panels[len(measures) :]:
+            axes.set_visible(False)
+        fixed = "* With the templates fixed." if any(measure.fixed_templates for measure in measures) else ""
+        figure.caption(
+            f"{setting(self.results, list(self.arms.values()))} · {self.scale()}",
+            "Dots are seeds. Lines are 95% intervals over seeds, templates and tasks. Arms share their tasks, so a "
+            f"difference can be decided where their lines overlap. {fixed}",
+        )
+        return figure
+
+    def _panel(self, axes: Axes, measure: Measure) -> None:
+        import seaborn
+
+        shown = {name: rows for name in self.arms if (rows := self._rows(measure, name)) is not None}
+        judged = pd.concat(rows[rows["success"].notna()] for rows in shown.values())
+        seeds = (measure.scale * judged.groupby(["arm", "seed"])[measure.column].mean()).rename("mean").reset_index()
+        palette = {name: colour(name) for name in self.arms}
+        look = {"order": list(self.arms), "palette": palette, "jitter": False, "size": 6, "alpha": 0.55}
+        seaborn.stripplot(seeds, x="mean", y="arm", hue="arm", orient="y", legend=False, ax=axes, **look)
+        for place, name in enumerate(self.arms):
+            if found := self.estimates.get((measure, name)):
+                mean, low, high = (measure.scale * value for value in (found.mean, *found.interval))
+                axes.plot([low, high], [place + 0.22] * 2, color=colour(name), linewidth=2, solid_capstyle="butt")
+                axes.plot(mean, place + 0.22, "D", color="#222222", markersize=4)
+                axes.annotate(
+                    measure.number(found.mean), (1.01, place), xycoords=("axes fraction", "data"), va="center", size=9.5
+                )
+        tidy(axes, measure.title + "*" * measure.fixed_templates, grid="x")
+        axes.set_yticks(range(len(self.arms)), [literal(arm.title) for arm in self.arms.values()])
+        axes.set(ylabel="", ylim=(len(self.arms) - 0.45, -0.45))
+        axes.set_xlabel(measure.unit[0].upper() + measure.unit[1:], color=MUTED)
+        axes.tick_params(axis="y", length=0)

@@ -1,0 +1,73 @@
+"""What the masking and the calibration ablations measure, and which arms they set against each other."""
+
+import pandas as pd
+
+from agentlab.experiments.results import Results
+from agentlab.viz.ablation import Ablation, Measure
+from agentlab.viz.arms import Arm
+
+FLAKY = ("flaky_contact", "flaky_alarm")  # the templates of `core` on which a check pays only now and then
+
+
+def _faulted(arm: Arm) -> pd.DataFrame:
+    return arm.trained[arm.trained["faults"] > 0] if "faults" in arm.trained else arm.trained.iloc[:0]
+
+
+def _flaky(arm: Arm) -> pd.DataFrame:
+    return arm.trained[arm.trained["template"].isin(FLAKY)]
+
+
+def _steady(arm: Arm) -> pd.DataFrame:
+    return arm.trained[~arm.trained["template"].isin(FLAKY)]
+
+
+SUCCESS = Measure("Success")
+HELD_OUT = Measure("Success on held-out templates", rows=lambda arm: arm.held_out, fixed_templates=True)
+INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode")
+RECOVERY = Measure("Success after a fault", rows=_faulted, fixed_templates=True)
+TOKENS = Measure("Output tokens", "output_tokens", "tokens an episode")
+REASONING = Measure("Reasoning tokens", "reasoning_tokens", "tokens an episode")
+CALLS = Measure("Call tokens", "call_tokens", "tokens an episode")
+STEADY_SUCCESS = Measure("Success on the other tasks", rows=_steady)
+FLAKY_SUCCESS = Measure("Success on flaky tasks", rows=_flaky, fixed_templates=True)
+FLAKY_CALLS = Measure("Call tokens on flaky tasks", "call_tokens", "tokens an episode", _flaky, fixed_templates=True)
+
+
+def masking_ablation(results: Results) -> Ablation:
+    """Masking against each other way to treat erroneous turns."""
+    contrasts = [(other, "masked") for other in ("unmasked", "dropped", "random")]
+    return Ablation(results, "Turn-level error masking", (SUCCESS, INVALID, RECOVERY, HELD_OUT), contrasts)
+
+
+def calibration_ablation(results: Results, title: str = "CARE's calibration on and off") -> Ablation:
+    """Each arm against the one that lacks one thing more: RL, the cost reward, and then the floor."""
+    measures = (SUCCESS, FLAKY_SUCCESS, STEADY_SUCCESS, TOKENS, REASONING, CALLS, FLAKY_CALLS, HELD_OUT)
+    return Ablation(results, title, measures, [("sft", "vanilla"), ("vanilla", "care"), ("care", "uncalibrated")])
+
+
+def efficiency_ablation(results: Results) -> Ablation:
+    """The largest `lambda_efficiency` against the smallest, for each estimator of a sweep over it."""
+    weights: dict[str, dict[float, str]] = {}
+    for name in results.episodes["arm"].unique():
+        estimator, _, weight = name.partition("lambda_efficiency=")
+        if weight.replace(".", "", 1).replace("e-", "", 1).isdecimal():
+            weights.setdefault(estimator, {})[float(weight)] = name
+    order = [found[weight] for found in weights.values() for weight in sorted(found)]
+    episodes = results.episodes.sort_values(
+        "arm", key=lambda names: names.map({name: i for i, name in enumerate(order)}), kind="stable"
+    )
+    contrasts = [(found[min(found)], found[max(found)]) for found in weights.values() if len(found) > 1]
+    ordered = Results(episodes, results.manifest, results.curves, results.folder)
+    return Ablation(ordered, "Does the efficiency weight matter? (eq. 8)", (SUCCESS, TOKENS, CALLS), contrasts)
+
+
+def interface_ablation(results: Results) -> Ablation:
+    """What each way to work the phone costs."""
+    measures = (
+        Measure("Turns", "turns", "turns an episode"),
+        Measure("Actions", "calls", "actions an episode"),
+        Measure("Tokens written", "output_tokens", "tokens an episode"),
+        Measure("Tokens read", "input_tokens", "tokens an episode"),
+    )
+    contrasts = [("tools", "taps"), ("taps", "batched"), ("taps", "uiautomator2")]
+    return Ablation(results, "The reference solutions, by interface", measures, contrasts)

@@ -1,0 +1,140 @@
+"""Figures, tables and verdicts on made-up results whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from agentlab import viz
+from agentlab.errors import InputError
+from agentlab.experiments.evaluation import record
+from agentlab.experiments.results import Results
+from agentlab.harness import run_episodes
+from agentlab.planner import noop, oracle
+from agentlab.viz import studies
+from agentlab.viz.findings import Claim
+
+TEMPLATES = [*studies.FLAKY, *(f"t{i}" for i in range(10))]
+
+
+def made_up(**arms):
+    """Each arm is (success, success on flaky tasks, tokens)."""
+    rng, rows = np.random.default_rng(0), []
+    for arm, (rate, flaky, tokens) in arms.items():
+        for seed in range(5):
+            for template in TEMPLATES:
+                for task in range(30):
+                    success = float(rng.random() < (flaky if template in studies.FLAKY else rate))
+                    rows.append((arm, seed, template, task, success, tokens + rng.integers(-3, 4), 0, task % 2))
+    columns = ["arm", "seed", "template", "task_seed", "success", "output_tokens", "invalid_calls", "faults"]
+    return Results(pd.DataFrame(rows, columns=columns), {}, {}, None)
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    return viz.calibration_ablation(
+        made_up(vanilla=(0.95, 0.95, 50), care=(0.95, 0.95, 40), uncalibrated=(0.95, 0.5, 40))
+    )
+
+
+def test_a_loss_on_the_flaky_tasks_is_reported_apart(calibration):
+    verdicts = calibration.differences()["Verdict"]
+    assert verdicts["CARE against Vanilla GRPO", "Output tokens"] == "better"
+    assert verdicts["CARE, no floor against CARE", "Success on flaky tasks"] == "worse"
+    assert verdicts["CARE, no floor against CARE", "Success on the other tasks"] == "equivalent"
+    assert {found.family for found in calibration.comparisons.values()} == {2}
+    assert "Worse: success on flaky tasks -" in repr(calibration.conclusion())
+    assert "Reasoning tokens" not in verdicts.index.get_level_values(1)  # not in these results
+
+
+def test_the_figure_shows_every_seed(calibration):
+    panel = calibration.figure().axes[0]
+    drawn = np.concatenate([dots.get_offsets()[:, 0] for dots in panel.collections])
+    means = 100 * calibration.results.episodes.groupby(["arm", "seed"])["success"].mean()
+    assert sorted(drawn) == pytest.approx(sorted(means))
+
+
+@pytest.mark.parametrize(
+    ("measure", "a", "b", "expects", "size", "verdict"),
+    [
+        (studies.TOKENS, "vanilla", "care", "lower", None, "reproduced"),
+        (studies.TOKENS, "vanilla", "care", "lower", 0.1, "reproduced"),
+        (studies.TOKENS, "vanilla", "care", "lower", 0.325, "not reproduced"),
+        (studies.TOKENS, "vanilla", "care", "higher", None, "not reproduced"),
+        (studies.TOKENS, "vanilla", "care", "same", None, "not reproduced"),
+        (studies.TOKENS, "care", "uncalibrated", "lower", None, "not reproduced"),
+        (studies.SUCCESS, "vanilla", "care", "same", None, "reproduced"),
+        (studies.SUCCESS, "care", "uncalibrated", "lower", None, "undecided"),
+        (studies.SUCCESS, "care", "uncalibrated", "same", None, "undecided"),
+    ],
+)
+def test_a_claims_verdict(calibration, measure, a, b, expects, size, verdict):
+    assert Claim("", measure, a, b, expects, size).verdict(calibration.compare(measure, a, b)) == verdict
+
+
+def test_weights_are_ordered_and_the_ends_compared():
+    names = [f"care,lambda_efficiency={weight}" for weight in ("0.5", "1e-05", "0.1")]
+    ablation = viz.efficiency_ablation(made_up(**dict.fromkeys(names, (0.9, 0.9, 40))))
+    assert ablation.contrasts == [(names[1], names[0])] and list(ablation.arms) == [names[1], names[2], names[0]]
+
+
+def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path):
+    name = "a|b_$x^$ <i>&"
+    ablation = viz.masking_ablation(made_up(**{"mine": (0.5, 0.5, 40), name: (0.9, 0.9, 40)}))
+    assert ablation.estimates[studies.RECOVERY, name].episodes == 5 * len(TEMPLATES) * 15
+    markdown, latex = (path.read_text() for path in viz.export(ablation.table(), tmp_path / "new" / "v1.2"))
+    assert r"a\|b\_\$x^\$ \<i\>\&" in markdown and r"b\_\$x" in latex and r"\% of episodes" in latex
+    png, pdf = (path.read_bytes() for path in viz.export(ablation.figure(), tmp_path / "figure"))
+    assert png.startswith(b"\x89PNG") and pdf.startswith(b"%PDF")
+    assert viz.export(ablation.differences(), tmp_path / "one.tex") == [tmp_path / "one.tex"]
+    with pytest.raises(InputError, match="not Ablation"):
+        viz.export(ablation, tmp_path / "x")
+
+
+def test_training_bands_are_over_seeds():
+    steps = [(arm, seed, step, 0.4 + 0.1 * seed) for arm in ("vanilla", "care") for seed in range(3) for step in (1, 2)]
+    curve = pd.DataFrame(steps, columns=["arm", "seed", "step", "success"])
+    panel = viz.training_figure(Results(pd.DataFrame(), {}, {"rl": curve}, None)).axes[0]
+    band = panel.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((50 - 24.84, 50 + 24.84), abs=0.01)  # t(2) = 4.303
+
+
+@pytest.fixture
+def folders(core_suite, tmp_path):
+    tasks = core_suite.tasks("dev", 6)
+    for seed in (0, 1):
+        good, idle = (run_episodes(policy, tasks, seed=seed) for policy in (oracle(), noop()))
+        mixed = [*good[:4], replace(idle[4], goal="<b>bold</b>"), good[5]]
+        options = {"command": "make it", "config": {}, "suite": core_suite.id, "seconds": 1}
+        record(tmp_path / f"run{seed}", {"good": good, "mixed": mixed}, seed=seed, temperature=1, **options)
+    return tmp_path / "run0", tmp_path / "run1", tasks
+
+
+def test_the_browser_opens_on_the_task_that_differs(folders):
+    first, second, tasks = folders
+    browser = viz.run_browser(first, second)
+    assert browser.task.value == (tasks[4].template, tasks[4].seed) and "&lt;b&gt;bold" in browser.episodes.value
+    rows = browser.templates.value.split("<tr>")
+    assert tasks[4].template in rows[2] and "-100" in rows[2] and "-100" not in rows[3]
+    browser.b.label = "run1: good, seed 1"
+    assert "-100" not in browser.templates.value and "run1: good, seed 1" in browser.episodes.value
+    assert tasks[0].template in browser.static()
+
+
+def test_the_browser_without_whole_episodes_or_with_a_wrong_name(folders):
+    browser = viz.run_browser(made_up(a=(1, 1, 9), b=(0, 0, 9)), seed=3)
+    assert "No task has a whole episode" in browser.episodes.value and browser.b.label == "b, seed 3"
+    with pytest.raises(InputError, match="did you mean 'mixed'"):
+        viz.run_browser(folders[0], b="mixd")
+    with pytest.raises(InputError, match="seed"):
+        viz.run_browser(folders[0], seed=7)
+
+
+def test_loading_says_where_the_results_are_from(folders, capsys):
+    viz.load_results("calibration", folders[0])
+    assert capsys.readouterr().out == "Results from the folder given. To make them again:\nmake it\n"
+    assert viz.load_results("calibration", profile="laptop").folder.name == "calibration-laptop"
+    assert viz.load_results("calibration", profile="smoke").folder.name == "calibration"
+    with pytest.raises(InputError, match="did you mean 'masking'"):
+        viz.load_results("maskng")
