@@ -191,7 +191,9 @@ def _supervise() -> None:
             start_timeout=PATIENCE_SECONDS,
             iopub_timeout=PATIENCE_SECONDS,
         )
-        run_sync(manager.shutdown_kernel)()  # in good order, so that open files are flushed and exit handlers run
+        # In good order, so that files are flushed and exit handlers run. `shutdown_kernel` would also send SIGINT.
+        run_sync(manager.request_shutdown)()
+        run_sync(manager.finish_shutdown)()
         _send(done=True)
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":
