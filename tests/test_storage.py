@@ -40,6 +40,14 @@ def test_version_1_still_reads(stored):
     assert (stored[1].turns[0].masked, stored[1].metadata) == ("malformed", {"note": "café"})
 
 
+def test_version_1_with_screens_still_reads():
+    (episode,) = read_episodes(FIXTURE.with_name("screens-v1.jsonl"))
+    seen = [observation for turn in episode.turns for observation in turn.observations]
+    assert (episode.interface, episode.success) == ("gui", True) and "Messages" in episode.screen
+    assert any(o.approved for o in seen) and any(o.touched for o in seen) and seen[0].screen
+    assert replay(CORE.from_seed(episode.template, episode.task_seed), episode).verdict == episode.verdict
+
+
 def test_stored_episodes_get_the_same_verdict_again(stored):
     assert [replay(CORE.from_seed(e.template, e.task_seed), e).verdict for e in stored] == [e.verdict for e in stored]
 

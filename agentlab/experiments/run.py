@@ -125,13 +125,21 @@ class Run:
         self.checkpoint(stage)
 
         def make(folder: Path) -> None:
-            counts = {"episodes": c.eval_episodes, "held_out_episodes": c.held_out_episodes, "batch": c.batch_episodes}
             from agentlab.planner.models import read_settings
 
             # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.
             listed = read_settings(self.checkpoint(stage)).get("list_tools", True)
             policy = self.policy(stage, list_tools=listed)
-            found = evaluate(policy, self.suite, self.harness, split=c.split, seed=c.seed, **counts)
+            found = evaluate(
+                policy,
+                self.suite,
+                self.harness,
+                split=c.split,
+                episodes=c.eval_episodes,
+                held_out_episodes=c.held_out_episodes,
+                seed=c.seed,
+                batch=c.batch_episodes,
+            )
             write_episodes(folder / "episodes.jsonl", found)
 
         key = self._key(stage) | {name: getattr(c, name) for name in EVALUATION}

@@ -56,7 +56,8 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"{name}: cannot be loaded as a causal language model: {_cause(error)}") from None
+        kind = "a causal language model" if loader in (AutoModelForCausalLM, AutoTokenizer) else "a vision model"
+        raise InputError(f"{name}: cannot be loaded as {kind}: {_cause(error)}") from None
 
 
 def _ask_hub(name: str) -> None:

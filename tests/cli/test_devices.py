@@ -1,9 +1,11 @@
+import io
 import json
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +13,7 @@ from agentlab.cli import main
 from agentlab.emulator.android import discovery, list_phones
 from agentlab.emulator.served import PhoneServer
 from agentlab.emulator.state import copy_state
+from agentlab.experiments import read_results
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +88,26 @@ def test_the_check_reports_what_fails(capsys):
         server.phones[0].locked = True
         status, text = devices(capsys, server.port, "--check", "agentlab-1")
         assert (status, "locked" in text) == (1, True)
+
+
+def test_eval_gives_the_same_episodes_in_process_and_on_served_phones(capsys, tmp_path):
+    command = ["eval", "--policy", "oracle", "--interface", "gui", "--episodes", "4", "--sensitive", "allow", "--out"]
+    assert main([*command, str(tmp_path / "here")]) == 0
+    with PhoneServer(2) as server:
+        assert main([*command, str(tmp_path / "wire"), "--device", "all", "--adb-port", str(server.port)]) == 0
+    here, wire = (read_results(tmp_path / name) for name in ("here", "wire"))
+    assert here.episodes.equals(wire.episodes) and here.episodes["success"].all()
+    assert "--interface gui --sensitive allow --device all" in wire.manifest["command"]
+
+
+@pytest.mark.parametrize(("answer", "rate"), [("y", 1), ("", 0)])
+def test_eval_asks_before_a_message_is_sent(capsys, monkeypatch, core_suite, answer, rate):
+    texting = replace(core_suite, templates={"text_contact": core_suite.templates["text_contact"]})
+    monkeypatch.setattr("agentlab.tasks.load_suite", lambda _: texting)
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{answer}\n" * 20))
+    assert main("eval --policy oracle --interface gui --episodes 2 --sensitive ask --json".split()) == 0
+    output = capsys.readouterr()
+    assert json.loads(output.out)["success_rate"] == rate and "wants to send_message(" in output.err
 
 
 def test_serve_says_where_it_listens_and_stops_on_an_interrupt():

@@ -7,6 +7,7 @@ import pytest
 
 from agentlab.cli import main
 from agentlab.experiments import read_results
+from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.sweep import run_sweep
 
 
@@ -23,11 +24,11 @@ def project(tmp_path_factory):
     return folder, json.loads(done.stdout), done.stderr
 
 
-def test_every_notebook_runs_and_the_report_is_written(project):
+def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
     folder, printed, progress = project
     assert list(printed["success_rate"]) == ["base", "sft", "care"] and "RL: 2/2" in progress
     assert "care" in (folder / printed["report"]).read_text()
-    for source in (folder / "notebooks").glob("*.ipynb"):
+    for source in (folder / "notebooks").glob("0[123]_*.ipynb"):
         cells = nbformat.read(folder / "runs/smoke/notebooks" / source.name, 4).cells
         assert all(cell.execution_count for cell in cells if cell.cell_type == "code")
     results = read_results(folder / "runs/smoke")
@@ -37,6 +38,22 @@ def test_every_notebook_runs_and_the_report_is_written(project):
     assert len(results.episodes) == 3 * 24 and set(results.curves) == {"sft", "rl"}
     assert results.manifest["command"] == "agentlab run --profile smoke -p lora_rank 0"
     assert str(folder) not in json.dumps(results.manifest)
+
+
+@pytest.mark.parametrize(
+    ("number", "parameters", "files"),
+    [
+        ("04", {}, {"masking.png", "masking.pdf", "masking_means.md", "masking_differences.tex"}),
+        ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "terse.png"}),
+        ("06", {"episodes": 6}, {"interfaces.png", "interfaces.md"}),
+    ],
+)
+def test_the_figure_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (source,) = project[0].glob(f"notebooks/{number}_*.ipynb")
+    given = {"profile": "smoke", "out": str(tmp_path), **parameters}
+    execute_notebook(source, tmp_path / source.name, given, cwd=project[0])
+    assert files <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch):
@@ -99,6 +116,8 @@ def test_eval_of_scripted_policies(capsys, tmp_path, policy, rate):
         ("eval --policy oracle --split tset", "did you mean 'test'"),
         ("eval --policy oracle --episodes 0", "--episodes"),
         ("eval --policy ./nothing", "not a model folder"),
+        ("eval --policy oracle --allow-shell", "need --device"),
+        ("eval --policy oracle --screenshots plain", "need the interface"),
     ],
 )
 def test_bad_input_exits_with_2_before_any_work(capsys, tmp_path, monkeypatch, arguments, message):

@@ -114,3 +114,12 @@ def test_half_precision_weights_and_unknown_loggers_are_refused(make_policy, epi
     policy.model.bfloat16()
     with pytest.raises(InputError, match="lora_rank"):
         sft_trainer(policy, episodes, Training(tmp_path, 1, 1e-3))
+
+
+def test_report_to_reaches_tensorboard(make_policy, episodes, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    curve = train(sft_trainer(make_policy(), episodes, Training(tmp_path, 2, 1e-3, report_to=["tensorboard"])))
+    (events,) = tmp_path.rglob("events.out.tfevents.*")
+    logged = EventAccumulator(str(events)).Reload().Scalars("train/loss")
+    assert [event.value for event in logged] == pytest.approx(list(curve["loss"]), rel=1e-3)
