@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 
 import pytest
 
@@ -102,8 +101,8 @@ def test_eval_gives_the_same_episodes_in_process_and_on_served_phones(capsys, tm
 
 @pytest.mark.parametrize(("answer", "rate"), [("y", 1), ("", 0)])
 def test_eval_asks_before_a_message_is_sent(capsys, monkeypatch, core_suite, answer, rate):
-    texting = replace(core_suite, templates={"text_contact": core_suite.templates["text_contact"]})
-    monkeypatch.setattr("agentlab.tasks.load_suite", lambda _: texting)
+    monkeypatch.setattr(core_suite, "templates", {"text_contact": core_suite.templates["text_contact"]})
+    monkeypatch.setattr("agentlab.tasks.load_suite", lambda _: core_suite)
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{answer}\n" * 20))
     assert main("eval --policy oracle --interface gui --episodes 2 --sensitive ask --json".split()) == 0
     output = capsys.readouterr()
