@@ -109,7 +109,7 @@ def _by_template(a: _Run, b: _Run) -> Html:
         return problem(f"These runs are from different suites ({', '.join(sorted(map(str, suites)))}).")
     keys, measures = ["template", "task_seed"], ["success", "output_tokens"]
     first, second = (run.rows.dropna(subset="success").groupby(keys)[measures].mean() for run in (a, b))
-    tasks = first.join(second, how="inner", lsuffix="_a", rsuffix="_b")
+    tasks = first.add_suffix("_a").join(second.add_suffix("_b"), how="inner")
     if tasks.empty:
         return problem("These runs share no judged task.")
     means = tasks.groupby("template").mean().assign(tasks=tasks.groupby("template").size())

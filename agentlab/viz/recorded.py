@@ -22,7 +22,7 @@ def load_results(experiment: str, folder: str | Path | None = None, profile: str
         names = (f"{experiment}-{profile}", experiment)
         found = next((root / name for name in names for root in roots if (root / name).is_dir()), None)
         if found is None:
-            raise unknown("experiment", experiment, [path.name for root in roots for path in root.glob("*/")])
+            raise unknown("experiment", experiment, sorted({path.name for root in roots for path in root.glob("*/")}))
         results, source = read_results(found), f"Recorded results, from data/results/{found.name}"
     sweep = results.manifest.get("sweep")
     if isinstance(sweep, dict) and len(sweep.get("runs", ())) < sweep.get("planned", 0):

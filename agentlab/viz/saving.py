@@ -10,6 +10,7 @@ from agentlab.errors import InputError
 from agentlab.files import write_text
 
 FORMATS = {Figure: (".png", ".pdf"), pd.DataFrame: (".md", ".tex")}
+LATEX = {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "λ": r"$\lambda$"}  # which pandas leaves
 
 
 def export(item: Figure | pd.DataFrame, path: str | Path) -> list[Path]:
@@ -42,7 +43,7 @@ def latex(table: pd.DataFrame) -> str:
     """For the booktabs package."""
     style = _flat(table).style.hide().format(str, escape="latex").format_index(escape="latex", axis="columns")
     text = style.to_latex(hrules=True)
-    return text.replace("<", r"\textless{}").replace(">", r"\textgreater{}").replace("λ", r"$\lambda$")
+    return text.translate(str.maketrans(LATEX))
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:

@@ -104,7 +104,8 @@ def test_eval_asks_before_a_message_is_sent(capsys, monkeypatch, core_suite, ans
     monkeypatch.setattr(core_suite, "templates", {"text_contact": core_suite.templates["text_contact"]})
     monkeypatch.setattr("agentlab.tasks.load_suite", lambda _: core_suite)
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{answer}\n" * 20))
-    assert main("eval --policy oracle --interface gui --episodes 2 --sensitive ask --json".split()) == 0
+    command = ["eval", "--policy", "oracle", "--interface", "gui", "--episodes", "2", "--json"]
+    assert main([*command, "--sensitive", "ask"]) == 0
     output = capsys.readouterr()
     assert json.loads(output.out)["success_rate"] == rate and "wants to send_message(" in output.err
 

@@ -20,7 +20,8 @@ from agentlab.tasks.core import core
 
 tasks = [core.task(name, 0, split) for name in core.templates for split in ("dev", "test", "novel")]
 tasks += core.tasks("train", 20)
-seen = [[turn.observations for turn in episode.turns] for episode in run_episodes(oracle(), tasks)]
+turns = [turn for episode in run_episodes(oracle(), tasks) for turn in episode.turns]
+seen = [[(each.text, each.error, each.ends) for each in turn.observations] for turn in turns]
 for part in ([(t.goal, t.state, t.user) for t in tasks], seen), run_episodes(random_policy(), tasks[:24]):
     print(hashlib.sha256(repr(part).encode()).hexdigest()[:16])
 """
@@ -47,7 +48,7 @@ def test_processes_with_other_hash_seeds_agree_and_version_1_is_unchanged():
     command = [sys.executable, "-c", DIGEST]
     one, two = (subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": s}, text=True) for s in "12")
     assert one == two
-    assert (core.id, one.split()[0]) == ("core@1", "b96a59d77ff0b2e0"), (
+    assert (core.id, one.split()[0]) == ("core@1", "f5ee24fb63740c78"), (
         "what a seed produces has changed: raise the version"
     )
 

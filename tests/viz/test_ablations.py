@@ -34,7 +34,7 @@ def made_up(**arms):
 @pytest.fixture(scope="module")
 def calibration():
     return viz.calibration_ablation(
-        made_up(vanilla=(0.95, 0.95, 50), care=(0.95, 0.95, 40), uncalibrated=(0.95, 0.5, 40))
+        made_up(vanilla=(0.98, 0.98, 50), care=(0.98, 0.98, 40), uncalibrated=(0.98, 0.5, 40))
     )
 
 
@@ -84,7 +84,7 @@ def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path
     ablation = viz.masking_ablation(made_up(**{"mine": (0.5, 0.5, 40), name: (0.9, 0.9, 40)}))
     assert ablation.estimates[studies.RECOVERY, name].episodes == 5 * len(TEMPLATES) * 15
     markdown, latex = (path.read_text() for path in viz.export(ablation.table(), tmp_path / "new" / "v1.2"))
-    assert r"a\|b\_\$x^\$ \<i\>\&" in markdown and r"b\_\$x" in latex and r"\% of episodes" in latex
+    assert r"a\|b\_\$x^\$ \<i\>\&" in markdown and r"a\textbar{}b\_\$x" in latex and r"Success (\%)" in latex
     png, pdf = (path.read_bytes() for path in viz.export(ablation.figure(), tmp_path / "figure"))
     assert png.startswith(b"\x89PNG") and pdf.startswith(b"%PDF")
     assert viz.export(ablation.differences(), tmp_path / "one.tex") == [tmp_path / "one.tex"]
