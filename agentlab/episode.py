@@ -27,6 +27,7 @@ Interface = Literal["tools", "gui", "hybrid"]  # `hybrid` is the screen, the she
 Record = Mapping[str, Any]  # never changed in place, so snapshots can share it
 State = dict[str, dict[int | str, Record]]  # table -> key -> record
 
+ACTING = ("actor", "worker")  # the roles of a team that operate the screen
 TRANSIENT = "transient"
 MALFORMED = "malformed"
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
@@ -57,6 +58,7 @@ class Observation:
     screen: str | None = None  # the text view after a turn's last action
     touched: tuple[int, ...] = ()  # x and y of a tap, or of both ends of a drag
     approved: bool | None = None  # the user's decision, where one was asked for
+    internal: bool = False  # the call went to the team's board, and not to the phone
 
     def __str__(self) -> str:
         text = f"error: {self.text}" if self.error else self.text
@@ -154,6 +156,7 @@ class Episode:
     metadata: dict[str, Any] = field(default_factory=dict)
     interface: Interface = "tools"
     screen: str | None = None  # the text view before the first turn
+    shuffled: bool = False  # whether each screen's elements were numbered in a random order
 
     @property
     def success(self) -> bool | None:
@@ -177,7 +180,7 @@ class Episode:
 
     @property
     def calls(self) -> int:
-        return sum(len(turn.observations) for turn in self.turns)
+        return sum(not seen.internal for turn in self.turns for seen in turn.observations)
 
     @property
     def invalid_calls(self) -> int:
@@ -194,6 +197,10 @@ class Image:
 
     def _repr_png_(self) -> bytes:
         return self.png
+
+
+class Recalled(str):
+    """A part of a message that holds a past trajectory. A policy with continuous memory reads it as vectors."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +222,8 @@ class Context:
     observations: tuple[Observation, ...] = ()  # of the previous turn, with their error codes
     task: Any = None  # privileged: read by the oracle and the demonstrator, never shown to a model
     screen: Any = None  # the current `agentlab.emulator.Screen`, where the interface has one
+    role: str = "agent"
+    board: Any = None  # privileged, like `task`: all that a team has said and seen, of which a role is shown a part
 
 
 class Policy(Protocol):

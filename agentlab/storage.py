@@ -98,6 +98,12 @@ def _summary(episode: Episode) -> dict[str, Any]:
         "stop": episode.stop,
         "reasoning_tokens": cost.reasoning_tokens,
         "call_tokens": cost.output_tokens - cost.reasoning_tokens,
+        **{
+            f"{role}_{kind}": getattr(spent, kind)
+            for role, spent in episode.costs.items()
+            if role != "agent"
+            for kind in ("input_tokens", "output_tokens")
+        },
     }
 
 
@@ -106,6 +112,8 @@ def to_frame(episodes: Iterable[Episode]) -> "DataFrame":
     from pandas import DataFrame
 
     frame = DataFrame([_summary(episode) for episode in episodes])
+    by_role = [column for column in frame if column.endswith("put_tokens")]  # a role may have had no turn
+    frame = frame.fillna(dict.fromkeys(by_role, 0)).astype(dict.fromkeys(by_role, int))
     return frame.astype({"success": "Int64"}) if len(frame) else frame
 
 
@@ -122,4 +130,5 @@ def to_dataset(episodes: Iterable[Episode]) -> "Dataset":
         for action in (action for turn in history for action in turn["reply"]["actions"]):
             action["arguments"] = json.dumps(action["arguments"])
         rows.append({**_summary(episode), "goal": episode.goal, "reason": episode.verdict.reason, "history": history})
-    return Dataset.from_list(rows)
+    columns = dict.fromkeys((column for row in rows for column in row), 0)  # a role may have had no turn
+    return Dataset.from_list([columns | row for row in rows])

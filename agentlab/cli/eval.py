@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError, RunError
+from agentlab.errors import InputError, RunError, unknown
 
 if TYPE_CHECKING:
-    from agentlab.episode import Action
+    from agentlab.episode import Action, Policy
     from agentlab.harness import Harness
+    from agentlab.harness.teams import Team
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
-SCREEN = ("interface", "screenshots", "sensitive")
+SCREEN = ("interface", "screenshots", "sensitive", "team")
+TEAMS = ("planning", "reflecting")
 _TERMINAL = threading.Lock()  # each device asks from a thread of its own
 
 
@@ -47,6 +49,16 @@ def register(commands: Commands) -> None:
     phone.add_argument(
         "--sensitive", choices=("deny", "ask", "allow"), help="sending, paying and the like; default: deny on a device"
     )
+    phone.add_argument("--shuffle", action="store_true", help="number each screen's elements in a random order")
+    phone.add_argument("--team", choices=TEAMS, help="default: a single agent")
+    phone.add_argument(
+        "--role",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("ROLE", "P"),
+        help="another policy for one role of the team, or none to do without a helper; may be repeated",
+    )
 
 
 def _harness(args: argparse.Namespace, native: bool) -> "Harness":
@@ -57,7 +69,48 @@ def _harness(args: argparse.Namespace, native: bool) -> "Harness":
     options = {name: PROFILES["gpu"][name] for name in BUDGETS[1:]} if native else {}
     options = options if args.interface in (None, "tools") else vars(Harness.for_screens(args.interface))
     given = {name: value for name in (*BUDGETS, "screenshots") if (value := getattr(args, name)) is not None}
-    return Harness(**{**options, **given, "approve": approve})
+    return Harness(**{**options, **given, "approve": approve, "team": _team(args), "shuffle": args.shuffle})
+
+
+def _team(args: argparse.Namespace) -> "Team | None":
+    from agentlab.harness import PlanningTeam, ReflectingTeam
+
+    if args.role and not args.team:
+        raise InputError("--role needs --team")
+    if (args.team or args.shuffle) and args.interface in (None, "tools"):
+        raise InputError("--team and --shuffle need --interface gui or hybrid")
+    if not args.team:
+        return None
+    team = PlanningTeam() if args.team == "planning" else ReflectingTeam()
+    for role, name in args.role:
+        if role not in team.roles:
+            raise unknown(f"role of the {args.team} team", role, team.roles)
+        if name == "none" and not hasattr(team, role):
+            raise InputError(f"--role {role} none: the team cannot do without its {role}")
+    without: dict[str, Any] = {role: False for role, name in args.role if name == "none"}
+    return replace(team, **without)
+
+
+def _load(name: str, args: argparse.Namespace) -> "Policy":
+    from agentlab.harness import team_oracle
+    from agentlab.planner import load_policy
+    from agentlab.tasks import gui_oracle
+
+    on_screen = args.interface not in (None, "tools")
+    if on_screen and name == "oracle":
+        return team_oracle() if args.team else gui_oracle()
+    options = {"call_format": args.call_format} if args.call_format else {}
+    policy = load_policy(name, temperature=args.temperature, **options)
+    if _format(policy).startswith("mobile_use"):
+        if not on_screen:
+            raise InputError(f"{policy.name} works the screen; add --interface gui")
+        args.screenshots = args.screenshots or "plain"
+        policy.format = replace(policy.format, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
+    return policy
+
+
+def _format(policy: Any) -> str:
+    return policy.format.name if hasattr(policy, "format") else ""
 
 
 def _ask(action: "Action") -> bool:
@@ -82,9 +135,9 @@ def _environment(args: argparse.Namespace) -> Any:
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.evaluation import evaluate, record
     from agentlab.experiments.statistics import estimate
-    from agentlab.planner import load_policy
+    from agentlab.harness import Cast
     from agentlab.storage import to_frame
-    from agentlab.tasks import gui_oracle, load_suite
+    from agentlab.tasks import load_suite
 
     if args.episodes < 1 or args.held_out_episodes < 0:
         raise InputError("--episodes must be 1 or more, and --held-out-episodes 0 or more")
@@ -94,17 +147,12 @@ def _run(args: argparse.Namespace) -> Result:
         raise InputError(f"{args.out}: already holds a file or results; give --out a new folder")
     began, suite = time.monotonic(), load_suite(args.suite)
     suite.tasks(args.split, 1)  # a wrong split is reported before a model is loaded
-    options = {"call_format": args.call_format} if args.call_format else {}
-    environment, on_screen = _environment(args), _harness(args, native=False).interface != "tools"
-    taps = on_screen and args.policy == "oracle"
-    policy = gui_oracle() if taps else load_policy(args.policy, temperature=args.temperature, **options)
-    form: Any = getattr(policy, "format", None)
-    if form and form.name.startswith("mobile_use"):
-        if not on_screen:
-            raise InputError(f"{policy.name} works the screen; add --interface gui")
-        args.screenshots = args.screenshots or "plain"
-        policy.format = replace(form, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
-    harness = _harness(args, native=bool(form) and form.name == "native")
+    _harness(args, native=False)  # and so is a wrong team
+    environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
+    loaded = {name: _load(name, args) for name in dict.fromkeys([args.policy, *roles.values()])}
+    policy = loaded[args.policy]
+    policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
+    harness = _harness(args, native="native" in map(_format, loaded.values()))
     counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
     episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
     if args.out:
@@ -112,6 +160,7 @@ def _run(args: argparse.Namespace) -> Result:
         flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         flags += [word for serial in args.device or () for word in ("--device", serial)]
         flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
+        flags += [word for pair in args.role for word in ("--role", *pair)] + ["--shuffle"] * args.shuffle
         record(
             args.out,
             {policy.name: episodes},

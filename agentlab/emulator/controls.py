@@ -15,9 +15,13 @@ TOUCHES = ("click", "double_click", "long_press")
 
 
 class ScreenEnvironment:
-    """Element numbers are those of the screen that `look` last gave. Without `hybrid` there is no shell and no API."""
+    """Element numbers are those of the screen that `look` last gave. Without `hybrid` there is no shell and no API.
 
-    def __init__(self, device: Device, hybrid: bool = False) -> None:
+    `shuffle` is a seed with which to number each screen's elements in a random order.
+    """
+
+    def __init__(self, device: Device, hybrid: bool = False, shuffle: int | None = None) -> None:
+        self._shuffle = shuffle
         self.device, self.real, self.repeatable = device, device.real, device.repeatable
         self._registry = {n: tool for n, tool in actions.app.tools.items() if hybrid or n not in BESIDE_THE_SCREEN}
         self._shown: Screen | None = None
@@ -78,14 +82,15 @@ class ScreenEnvironment:
         """As it is now, which in the course of a batch is not what the agent last saw."""
         if self._current is None:
             self._current = read_screen(self.device.windows(), self.device.size)
+            if self._shuffle is not None:
+                self._current = self._current.shuffled(self._shuffle)
         return self._current
 
     def element(self, number: int) -> Element:
         """The element that the agent saw under this number, as it is now."""
         shown = self._shown or self.look()
-        if not 1 <= number <= len(shown.elements):
+        if (meant := shown.numbered(number)) is None:
             raise ToolError("not_found", f"no element {number}")
-        meant = shown.elements[number - 1]
         if self.screen is shown:
             return meant
         alike = [element for element in self.screen.elements if _identity(element) == _identity(meant)]

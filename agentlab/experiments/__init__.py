@@ -6,13 +6,14 @@ from typing import Any
 _MODULES = {
     "Config": "config",
     "Run": "run",
+    "blame": "forks",
     "compare": "statistics",
     "estimate": "statistics",
     "evaluate": "evaluation",
     "read_results": "results",
     "resolve": "config",
 }
-__all__ = ["Config", "Run", "compare", "estimate", "evaluate", "read_results", "resolve"]
+__all__ = ["Config", "Run", "blame", "compare", "estimate", "evaluate", "read_results", "resolve"]
 
 
 def __getattr__(name: str) -> Any:

@@ -52,12 +52,16 @@ class Config(BaseModel):
     sft_accumulation: Count = 1
     sft_learning_rate: Positive = 2.5e-3
 
-    estimator: Literal["care", "vanilla"] = "care"
+    estimator: Literal["care", "vanilla", "relative"] = "care"
     calibrate: bool = True
     p_low: Share = 0.25
     p_high: Share = 0.8
     lambda_progress: NonNegative = 0.3
     lambda_efficiency: NonNegative = 0.1
+    format_penalty: NonNegative = 0.5
+    replay: bool = True
+    judge: str | None = None
+    rl_tasks: Count | None = None
     rl_steps: Count = 20
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
@@ -79,6 +83,8 @@ class Config(BaseModel):
     def _ordered_thresholds(self) -> Self:
         if not self.p_low < self.p_high < 1:
             raise ValueError(f"p_low ({self.p_low}) must be below p_high ({self.p_high}), and p_high below 1")
+        if self.rl_tasks and self.rl_tasks < self.groups:
+            raise ValueError(f"rl_tasks ({self.rl_tasks}) must be at least groups ({self.groups})")
         return self
 
 

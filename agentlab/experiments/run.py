@@ -20,7 +20,7 @@ from agentlab.experiments.evaluation import evaluate, record
 from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
 from agentlab.experiments.results import Results
 from agentlab.harness import Harness
-from agentlab.reward import CareSchedule
+from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE
@@ -36,7 +36,7 @@ DEPENDS_ON = {
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
     "sft_accumulation sft_learning_rate interleave",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
-    "rl_learning_rate",
+    "rl_learning_rate format_penalty replay judge rl_tasks",
 }
 EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature")
 
@@ -184,7 +184,9 @@ class Run:
         if stage not in STAGES:
             raise unknown("stage", stage, STAGES)
         names = [name for earlier in STAGES[: STAGES.index(stage) + 1] for name in DEPENDS_ON[earlier].split()]
-        return {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
+        key = {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
+        judge = self.config.judge if stage == "rl" else None
+        return key | ({"judge_files": input_fingerprint(judge)} if judge else {})
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
@@ -228,13 +230,17 @@ class Run:
         self._fit(folder, training.sft_trainer(policy, self.curated, settings, **options))
 
     def _make_rl(self, folder: Path) -> None:
+        from agentlab.planner import load_policy
+
         c = self.config
+        relative = TrajectoryRelative(c.format_penalty, c.replay)
         trainer = training.grpo_trainer(
             self.policy("sft", temperature=1.0),
-            self._train_tasks("rl", c.rl_steps * c.groups, c.seed),
+            self._train_tasks("rl", c.rl_tasks or c.rl_steps * c.groups, c.seed),
             self._settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
             harness=self.harness,
-            schedule=self.schedule if c.estimator == "care" else None,
+            schedule=self.schedule if c.estimator == "care" else relative if c.estimator == "relative" else None,
+            judge=ModelJudge(load_policy(c.judge, temperature=0)) if c.judge else None,
             calibrate=c.calibrate,
             groups=c.groups,
             group_size=c.group_size,

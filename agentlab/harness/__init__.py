@@ -1,7 +1,21 @@
-"""The harness and the episode loop."""
+"""The harness, teams of roles and the episode loop."""
 
 from agentlab.harness.harness import Harness
-from agentlab.harness.loop import replay, run_episodes
+from agentlab.harness.loop import replay, run_episodes, screenshots
+from agentlab.harness.precedents import Precedents
 from agentlab.harness.rollout import Rollout
+from agentlab.harness.team_oracle import team_oracle
+from agentlab.harness.teams import Cast, PlanningTeam, ReflectingTeam
 
-__all__ = ["Harness", "Rollout", "replay", "run_episodes"]
+__all__ = [
+    "Cast",
+    "Harness",
+    "PlanningTeam",
+    "Precedents",
+    "ReflectingTeam",
+    "Rollout",
+    "replay",
+    "run_episodes",
+    "screenshots",
+    "team_oracle",
+]

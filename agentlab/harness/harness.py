@@ -1,11 +1,14 @@
 """The harness: what the agent is told, and its budgets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
-from agentlab.episode import Action, Episode, Interface, Message, Turn
+from agentlab.episode import Action, Episode, Interface, Message, ToolSpec, Turn
 from agentlab.errors import InputError, unknown
+from agentlab.harness.board import Board
+from agentlab.harness.roles import AGENT, briefing
+from agentlab.harness.teams import Team
 from agentlab.tasks import Task
 
 INSTRUCTIONS = (
@@ -32,6 +35,8 @@ class Harness:
     interface: Interface = "tools"
     screenshots: Screenshots = "none"  # of the current screen, beside its text
     approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # asked before each sensitive action
+    team: Team | None = None  # None is a single agent
+    shuffle: bool = False  # number each screen's elements in a random order, so that none can be memorised
 
     @classmethod
     def for_screens(cls, interface: Interface = "gui", **options: Any) -> Self:
@@ -44,6 +49,9 @@ class Harness:
                 raise unknown(name, getattr(self, name), known)
         if self.screenshots != "none" and self.interface == "tools":
             raise InputError("screenshots need the interface 'gui' or 'hybrid'")
+        for name in ("team", "shuffle"):
+            if getattr(self, name) and self.interface == "tools":
+                raise InputError(f"{name} needs the interface 'gui' or 'hybrid': use Harness.for_screens()")
         for name, value in vars(self).items():
             if name.startswith("max_") and value < 1:
                 raise InputError(f"{name} must be 1 or more, not {value}")
@@ -68,3 +76,14 @@ def conversation(instructions: str, goal: str, turns: Sequence[Turn], screen: st
         messages.append(Message("assistant", reply=turn.reply))
         messages += [Message("tool" if turn.reply.actions else "user", (str(seen),)) for seen in turn.observations]
     return tuple(messages)
+
+
+def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolSpec, ...]]]:
+    """The messages and tools of each turn, from the record alone and without screenshots."""
+    board = Board(episode.instructions, episode.goal, episode.tools, episode.screen or "")
+    for index, turn in enumerate(episode.turns):
+        if turn.role == AGENT:
+            yield conversation(episode.instructions, episode.goal, episode.turns[:index], episode.screen), episode.tools
+        else:
+            yield briefing(turn.role, board)
+            board = board.after(turn)

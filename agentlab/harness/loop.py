@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from agentlab.episode import Environment, Episode, Policy, Reply
+from agentlab.episode import Environment, Episode, Image, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness
 from agentlab.harness.rollout import Rollout
+from agentlab.harness.teams import as_recorded
 from agentlab.tasks import Task
 
 
@@ -150,7 +151,7 @@ def replaying(task: Task, episode: Episode) -> Rollout:
     decisions = [seen.approved for turn in episode.turns for seen in turn.observations if seen.approved is not None]
     approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
     harness = _Unlimited(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
-    return Rollout(task, harness, episode.seed)
+    return Rollout(task, replace(harness, team=as_recorded(episode), shuffle=episode.shuffled), episode.seed)
 
 
 def replay(task: Task, episode: Episode) -> Episode:
@@ -163,3 +164,19 @@ def replay(task: Task, episode: Episode) -> Episode:
             rollout.advance(turn.reply)
     rollout.stop = rollout.stop or episode.stop
     return rollout.episode(episode.policy)
+
+
+def screenshots(task: Task, episode: Episode) -> list[Image]:
+    """The simulated phone before the first turn and after each one, from a replay."""
+    if episode.interface == "tools":
+        raise InputError("screenshots need an episode with the interface 'gui' or 'hybrid'")
+    rollout = replaying(task, episode)
+    if rollout.screen.prompt != episode.screen:
+        raise InputError(f"{episode.template}: the simulated phone starts on another screen than the episode")
+    pictures = [rollout.environment.screenshot()]
+    for turn in episode.turns:
+        if not rollout.stop:
+            rollout.advance(turn.reply)
+        aside = all(seen.internal for seen in turn.observations)
+        pictures.append(pictures[-1] if aside else rollout.environment.screenshot())
+    return pictures

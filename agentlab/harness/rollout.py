@@ -19,7 +19,9 @@ from agentlab.episode import (
     Verdict,
 )
 from agentlab.errors import EnvironmentFailure, InputError
+from agentlab.harness import board
 from agentlab.harness.harness import Harness, conversation
+from agentlab.harness.roles import AGENT, ROLES, briefing
 from agentlab.tasks import Task
 
 DECLINED = Observation("the user did not approve this", "not_approved", approved=False)
@@ -47,10 +49,12 @@ class Rollout:
         self._spent = 0
         self._tools: tuple[ToolSpec, ...] = ()
         self._opening: str | None = None
+        self._moves: list[Turn] = []  # the turns that count against the turn budget
         try:
             self.environment = environment(task)
             if self.harness.interface != "tools":
-                self.environment = _on_screen(self.environment, self.harness.interface)
+                shuffle = task.seed if self.harness.shuffle else None
+                self.environment = _on_screen(self.environment, self.harness.interface, shuffle)
             self.environment.reset()
             self._tools = self.environment.tools
             self._opening = self._look()
@@ -59,42 +63,69 @@ class Rollout:
         except BaseException:
             self.close()
             raise
+        self.board = board.Board(self.harness.instructions, task.goal, self._tools, self._opening or "")
+
+    @property
+    def role(self) -> str:
+        """Whose turn it is."""
+        return self.harness.team.next_role(self.board) if self.harness.team else AGENT
 
     def context(self) -> Context:
         if self._context is None:
-            harness = self.harness
-            messages = conversation(harness.instructions, self.task.goal, self.turns, self._opening)
+            harness, role, tools, seed = self.harness, self.role, self._tools, self.seed
+            if role == AGENT:
+                messages = conversation(harness.instructions, self.task.goal, self.turns, self._opening)
+            else:
+                messages, tools = briefing(role, self.board)
+                seed += len(self.turns) << 32  # policies tell turns apart by the number of messages, which stays 2
             if self._image:
                 messages = (*messages[:-1], replace(messages[-1], parts=(*messages[-1].parts, self._image)))
             self._context = Context(
                 handle=self,
                 messages=messages,
-                tools=self._tools,
+                tools=tools,
                 max_tokens=min(harness.max_reply_tokens, harness.max_episode_tokens - self._spent),
-                seed=self.seed,
+                seed=seed,
                 observations=self.turns[-1].observations if self.turns else (),
                 task=self.task,
                 screen=self.screen,
+                role=role,
+                board=self.board if harness.team else None,
             )
         return self._context
 
     def advance(self, reply: Reply) -> None:
         if self.stop:
             raise InputError(f"the episode has already stopped ({self.stop})")
-        seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED)]
+        role = self.role
+        aside = role != AGENT and ROLES[role].kind != "acts"
+        seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED, internal=aside)]
         try:
             for action in reply.actions:
-                seen.append(self._execute(action))
+                seen.append(self._execute(action) if role == AGENT else self._as_role(role, action))
                 if seen[-1].error or seen[-1].ends:
                     break
-            if not seen[-1].ends and (screen := self._look()) is not None:
+            if not seen[-1].ends and not all(each.internal for each in seen) and (screen := self._look()) is not None:
                 seen[-1] = replace(seen[-1], screen=screen)
         except EnvironmentFailure as error:
             self.fail(error)
-        self.turns.append(Turn(reply, tuple(seen)))
+        parent = self.board.delegated_at if role != AGENT and not aside else None
+        self.turns.append(turn := Turn(reply, tuple(seen), role, parent))
+        if role != AGENT:
+            self.board = self.board.after(turn)
+        if not aside or (ROLES[role].kind == "leads" and not self.board.waiting):
+            self._moves.append(turn)
         self._context = None
         self._spent += reply.cost.output_tokens
         self.stop = self.stop or seen[-1].ends or self._budget_stop()
+
+    def _as_role(self, role: str, action: Action) -> Observation:
+        assert self.harness.team
+        if action.name in ROLES[role].writes:
+            return board.write(action, self.harness.team.precedents, self.task.goal)
+        if ROLES[role].may_use(action.name):
+            return self._execute(action)
+        return Observation(f"no tool named {action.name}", "unknown_tool", internal=ROLES[role].kind != "acts")
 
     def _execute(self, action: Action) -> Observation:
         """A simulated user approves what is put to them. On a real phone only `Harness.approve` can."""
@@ -128,17 +159,17 @@ class Rollout:
             self.environment.close()
 
     def _budget_stop(self) -> str | None:
-        harness, last = self.harness, self.turns[-1]
-        recent = self.turns[-harness.max_malformed :]
-        if sum(turn.error == MALFORMED for turn in recent) == harness.max_malformed:
+        """In a team, an actor's malformed replies are for the lead to deal with."""
+        harness = self.harness
+        recent = self._moves[-harness.max_malformed :]
+        if sum(turn.error == MALFORMED and turn.parent is None for turn in recent) == harness.max_malformed:
             return "malformed"
-        recent = self.turns[-harness.max_repeats :]
-        same = sum((t.reply.actions, t.observations) == (last.reply.actions, last.observations) for t in recent)
-        if same == harness.max_repeats:
+        made = [(turn.reply.actions, turn.observations) for turn in self._moves[-harness.max_repeats :]]
+        if made and made.count(made[-1]) == harness.max_repeats:
             return "repeating"
         if self._spent >= harness.max_episode_tokens:
             return "token_budget"
-        return "turn_budget" if len(self.turns) >= harness.turn_budget(self.task) else None
+        return "turn_budget" if len(self._moves) >= harness.turn_budget(self.task) else None
 
     def episode(self, policy: str = "") -> Episode:
         """The record so far, judged as it stands."""
@@ -166,11 +197,12 @@ class Rollout:
             seed=self.seed,
             interface=self.harness.interface,
             screen=self._opening,
+            shuffled=self.harness.shuffle,
         )
 
 
-def _on_screen(environment: Any, interface: str) -> ScreenEnvironment:
+def _on_screen(environment: Any, interface: str, shuffle: int | None) -> ScreenEnvironment:
     device = SimulatedDevice(environment) if isinstance(environment, Phone) else environment
     if not hasattr(device, "windows"):
         raise InputError(f"interface {interface!r} needs a screen, and {type(environment).__name__} has none")
-    return ScreenEnvironment(device, hybrid=interface == "hybrid")
+    return ScreenEnvironment(device, hybrid=interface == "hybrid", shuffle=shuffle)

@@ -30,9 +30,7 @@ class CompactFormat(CallFormat):
 
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         system = self.text_of(messages[0])
-        if self.list_tools:
-            lines = (f"{tool.name} {' | '.join(tool.parameters.get('properties', ()))}".strip() for tool in tools)
-            system = "\n".join([system, GUIDE, *lines])
+        system = with_guide(system, tools) if self.list_tools else system
         turns = (
             self.write(message.reply, (), tools) if message.reply else f" {self.text_of(message)}\n"
             for message in messages[2:]
@@ -56,12 +54,21 @@ class CompactFormat(CallFormat):
         return f"{CALL.sub(' ', reply.thought)} {calls}".strip() + self.end
 
     def parse(self, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
-        thought, *calls = CALL.split(text, maxsplit=1)
-        try:
-            actions = tuple(_read_call(line, tools) for rest in calls for line in re.split(r"\n> ?(?=\w)", rest))
-        except (ValueError, RecursionError):
-            return Reply(text=text, problem="arguments are not valid JSON")
-        return Reply(actions, thought.strip(), text)
+        return read_reply(text, tools)
+
+
+def with_guide(system: str, tools: Sequence[ToolSpec]) -> str:
+    lines = [f"{tool.name} {' | '.join(tool.parameters.get('properties', ()))}".strip() for tool in tools]
+    return "\n".join([system, GUIDE, *lines]) if tools else system
+
+
+def read_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
+    thought, *calls = CALL.split(text, maxsplit=1)
+    try:
+        actions = tuple(_read_call(line, tools) for rest in calls for line in re.split(r"\n> ?(?=\w)", rest))
+    except (ValueError, RecursionError):
+        return Reply(text=text, problem="arguments are not valid JSON")
+    return Reply(actions, thought.strip(), text)
 
 
 def _schemas(name: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:

@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentlab.episode import Cost, Message, Reply, Tokens, ToolSpec
+from agentlab.episode import Cost, Message, Recalled, Reply, Tokens, ToolSpec
 from agentlab.errors import InputError
+
+FENCE = "\ue000"  # a private-use character, around text that is to be compressed
 
 
 class CallFormat(ABC):
@@ -15,6 +17,7 @@ class CallFormat(ABC):
 
     name: str
     call_start: str  # output before this text counts as reasoning
+    compress: Callable[[Sequence[int]], list[int]] | None = None  # continuous memory, from ids to its own
 
     def __init__(self, tokenizer: Any, list_tools: bool = True) -> None:
         if tokenizer.eos_token is None:
@@ -43,14 +46,25 @@ class CallFormat(ABC):
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
+    def encode_context(self, text: str) -> list[int]:
+        if not self.compress or text.count(FENCE) != 2:
+            return self.encode(text)
+        before, recalled, after = map(self.encode, text.split(FENCE))
+        return [*before, *self.compress(recalled), *after]
+
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        """The vectors of continuous memory have no text."""
+        return self.tokenizer.decode([i for i in ids if i < 2**32], clean_up_tokenization_spaces=False)
 
     def text_of(self, message: Message) -> str:
         """A zero-width space breaks up each control token, so that a note or a goal cannot end a turn."""
         if not all(isinstance(part, str) for part in message.parts):
             raise InputError(f"the {self.name} call format takes text only")
         text = "".join(map(str, message.parts))
+        if self.compress:
+            recalled = "".join(part for part in message.parts if isinstance(part, Recalled)).replace(FENCE, "")
+            rest = "".join(str(part) for part in message.parts if not isinstance(part, Recalled)).replace(FENCE, "")
+            text = f"{FENCE}{recalled}{FENCE}{rest}" if recalled else rest
         return self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", text)
 
 
@@ -68,7 +82,7 @@ class Transcript:
         """Begin a turn, and return the ids of its whole context."""
         text = self.format.render(messages, tools)
         self._continues = bool(self._text) and text.startswith(self._text)
-        self._prompt = tuple(self.format.encode(text[len(self._text) :] if self._continues else text))
+        self._prompt = tuple(self.format.encode_context(text[len(self._text) :] if self._continues else text))
         self.ids = [*self.ids, *self._prompt] if self._continues else list(self._prompt)
         self._text = text
         return self.ids

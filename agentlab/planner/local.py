@@ -15,6 +15,7 @@ from agentlab.episode import Context, Reply
 from agentlab.errors import InputError, unknown
 from agentlab.planner import models
 from agentlab.planner.compact import CompactFormat
+from agentlab.planner.continuous import Compressor
 from agentlab.planner.formats import CallFormat, Transcript
 from agentlab.planner.hardware import computing_in, keep_freed_memory, pick_device, pick_precision
 from agentlab.planner.plain import PlainSampler
@@ -27,7 +28,10 @@ class LocalPolicy:
     """A model in this process, with its tokenizer and call format. The trainers update it in place.
 
     `fast=False` takes the plain path, in sampling and in training. `speculate=False` turns guessed tokens off.
+    `memory_vectors` gives it continuous memory, which reads a recalled trajectory as that many vectors.
     """
+
+    text_only = True  # so a cast gives it no screenshots
 
     def __init__(
         self,
@@ -41,6 +45,8 @@ class LocalPolicy:
         precision: str = "auto",
         fast: bool = True,
         speculate: bool = True,
+        memory_vectors: int = 0,
+        seed: int = 0,
     ) -> None:
         if not 0 <= temperature < math.inf:
             raise InputError(f"temperature must be 0 or more, not {temperature}")
@@ -55,6 +61,10 @@ class LocalPolicy:
                 warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
                 fast = False
         self.fast = fast
+        self.compressor: Compressor | None = getattr(model, "compressor", None)
+        if memory_vectors and not self.compressor:
+            self.compressor = Compressor(model, memory_vectors, seed)
+        self.format.compress = self.compressor.ids if self.compressor else None
         self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self.sampler = Sampler(model, self.dtype, speculate) if fast else PlainSampler(model, self.dtype)
         self._transcripts: dict[Hashable, Transcript] = {}
@@ -77,8 +87,9 @@ class LocalPolicy:
         `frozen_layers` is the share of the layers, from the bottom, that get no adapter.
         """
         name, device = os.path.expanduser(model), pick_device()
+        settings = models.read_settings(name)
         saved = {
-            key: value for key, value in models.read_settings(name).items() if key in ("call_format", "list_tools")
+            key: value for key, value in settings.items() if key in ("call_format", "list_tools", "memory_vectors")
         }
         dtype = torch.float32 if lora_rank == 0 else pick_precision(precision, device)
         network, tokenizer = models.load_model(name, dtype, device)
@@ -87,10 +98,18 @@ class LocalPolicy:
         if lora_rank:
             network = models.with_lora(network, lora_rank, seed, frozen_layers)
         label = Path(name).resolve().name if Path(name).is_dir() else name
-        return cls(network, tokenizer, precision=precision, **{"name": label, **saved, **options})
+        options = {"name": label, **saved, **options}
+        policy = cls(network, tokenizer, precision=precision, seed=seed, **options)
+        if policy.compressor and saved.get("memory_vectors"):
+            policy.compressor.load(Path(name))
+        return policy
 
     def save(self, folder: str | Path) -> None:
         settings = {"call_format": self.format.name, "list_tools": self.format.list_tools}
+        if self.compressor:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            self.compressor.save(Path(folder))
+            settings["memory_vectors"] = self.compressor.vectors
         models.save_model(Path(folder), self.model, self.tokenizer, settings)
 
     def act(self, contexts: Sequence[Context]) -> list[Reply | None]:

@@ -151,9 +151,9 @@ def write_calls(action: Action, frame: Frame, screen: Any = None) -> list[Call]:
     elif "element" in given and screen is None:
         start = {"element": given["element"]}
     elif "element" in given:
-        if given["element"] not in range(1, len(screen.elements) + 1):
+        if (element := screen.numbered(given["element"])) is None:
             raise InputError(f"{action}: the screen has no such element")
-        start = {"coordinate": frame.write(*screen.elements[given["element"] - 1].point)}
+        start = {"coordinate": frame.write(*element.point)}
     match action.name:
         case "click" | "double_click" | "long_press":
             return [call(action.name, **start, time=given.get("seconds"))]

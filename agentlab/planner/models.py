@@ -105,8 +105,11 @@ def with_lora(model: Any, rank: int, seed: int, frozen_layers: float = 0.0) -> A
 
 def save_model(folder: Path, model: Any, tokenizer: Any, settings: dict[str, Any]) -> None:
     logging.disable_progress_bar()
-    # PEFT's default asks the hub whether the vocabulary has grown.
-    model.save_pretrained(folder, **({"save_embedding_layers": False} if hasattr(model, "peft_config") else {}))
+    if hasattr(model, "peft_config"):
+        model.save_pretrained(folder, save_embedding_layers=False)  # the default asks the hub about the vocabulary
+    else:  # continuous memory has a file of its own, so that the model stays an ordinary one
+        own = {name: value for name, value in model.state_dict().items() if not name.startswith("compressor.")}
+        model.save_pretrained(folder, state_dict=own)
     tokenizer.save_pretrained(folder)
     write_text(folder / SETTINGS, json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2) + "\n")
 
@@ -121,6 +124,8 @@ def read_settings(name: str) -> dict[str, Any]:
         raise InputError(f"{path}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
     if not isinstance(settings.get("call_format"), str) or not isinstance(settings.get("list_tools"), bool):
         raise InputError(f"{path}: needs call_format (text) and list_tools (true or false)")
+    if type(settings.get("memory_vectors", 0)) is not int:
+        raise InputError(f"{path}: memory_vectors must be a whole number")
     return settings
 
 

@@ -59,7 +59,7 @@ class NativeFormat(CallFormat):
     def _apply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], prompt: bool) -> str:
         return self.tokenizer.apply_chat_template(
             [self._message(message) for message in messages],
-            tools=_schemas(tools) if self.list_tools else None,
+            tools=_schemas(tools) if self.list_tools and tools else None,
             tokenize=False,
             add_generation_prompt=prompt,
             enable_thinking=False,

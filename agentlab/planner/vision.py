@@ -18,9 +18,10 @@ from transformers import AutoConfig, GenerationConfig, LogitsProcessorList
 from transformers.models.auto import modeling_auto
 from transformers.utils import logging
 
-from agentlab.episode import Context, Cost, Image, Reply
+from agentlab.episode import ACTING, Context, Cost, Image, Message, Reply
 from agentlab.errors import InputError
 from agentlab.planner import models
+from agentlab.planner.compact import read_reply, with_guide
 from agentlab.planner.hardware import keep_freed_memory, pick_device, pick_precision
 from agentlab.planner.mobile_use import CALL_START, MobileUse
 from agentlab.planner.mobile_use_calls import MAX_PIXELS
@@ -31,6 +32,8 @@ IN_PIXELS = ("qwen2_5_vl",)  # the architectures that point in pixels; the other
 
 class VisionPolicy:
     """It speaks `mobile_use`, sees the current screenshot, and keeps nothing between turns.
+
+    Where it does not operate the screen, as a planner or a judge, it gets the messages as they are, and compact calls.
 
     `split_images` lets a processor that can do so cut the screenshot into tiles, each as costly as the whole.
     `prefill` starts every reply, for a model that would not begin a call by itself.
@@ -111,18 +114,20 @@ class VisionPolicy:
         self._generate(inputs, request := Request(context.handle, None, [], budget, self._stops, rng))
         output, whole = request.output, request.output[-1] in self._stops
         text = self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
-        text = self.prefill + text
-        if whole:
-            reply = self.format.parse(text, self.format.size(context), context.tools)
-        else:  # its arguments may be cut off too
+        text = (prefill := self.prefill if _operates(context) else "") + text
+        if not whole:  # its arguments may be cut off too
             reply = Reply(text=text, problem="reply too long")
-        before_call = (text.partition(CALL_START)[0] if CALL_START in text else reply.thought)[len(self.prefill) :]
+        elif _operates(context):
+            reply = self.format.parse(text, self.format.size(context), context.tools)
+        else:
+            reply = read_reply(text, context.tools)
+        before_call = (text.partition(CALL_START)[0] if CALL_START in text else reply.thought)[len(prefill) :]
         reasoning = len(self.tokenizer.encode(before_call, add_special_tokens=False)) if reply.actions else len(output)
         return replace(reply, cost=Cost(length, len(output), min(reasoning, len(output))))
 
     def _inputs(self, context: Context) -> Any:
         """A zero-width space breaks up each control token, so that text on the screen cannot end a turn."""
-        system, user = self.format.chat(context)
+        system, user = self.format.chat(context) if _operates(context) else _as_given(context)
         images = [PIL.Image.open(io.BytesIO(part.png)).convert("RGB") for part in user.parts if isinstance(part, Image)]
         request = self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", str(user.parts[0]))
         guide = [{"type": "text", "text": system.parts[0]}]
@@ -135,7 +140,7 @@ class VisionPolicy:
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         start = self.tokenizer.bos_token
         inputs = self.processor(
-            text=[text + self.prefill],
+            text=[text + self.prefill if _operates(context) else text],
             images=[images] if images else None,
             add_special_tokens=not (start and text.startswith(start)),
             return_tensors="pt",
@@ -163,6 +168,17 @@ class VisionPolicy:
             self.model.generate(**inputs, logits_processor=LogitsProcessorList([take_over]))
         finally:
             self.model.generation_config = defaults
+
+
+def _operates(context: Context) -> bool:
+    return context.role in ("agent", *ACTING)
+
+
+def _as_given(context: Context) -> tuple[Message, Message]:
+    system, user = context.messages
+    text = "".join(part for part in user.parts if isinstance(part, str))
+    images = (part for part in user.parts if isinstance(part, Image))
+    return Message("system", (with_guide(str(system.parts[0]), context.tools),)), Message("user", (text, *images))
 
 
 def needs_images(name: str) -> bool:

@@ -45,10 +45,13 @@ def score_group(
     cost: Sequence[float],
     schedule: CareSchedule | None,
     calibrate: bool = True,
+    *,
+    grades: Sequence[float] | None = None,
 ) -> GroupScore:
     """Score the rollouts of one task. Without a schedule this is vanilla GRPO: the outcome regime for every group.
 
     A success of None or NaN marks an environment error. It has advantage zero and stays out of the group's statistics.
+    A judge's `grades` take the place of success in the reward, while success still decides the regime.
     """
     if not len(success) == len(progress) == len(cost):
         raise InputError(f"one group has {len(success)} successes, {len(progress)} progresses and {len(cost)} costs")
@@ -61,6 +64,8 @@ def score_group(
         return GroupScore(None, [None] * len(success), [0.0] * len(success), EPSILON)
 
     regime: Regime = schedule.regime(fmean(judged.values())) if schedule else "outcome"
+    if grades is not None:
+        judged = {i: float(grade) for i, (grade, _) in enumerate(zip(grades, success, strict=True)) if i in judged}
     rewards, floor = judged, 0.0
     if schedule and regime == "progress":
         rewards = {i: s + schedule.lambda_progress * float(progress[i]) for i, s in judged.items()}

@@ -40,6 +40,7 @@ class GuiOracle:
     def __init__(self, batched: bool) -> None:
         self.name, self.batched = "gui_oracle_batched" if batched else "gui_oracle", batched
         self._running: dict[Hashable, Moves[None]] = {}
+        self._players: dict[Hashable, _Player] = {}
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
         return [self._next(context) for context in contexts]
@@ -48,13 +49,19 @@ class GuiOracle:
         try:
             if context.handle in self._running:
                 return self._running[context.handle].send(context)
-            self._running[context.handle] = _Player(context, self.batched).follow(context.task.solution)
+            self._players[context.handle] = player = _Player(context, self.batched)
+            self._running[context.handle] = player.follow(context.task.solution)
             return next(self._running[context.handle])
         except StopIteration:
             return Reply(text="", problem="the script has ended")
 
     def release(self, handle: Hashable) -> None:
         self._running.pop(handle, None)
+        self._players.pop(handle, None)
+
+    def steps_left(self, handle: Hashable) -> int:
+        """Of the solution, with the one that the last reply served."""
+        return self._players[handle].left
 
 
 class _Player:
@@ -64,6 +71,7 @@ class _Player:
         if context.screen is None:
             raise InputError("gui_oracle needs a screen: use Harness.for_screens(), or the policy `oracle` for tools")
         task = context.task
+        self.left = 0
         self.hand, self.plan = Hand(context.screen, batched), replace(task, faults=Faults()).phone()
         if all(tool.name != "api_call" for tool in context.tools):
             for call in (call for step in task.solution for call in (step.action, step.confirm) if call):
@@ -74,8 +82,8 @@ class _Player:
                     )
 
     def follow(self, steps: Sequence[Step]) -> Moves[None]:
-        for step in steps:
-            before = self.plan.fork()
+        for index, step in enumerate(steps):
+            self.left, before = len(steps) - index, self.plan.fork()
             self.plan.step(step.action)
             yield from self._perform(step.action, step.why, before)
             for _ in range(MAX_TRIES if step.confirm else 0):

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agentlab.episode import TRANSIENT, Episode
+from agentlab.episode import TRANSIENT, Action, Episode, Turn
 from agentlab.errors import unknown
 from agentlab.tasks import Task
 
@@ -16,7 +16,11 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
 
     A turn is erroneous when it got an error, or when it did harm on a fork of the phone as it stood. A transient fault
     is not the turn's doing. Nor is an obstacle, such as a missing permission, if the very same call later succeeds.
+
+    On the screen, a move is erroneous when it got an error, or when the same subgoal was then done by other actions.
     """
+    if episode.interface != "tools":
+        return _mark_moves(episode)
     phone, turns = task.phone(), []
     for index, turn in enumerate(episode.turns):
         fork = phone.fork()
@@ -33,6 +37,29 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
         turns.append(replace(turn, masked=reason))
         phone = fork
     return replace(episode, turns=tuple(turns))
+
+
+def _mark_moves(episode: Episode) -> Episode:
+    def subgoals(turn: Turn) -> list[Action] | None:
+        given = None if turn.parent is None else episode.turns[turn.parent].reply.actions
+        return None if given is None else [action for action in given if action.name == "subgoal"]
+
+    turns, screen = list(episode.turns), episode.screen
+    moves = [index for index, turn in enumerate(turns) if not all(seen.internal for seen in turn.observations)]
+    for index, turn in enumerate(turns):
+        reason = turn.observations[-1].text if turn.error not in (None, TRANSIENT) else None
+        if index in moves:
+            before, screen = screen, turn.observations[-1].screen
+            again = next((episode.turns[later] for later in moves if later > index), turn)
+            redone = turn.parent is not None and subgoals(again) == subgoals(turn)
+            if redone and again.reply.actions != turn.reply.actions and (before == screen or _opens(turn)):
+                reason = reason or "the subgoal had to be done again"
+        turns[index] = replace(turn, masked=reason)
+    return replace(episode, turns=tuple(turns))
+
+
+def _opens(turn: Turn) -> bool:
+    return [action.name for action in turn.reply.actions] == ["open"]
 
 
 def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) -> list[Episode]:

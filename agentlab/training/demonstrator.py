@@ -10,6 +10,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import MAX_TRIES, Script, ScriptedPolicy, follow
 from agentlab.tasks import Task
 from agentlab.training.mistakes import choose_mistake
+from agentlab.training.slips import screen_demonstrations
 
 WORDINESS = 0.5
 MISTAKE_RATE = 0.1
@@ -31,10 +32,12 @@ def demonstrations(
 
     `wordiness` is the chance that a turn gives its reason; with half that chance again it muses first. `mistake_rate`
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
-    curation with.
+    curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
     """
     if not (0 <= wordiness <= 1 and 0 <= mistake_rate <= 1):
         raise InputError(f"wordiness ({wordiness}) and mistake_rate ({mistake_rate}) must be from 0 to 1")
+    if harness and harness.interface != "tools":
+        return screen_demonstrations(tasks, harness, mistake_rate, seed)
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
 
     def script(context: Context) -> Script:

@@ -1,35 +1,32 @@
 """SFT and RL from start to finish: the preflight, the trainer's settings, progress and resuming."""
 
 import hashlib
-import math
 import shutil
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from accelerate.utils import broadcast_object_list
-from transformers import PrinterCallback, TrainerCallback
+from transformers import PrinterCallback
 from transformers.integrations import get_available_reporting_integrations
 from trl import GRPOConfig, SFTConfig
 
-from agentlab.episode import Environment, Episode
-from agentlab.errors import InputError, RunError, unknown
+from agentlab.episode import Environment, Episode, Policy
+from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness
 from agentlab.planner.local import LocalPolicy
-from agentlab.progress import Progress
-from agentlab.reward import CareSchedule
+from agentlab.reward import CareSchedule, Judge, TrajectoryRelative
 from agentlab.tasks import Task
+from agentlab.training.callbacks import COMPLETE, Carry, Watch
 from agentlab.training.curation import interleaved
+from agentlab.training.experience import Experience
 from agentlab.training.optimizers import MuonWithAdamW
-from agentlab.training.preflight import check_round_trip, check_setup, check_supervision
+from agentlab.training.preflight import check_frozen, check_round_trip, check_setup, check_supervision
 from agentlab.training.rows import rows, tokenise
 from agentlab.training.trainers import CareTrainer, MaskedSFTTrainer
 
-COMPLETE = "complete"  # a checkpoint without this file was interrupted while it was being written
 CARE = CareSchedule()
 CLIP_LOW, CLIP_HIGH = 0.2, 0.28
 
@@ -63,17 +60,25 @@ def sft_trainer(
     batch: int = 8,
     accumulation: int = 1,
     interleave: bool = False,
+    roles: Collection[str] | None = None,
 ) -> MaskedSFTTrainer:
     """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
 
     The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
+    `roles` keeps only the turns of these roles of a team.
     """
-    episodes = [tokenise(episode, policy.format) for episode in episodes]
-    check_supervision(episodes)
+    present = {turn.role for episode in episodes for turn in episode.turns}
+    roles = [roles] if isinstance(roles, str) else roles
+    for role in set(roles or ()) - present:
+        raise unknown("role of these demonstrations", role, sorted(present))
+    without = set() if roles is None else present - set(roles)
+    episodes = [e for e in episodes if not without or any(turn.role not in without for turn in e.turns)]
+    episodes = [tokenise(episode, policy.format, without) for episode in episodes]
+    check_supervision(episodes, without)
     for episode in {episode.template: episode for episode in episodes}.values():
         check_round_trip(policy.format, episode)
     episodes = interleaved(episodes, training.seed) if interleave else episodes
-    data = [row for episode in episodes for row in rows(episode) if row.trained]
+    data = [row for episode in episodes for row in rows(episode, without) if row.trained]
     args = SFTConfig(
         **_arguments(policy, training, (batch, accumulation, data)),
         per_device_train_batch_size=batch,
@@ -93,22 +98,30 @@ def grpo_trainer(
     training: Training,
     *,
     harness: Harness | None = None,
-    schedule: CareSchedule | None = CARE,
+    schedule: CareSchedule | TrajectoryRelative | None = CARE,
     calibrate: bool = True,
     groups: int = 4,
     group_size: int = 8,
     batch: int = 64,
     environment: Callable[[Task], Environment] = Task.phone,
+    frozen: Mapping[str, Policy] | None = None,
+    judge: Judge | None = None,
 ) -> CareTrainer:
-    """A trainer for CARE-GRPO, or vanilla GRPO with `schedule=None`. Each step takes the next `groups` tasks."""
+    """A trainer for CARE-GRPO, or for the estimator that `schedule` names: None is vanilla GRPO.
+
+    Each step takes the next `groups` tasks, and the list starts over when it ends. `frozen` gives roles of the team to
+    policies that are not trained, and `policy` plays the rest. A `judge` gives the reward in place of the verifier.
+    """
     harness = harness or Harness()
+    check_frozen(policy, frozen or {}, harness)
     if policy.temperature != 1:
         raise InputError(f"RL samples at temperature 1, but the policy has {policy.temperature}")
     if len(tasks) < groups:
         raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
     check_setup(policy.format, tasks, harness, policy.window)
     work = [(task.template, task.seed, task.goal) for task in tasks]
-    arguments = _arguments(policy, training, (harness, schedule, calibrate, groups, group_size, work))
+    others = ({role: other.name for role, other in (frozen or {}).items()}, judge and judge.name)
+    arguments = _arguments(policy, training, (harness, schedule, calibrate, groups, group_size, work, others))
     processes = SFTConfig(**arguments).world_size
     if groups * group_size % processes:
         raise InputError(f"{groups} groups of {group_size} cannot be shared equally between {processes} processes")
@@ -124,17 +137,21 @@ def grpo_trainer(
         epsilon_high=CLIP_HIGH,
         router_aux_loss_coef=0.0,
     )
+    experience = Experience(schedule) if isinstance(schedule, TrajectoryRelative) else None
     return CareTrainer(
         policy,
         tasks,
         args,
         training.pack_tokens,
         harness=harness,
-        schedule=schedule,
+        schedule=schedule if isinstance(schedule, CareSchedule) else None,
         calibrate=calibrate,
         batch=batch,
         environment=environment,
-        **_options(policy, training, "RL", "success"),
+        experience=experience,
+        frozen=frozen,
+        judge=judge,
+        **_options(policy, training, "RL", "success", experience),
     )
 
 
@@ -187,34 +204,9 @@ def _arguments(policy: LocalPolicy, training: Training, work: object) -> dict[st
     }
 
 
-def _options(policy: LocalPolicy, training: Training, label: str, shown: str) -> dict[str, Any]:
+def _options(
+    policy: LocalPolicy, training: Training, label: str, shown: str, experience: Experience | None = None
+) -> dict[str, Any]:
     optimizer = MuonWithAdamW(policy.model, training.learning_rate) if training.optimizer == "muon" else None
-    return {"optimizers": (optimizer, None), "callbacks": [_Watch(label, shown, training.checkpoint_seconds)]}
-
-
-class _Watch(TrainerCallback):
-    """Shows progress, and saves a checkpoint every so many seconds."""
-
-    def __init__(self, label: str, shown: str, seconds: float) -> None:
-        self.label, self.shown, self.seconds = label, shown, seconds
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._progress, self._saved = Progress(self.label, state.max_steps, state.global_step), time.monotonic()
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        due = [time.monotonic() - self._saved >= self.seconds and state.global_step < state.max_steps]
-        control.should_save = broadcast_object_list(due)[0]  # every process must take part in a save
-
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
-        if "loss" in logs and not math.isfinite(logs["loss"] + logs.get("grad_norm", 0)):
-            raise RunError(
-                f"{self.label} diverged at step {state.global_step}; lower its learning rate of {args.learning_rate}"
-            )
-        if state.is_world_process_zero and "loss" in logs:
-            value = logs[self.shown]
-            self._progress.advance("" if value is None else f"{self.shown} {value:.2f}")
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._saved = time.monotonic()
-        if state.is_world_process_zero:
-            Path(args.output_dir, f"checkpoint-{state.global_step}", COMPLETE).touch()
+    watch = Watch(label, shown, training.checkpoint_seconds)  # last, as it marks a checkpoint as complete
+    return {"optimizers": (optimizer, None), "callbacks": [Carry([policy.compressor, experience]), watch]}

@@ -1,12 +1,12 @@
 """Checks that explain, before any training, a set-up that could teach nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from agentlab.episode import Episode
-from agentlab.errors import InputError
+from agentlab.episode import Episode, Policy
+from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness, run_episodes
-from agentlab.harness.harness import conversation
+from agentlab.harness.harness import prompts
 from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
 from agentlab.tasks import Task
@@ -48,14 +48,11 @@ def check_setup(call_format: CallFormat, tasks: Sequence[Task], harness: Harness
 
 def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
     """Each trained turn's tokens must end the turn and parse back to its calls."""
-    for index, turn in enumerate(episode.turns):
+    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
         if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
             continue
         *body, last = turn.reply.tokens.output
-        context = call_format.render(
-            conversation(episode.instructions, episode.goal, episode.turns[:index]), episode.tools
-        )
-        read = call_format.parse(call_format.decode(body), context, episode.tools)
+        read = call_format.parse(call_format.decode(body), call_format.render(messages, tools), tools)
         if last not in call_format.stop_ids or read.actions != turn.reply.actions:
             raise InputError(
                 f"the {call_format.name} format does not round-trip with this tokenizer and template: in "
@@ -64,12 +61,25 @@ def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
             )
 
 
-def check_supervision(episodes: Sequence[Episode]) -> None:
+def check_supervision(episodes: Sequence[Episode], without: Collection[str] = ()) -> None:
     if not episodes:
         raise InputError("no demonstration is left to train on: each one failed its verifier or was dropped")
     for number, episode in enumerate(episodes):
-        if not any(row.trained for row in rows(episode)):
+        if not any(row.trained for row in rows(episode, without)):
             raise InputError(
                 f"demonstration {number} ({episode.template}, task seed {episode.task_seed}) has nothing to supervise: "
                 f"all of its {len(episode.turns)} turns are masked. Leave it out, or unmask a turn"
             )
+
+
+def check_frozen(policy: Policy, frozen: Mapping[str, Policy], harness: Harness) -> None:
+    if frozen and not harness.team:
+        raise InputError("frozen roles need a harness with a team")
+    roles = harness.team.roles if harness.team else ()
+    for role, other in frozen.items():
+        if role not in roles:
+            raise unknown("role of this team", role, roles)
+        if getattr(other, "model", other) is getattr(policy, "model", policy):
+            raise InputError(f"the frozen {role} is the model that is trained, so it would move; load a second copy")
+    if frozen and len(frozen) == len(roles):
+        raise InputError("every role is frozen, so there is nothing to train")

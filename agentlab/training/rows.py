@@ -1,11 +1,11 @@
 """From episodes to training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.harness.harness import conversation
+from agentlab.harness.harness import prompts
 from agentlab.planner.formats import CallFormat, Transcript
 
 IGNORED = -100
@@ -28,10 +28,15 @@ class Row:
         return cls(tuple(ids), tuple(i for i, label in enumerate(labels) if i and label != IGNORED))
 
 
-def rows(episode: Episode) -> list[Row]:
-    """A turn joins the row before it only when that row is an exact prefix of its context."""
+def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
+    """A turn joins the row before it only when that row is an exact prefix of its context.
+
+    `without` names roles to leave out. No turn of a team continues another, so that breaks no row.
+    """
     found: list[Row] = []
     for number, turn in enumerate(episode.turns, 1):
+        if turn.role in without:
+            continue
         if (tokens := turn.reply.tokens) is None:
             if turn.reply.actions:
                 raise InputError(f"{episode.template}, turn {number} has no tokens; call `tokenise` on the episode")
@@ -46,13 +51,15 @@ def rows(episode: Episode) -> list[Row]:
     return found
 
 
-def tokenise(episode: Episode, call_format: CallFormat) -> Episode:
-    """Give each turn the tokens that a model would have seen and written."""
+def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str] = ()) -> Episode:
+    """Give each turn the tokens that a model would have seen and written, except for the roles in `without`."""
     transcript, turns = Transcript(call_format), []
-    for index, turn in enumerate(episode.turns):
-        messages = conversation(episode.instructions, episode.goal, episode.turns[:index], episode.screen)
-        transcript.open(messages, episode.tools)
-        output = call_format.encode(call_format.write(turn.reply, messages, episode.tools))
+    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
+        if turn.role in without:
+            turns.append(replace(turn, reply=replace(turn.reply, tokens=None)))
+            continue
+        transcript.open(messages, tools)
+        output = call_format.encode(call_format.write(turn.reply, messages, tools))
         turns.append(replace(turn, reply=transcript.close(turn.reply, output)))
     return replace(episode, turns=tuple(turns))
 

@@ -7,7 +7,7 @@ advantages from `score_step`; the clipped surrogate is TRL's. Each batch of roll
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,14 +16,15 @@ from datasets import Dataset
 from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from agentlab.episode import Environment
-from agentlab.harness import Harness, run_episodes
+from agentlab.episode import Environment, Episode, Policy
+from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.planner.local import LocalPolicy
-from agentlab.reward import CareSchedule
+from agentlab.reward import CareSchedule, Judge
 from agentlab.tasks import Task
-from agentlab.training.groups import Outcome, score_step
-from agentlab.training.rows import Row, rows
+from agentlab.training.experience import Experience
+from agentlab.training.groups import Outcome, StepScore, score_step
+from agentlab.training.rows import Row, rows, tokenise
 from agentlab.training.update import Update
 
 
@@ -73,7 +74,7 @@ class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
 
 
 class CareTrainer(_OnPolicyModel, GRPOTrainer):
-    """One group for each task, in order. Without a schedule it is vanilla GRPO."""
+    """One group for each task, in order. Without a schedule it is vanilla GRPO, unless it has `experience`."""
 
     def __init__(
         self,
@@ -87,10 +88,14 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         calibrate: bool,
         batch: int,
         environment: Callable[[Task], Environment],
+        experience: Experience | None = None,
+        frozen: Mapping[str, Policy] | None = None,
+        judge: Judge | None = None,
         **options: Any,
     ) -> None:
         self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
         self.schedule, self.calibrate, self.batch, self.environment = schedule, calibrate, batch, environment
+        self.experience, self.frozen, self.judge = experience, frozen or {}, judge
         dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
         _one_gpu(args)
         super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
@@ -103,25 +108,24 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         tasks = [self.tasks[item["task"]] for item in inputs]
         mine = slice(self.accelerator.process_index * len(tasks), (self.accelerator.process_index + 1) * len(tasks))
         seeds = episode_seeds(("rl", self.args.seed, self.state.global_step), self.args.generation_batch_size)[mine]
-        episodes = run_episodes(
-            self.policy, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment
-        )
-        outcomes = gather_object([Outcome.of(t, e, self.harness) for t, e in zip(tasks, episodes, strict=True)])
-        score = score_step(outcomes, self.num_generations, self.schedule, self.calibrate)
+        players = Cast(self.frozen, self.policy) if self.frozen else self.policy
+        played = run_episodes(players, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
+        score, episodes = self._score(tasks, played, mine)
         rolled_out = time.perf_counter()
         self.policy.model.train()
 
         batch: list[Row] = []
-        per_token: list[tuple[float, float, float]] = []
+        per_token: list[tuple[float, float, float, bool]] = []
         for episode, advantage, weight in zip(episodes, score.advantages[mine], score.weights[mine], strict=True):
             # A zero advantage has no gradient, and its weight is not handed to the others.
-            own = [row for row in rows(episode) if row.trained] if advantage else []
+            own = [row for row in rows(episode, self.frozen) if row.trained] if advantage else []
             count = sum(len(row.trained) for row in own)
-            per_token += [(advantage, weight / count, logprob) for row in own for logprob in row.logprobs]
+            fresh = "replayed" not in episode.metadata
+            per_token += [(advantage, weight / count, logprob, fresh) for row in own for logprob in row.logprobs]
             batch += own
         loss, tokens, self._gap = torch.zeros((), device=self.args.device), 0, 0.0
         if score.metrics["signal_groups"]:
-            loss, tokens = self._update(batch, torch.tensor(per_token, device=self.args.device).view(-1, 3))
+            loss, tokens = self._update(batch, torch.tensor(per_token, device=self.args.device).view(-1, 4))
         else:
             warnings.warn(
                 f"RL step {self.state.global_step + 1}: no group carries a signal, since the rollouts of each task all "
@@ -133,23 +137,38 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
             self._metrics["train"][name].append(value)
         return loss * self.accelerator.num_processes
 
+    def _score(self, tasks: list[Task], episodes: list[Episode], mine: slice) -> tuple[StepScore, list[Episode]]:
+        """The score of every process's rollouts, and this process's episodes to train on."""
+        own = [Outcome.of(t, e, self.harness, self.frozen) for t, e in zip(tasks, episodes, strict=True)]
+        if self.judge:
+            own = [o._replace(judgement=j) for o, j in zip(own, self.judge(tasks, episodes), strict=True)]
+        if not self.experience:
+            return score_step(gather_object(own), self.num_generations, self.schedule, self.calibrate), episodes
+        score, trained = self.experience.score(gather_object(own), gather_object(episodes), self.num_generations)
+        for episode in trained[mine] if self.policy.compressor else ():
+            if "replayed" in episode.metadata:  # perhaps from a checkpoint, so its recalled texts must be met again
+                tokenise(episode, self.policy.format, self.frozen)
+        return score, trained[mine]
+
     def _update(self, batch: list[Row], per_token: Tensor) -> tuple[Tensor, int]:
         update = Update(self.policy, batch, self.pack_tokens)
         passes = max(gather_object([update.passes]))
         loss = update.backward(lambda logprobs, tokens: self._surrogate(logprobs, *per_token[tokens].unbind(1)))
         for _ in range(passes - update.passes):  # TRL's loss gathers metrics, so every process calls it equally often
-            self._surrogate(*per_token.new_zeros(4, 2))
+            self._surrogate(*per_token.new_zeros(5, 2))
         self._sum_gradients()
         return loss, update.tokens_run
 
-    def _surrogate(self, logprobs: Tensor, advantages: Tensor, weights: Tensor, sampled: Tensor) -> Tensor:
+    def _surrogate(
+        self, logprobs: Tensor, advantages: Tensor, weights: Tensor, sampled: Tensor, fresh: Tensor
+    ) -> Tensor:
         """TRL's loss on one row of trained tokens.
 
         It divides the masked sum by max(1, sum of the mask). The weights of eq. 10 add up to 1 at most, so given as the
         mask they yield the weighted sum.
         """
         self._logprobs = logprobs[None]
-        self._gap = max(self._gap, float((logprobs.detach() - sampled).abs().max()))
+        self._gap = max(self._gap, float(((logprobs.detach() - sampled) * fresh).abs().max()))
         ids = torch.zeros_like(self._logprobs, dtype=torch.long)
         inputs = {
             "prompt_ids": ids[:, :0],

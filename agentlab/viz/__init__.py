@@ -1,6 +1,7 @@
 """Widgets, figures and the HTML report. Nothing here loads torch."""
 
 from agentlab.viz.bands import training_figure
+from agentlab.viz.blame import blame_figure
 from agentlab.viz.browser import run_browser
 from agentlab.viz.care import care_explorer
 from agentlab.viz.curves import rl_figure, sft_figure
@@ -15,6 +16,7 @@ from agentlab.viz.success import success_figure, template_figure
 from agentlab.viz.summary import conclusion, summary_table
 
 __all__ = [
+    "blame_figure",
     "calibration_ablation",
     "care_explorer",
     "conclusion",

@@ -25,6 +25,11 @@ COLOURS = {
     "taps": "#d55e00",
     "batched": "#009e73",
     "uiautomator2": "#cc79a7",
+    "relative": "#e69f00",
+    **dict.fromkeys(("planner", "manager"), "#d55e00"),
+    **dict.fromkeys(("actor", "worker"), "#0072b2"),
+    **dict.fromkeys(("memory", "notetaker"), "#009e73"),
+    "reflector": "#cc79a7",
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
 TITLES = {
@@ -33,6 +38,7 @@ TITLES = {
     "care": "CARE",
     "vanilla": "Vanilla GRPO",
     "uncalibrated": "CARE, no floor",
+    "relative": "Trajectory-relative",
     "masked": "Masked",
     "unmasked": "Unmasked",
     "dropped": "Episodes dropped",

@@ -33,13 +33,8 @@ def sft_figure(results: Results) -> Figure:
 def rl_figure(results: Results) -> Figure:
     """Success, output length, regimes and the strength of the signal at each RL step."""
     config = configuration(results)
-    arm = (
-        "vanilla"
-        if config.get("estimator") == "vanilla"
-        else "care"
-        if config.get("calibrate", True)
-        else "uncalibrated"
-    )
+    estimator = config.get("estimator", "care")
+    arm = "uncalibrated" if estimator == "care" and not config.get("calibrate", True) else estimator
     curve = curve_of(results, "rl", arm)
     figure = Chart(9, 6.2)
     figure.headline("Reinforcement learning in the phone")

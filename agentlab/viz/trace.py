@@ -52,8 +52,9 @@ def trace(episode: Episode, task: Task | None = None, suite: Suite | None = None
 
 def _answers_alike(rollout: Rollout, turn: Turn) -> bool:
     """A turn that a broken device cut short is replayed as far as it got, and has no screen to compare."""
-    if not (ran := turn.reply.actions[: len(turn.observations)]):
+    if not turn.observations:
         return True
+    ran = turn.reply.actions[: len(turn.observations)]
     if rollout.stop:
         return False
     rollout.advance(replace(turn.reply, actions=ran))

@@ -1,7 +1,7 @@
 """An episode and a phone as HTML, for the widgets and for the report."""
 
 from agentlab.emulator.state import Change
-from agentlab.episode import Episode, Record, Turn
+from agentlab.episode import Cost, Episode, Record, Turn
 from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
 from agentlab.viz.screens import filmstrip, text_view
 from agentlab.viz.trace import Trace
@@ -45,8 +45,30 @@ def heading(episode: Episode) -> Html:
             tag("p", tag("b", "Goal: "), clip(episode.goal)),
             tag("p", badge, ", so far: " if word == "running" else ": ", clip(reason)),
             tag("p", tag("small", join(facts, " · "))),
+            _team(episode),
         ]
     )
+
+
+def _team(episode: Episode) -> Html | None:
+    """Each role's cost and, after `blame`, what an oracle in its place did."""
+    if episode.costs.keys() <= {"agent"}:
+        return None
+    blamed = episode.metadata.get("blame")
+    forks = blamed if isinstance(blamed, dict) else {}
+    rows = []
+    for role in dict.fromkeys([*episode.costs, *forks]):
+        spent, turns = episode.costs.get(role, Cost()), sum(turn.role == role for turn in episode.turns)
+        cells: list[object] = [role, turns, f"{spent.input_tokens:,}", f"{spent.output_tokens:,}"]
+        rows.append(row([*cells, _fork(forks.get(role))] if forks else cells))
+    return table(["Role", "Turns", "Tokens read", "Tokens written", *(["With an oracle here"] if forks else [])], rows)
+
+
+def _fork(fork: object) -> Html:
+    if not isinstance(fork, dict) or fork.get("turn") is None:
+        return tag("small", "nothing changes")
+    word = {True: "rescued", False: "still fails"}.get(fork.get("success"), "environment error")  # type: ignore[arg-type]
+    return join([tag("b", word, css="good" if fork.get("success") else ""), f", forking at turn {fork['turn']}"])
 
 
 def turn_table(trace: Trace, at: int | None = None) -> Html:

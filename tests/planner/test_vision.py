@@ -10,8 +10,9 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 
 from agentlab.episode import Action, Context, Cost, Image, Message
 from agentlab.errors import InputError
-from agentlab.harness import Harness, run_episodes
+from agentlab.harness import Cast, Harness, PlanningTeam, run_episodes, screenshots, team_oracle
 from agentlab.planner import VisionPolicy, load_policy, vision
+from agentlab.reward import ModelJudge
 
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {% for p in m.content %}{{ p.text if p.type == 'text' else '<image>' }}"
@@ -136,3 +137,14 @@ def test_bad_input(policy, folder, tmp_path):
         load_policy(str(folder), call_format="compact")
     with pytest.raises(InputError, match="needs a screen"):
         policy.act([replace(context(), messages=(Message("system", ("",)), Message("user", ("Save it.",))))])
+
+
+def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_suite):
+    task, policy.prefill = core_suite.task("set_alarm"), "<tool_call>"
+    say(policy, "> subgoal open Alarms<end_of_utterance>")
+    harness = Harness.for_screens(team=PlanningTeam(memory=False), screenshots="plain", max_turns=1)
+    [episode] = run_episodes(Cast({"planner": policy}, team_oracle()), [task], harness)
+    assert episode.turns[1].reply.actions == (Action("open", {"app": "Alarms"}),)
+    say(policy, "Score: 3<end_of_utterance>")
+    blind, seeing = (ModelJudge(policy, screenshots=look)([task], [episode])[0] for look in (None, screenshots))
+    assert blind.label == seeing.label == "3" and seeing.cost.input_tokens > blind.cost.input_tokens

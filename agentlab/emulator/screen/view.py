@@ -1,13 +1,14 @@
 """From a hierarchy to the numbered elements and the short text that a model sees."""
 
-from dataclasses import dataclass, field
+import random
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from agentlab.emulator.screen.areas import area, largest_free
 from agentlab.emulator.screen.grouping import Group, groups_of
 from agentlab.emulator.screen.nodes import Bounds, Node, Windows
 from agentlab.emulator.screen.windows import extent, front_package, is_keyboard
-from agentlab.emulator.screen.wording import BETWEEN, labelled, line, one_line
+from agentlab.emulator.screen.wording import BETWEEN, labelled, line, one_line, read_line
 
 MAX_RIVALS = 200  # controls that a point is checked against, so that a huge page takes linear time
 
@@ -56,6 +57,31 @@ class Screen:
         if control and (control.labels or control.editable):
             return control
         return hits[0] if hits else None
+
+    def numbered(self, number: int) -> Element | None:
+        return next((element for element in self.elements if element.number == number), None)
+
+    def shuffled(self, seed: int) -> "Screen":
+        """With its lines and numbers in a random order, which the seed and the screen decide.
+
+        Lines with one label keep their order, since nothing else tells them apart. `elements` keeps its order too.
+        """
+        texts = self.prompt.split("\n")
+        lines = {place: found for place, text in enumerate(texts) if (found := read_line(text))}
+        alike: dict[str, list[int]] = {}
+        for place in reversed(lines):
+            alike.setdefault(lines[place].shown, []).append(place)
+        drawn = random.Random(f"{seed}/{self.prompt}").sample([found.shown for found in lines.values()], len(lines))
+        numbers = {}
+        for (place, slot), shown in zip(lines.items(), drawn, strict=True):
+            moved = lines[alike[shown].pop()]
+            texts[place], numbers[moved.number] = str(moved._replace(number=slot.number)), slot.number
+
+        def renumbered(elements: tuple[Element, ...]) -> tuple[Element, ...]:
+            return tuple(e._replace(number=numbers.get(e.number, e.number)) for e in elements)
+
+        layers = tuple(Layer(layer.covers, renumbered(layer.elements)) for layer in self.layers)
+        return replace(self, elements=renumbered(self.elements), prompt="\n".join(texts), layers=layers)
 
 
 def read_screen(windows: Windows, size: tuple[int, int] | None = None) -> Screen:

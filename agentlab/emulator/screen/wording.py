@@ -3,6 +3,7 @@
 import json
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from agentlab.emulator.screen.grouping import Group
 
@@ -12,6 +13,28 @@ STATES = (*ROLES, "empty", "on", "off", "selected", "focused", "disabled")
 # Control characters, and those that reorder text or have no width. Joiners stay, since emoji and scripts need them.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff\ufeff]")
 _LIKE_A_LINE = re.compile(rf"\d(?: (?:{'|'.join(STATES)}))+$")
+_LINE = re.compile(rf"(.+) (\d+)((?: (?:{'|'.join(STATES)}))*)")
+
+
+class Line(NamedTuple):
+    """A line of the text view, read back."""
+
+    shown: str
+    number: int
+    states: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        return json.loads(self.shown) if self.shown.startswith('"') else self.shown
+
+    def __str__(self) -> str:
+        return " ".join((self.shown, str(self.number), *self.states))
+
+
+def read_line(text: str) -> Line | None:
+    """None for the package's line and for the keys' shared one."""
+    match = _LINE.fullmatch(text)
+    return match and Line(match[1], int(match[2]), tuple(match[3].split()))
 
 
 def one_line(label: str) -> str:
