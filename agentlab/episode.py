@@ -130,6 +130,11 @@ class Turn:
     def error(self) -> str | None:
         return self.observations[-1].error if self.observations else None
 
+    @property
+    def internal(self) -> bool:
+        """Whether it was only talk within a team, of which the phone saw nothing."""
+        return bool(self.observations) and all(seen.internal for seen in self.observations)
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -161,6 +161,7 @@ def _run(args: argparse.Namespace) -> Result:
         flags += [word for serial in args.device or () for word in ("--device", serial)]
         flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
         flags += [word for pair in args.role for word in ("--role", *pair)] + ["--shuffle"] * args.shuffle
+        config |= {name: value for name, value in (("roles", dict(args.role)), ("shuffle", args.shuffle)) if value}
         record(
             args.out,
             {policy.name: episodes},

@@ -1,9 +1,11 @@
 """What a team has said and seen so far, and the calls with which its roles write to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
+from agentlab.emulator.controls import BESIDE_THE_SCREEN
+from agentlab.emulator.screen.view import Screen
 from agentlab.emulator.tools import App, ToolError
 from agentlab.emulator.values import AnyCase, Text
 from agentlab.episode import ACTING, Action, Observation, ToolSpec, Turn
@@ -11,6 +13,7 @@ from agentlab.episode import ACTING, Action, Observation, ToolSpec, Turn
 Recall = Callable[[str, str], str | None]  # from a query and the present goal to a past trajectory in words
 Assessment = Literal["success", "wrong_page", "no_change"]
 
+MAX_RESULT = 1000  # characters of what a command or an API call returned
 NOTHING_FOUND = "nothing found"
 
 calls = App("board")
@@ -82,6 +85,7 @@ class Board:
     waiting: bool = False  # whether they have yet to be tried
     move: Turn | None = None  # the last turn that was meant for the phone
     before: str = ""  # the screen before it
+    touched: Screen | None = field(default=None, compare=False)  # the same with its geometry, for the oracle alone
     failures: int = 0  # in a row, at the present subgoals
     trouble: str = ""  # what the last of them was
 
@@ -93,6 +97,8 @@ class Board:
             elif action.name == "ask_user" and not seen.error:
                 asked = f"asked: {action.arguments['question']} user: {seen.text}"
                 board = replace(board, answer=seen.text)._logged(asked)
+            elif action.name in BESIDE_THE_SCREEN and not seen.error:
+                board = board._logged(f"result: {seen.text[:MAX_RESULT]}")
         if turn.observations and (screen := turn.observations[-1].screen) is not None:
             board = replace(board, move=turn, before=self.screen, screen=screen)
         if turn.role in ACTING:

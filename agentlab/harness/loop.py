@@ -177,6 +177,5 @@ def screenshots(task: Task, episode: Episode) -> list[Image]:
     for turn in episode.turns:
         if not rollout.stop:
             rollout.advance(turn.reply)
-        aside = all(seen.internal for seen in turn.observations)
-        pictures.append(pictures[-1] if aside else rollout.environment.screenshot())
+        pictures.append(pictures[-1] if turn.internal else rollout.environment.screenshot())
     return pictures

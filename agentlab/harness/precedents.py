@@ -1,5 +1,6 @@
 """Discrete memory: past successes as short texts, found by the words of their goals."""
 
+import hashlib
 import math
 import re
 from collections import Counter
@@ -23,6 +24,7 @@ class Precedents:
                 self._texts.setdefault(episode.goal, f"{episode.goal}: {'; '.join(subgoals)}"[:MAX_CHARACTERS])
         if not self._texts:
             raise InputError("precedents need at least one successful episode of a team")
+        self.name = hashlib.sha256(repr(self._texts).encode()).hexdigest()[:16]  # tells training jobs apart
         self._words = {goal: _words(goal) for goal in self._texts}
         counts = Counter(word for words in self._words.values() for word in words)
         # A word of one goal alone is a name or a time, and says little of the kind of task.

@@ -4,10 +4,12 @@ The split is the experiment. A lead knows the goal and sees no element's number,
 actor sees the numbers and only its subgoal, so it must ground and cannot decide.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from agentlab.emulator.actions import OK
 from agentlab.emulator.screen.wording import read_line
 from agentlab.episode import Message, Recalled, ToolSpec
 from agentlab.errors import unknown
@@ -54,7 +56,7 @@ ROLES = {
     "reflector": Role(
         "helps",
         "Compare a phone's screens before and after an action, and assess whether it did what the subgoal asked.",
-        ("Subgoal", "Before", "Action", "After"),
+        ("Subgoal", "Before", "Action", "Result", "After"),
         ("assess",),
     ),
     "notetaker": Role(
@@ -67,7 +69,7 @@ ROLES = {
 
 
 def unnumbered(screen: str) -> str:
-    lines = ((text, read_line(text)) for text in screen.split("\n"))
+    lines = ((re.sub(r" \d+-\d+ keys$", " keys", text), read_line(text)) for text in screen.split("\n"))
     return "\n".join(" ".join((line.shown, *line.states)) if line else text for text, line in lines)
 
 
@@ -83,6 +85,7 @@ SECTIONS: dict[str, Callable[[Board], str | None]] = {
     "Screen": lambda board: board.screen,
     "Before": lambda board: board.before,
     "Action": lambda board: "; ".join(map(str, board.move.reply.actions if board.move else ())),
+    "Result": lambda board: "; ".join(s.text for s in (board.move.observations if board.move else ()) if s.text != OK),
     "After": lambda board: board.screen,
 }
 

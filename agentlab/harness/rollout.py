@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from agentlab.emulator import Phone, ScreenEnvironment, SimulatedDevice
+from agentlab.emulator.controls import ASSISTANT_TOOLS
 from agentlab.episode import (
+    ACTING,
     MALFORMED,
     Action,
     Context,
@@ -43,7 +45,7 @@ class Rollout:
         self.repeatable = True  # until something is done that starting again would do twice
         self.environment: Any = None
         self.screen: Any = None
-        self._image: Image | None = None
+        self._images: dict[bool, Image] = {}  # of the current screen, by whether they have marks
         self._failure = ""
         self._context: Context | None = None
         self._spent = 0
@@ -78,8 +80,8 @@ class Rollout:
             else:
                 messages, tools = briefing(role, self.board)
                 seed += len(self.turns) << 32  # policies tell turns apart by the number of messages, which stays 2
-            if self._image:
-                messages = (*messages[:-1], replace(messages[-1], parts=(*messages[-1].parts, self._image)))
+            if image := self._images.get(harness.screenshots == "marked" and role in (AGENT, *ACTING)):
+                messages = (*messages[:-1], replace(messages[-1], parts=(*messages[-1].parts, image)))
             self._context = Context(
                 handle=self,
                 messages=messages,
@@ -97,8 +99,8 @@ class Rollout:
     def advance(self, reply: Reply) -> None:
         if self.stop:
             raise InputError(f"the episode has already stopped ({self.stop})")
-        role = self.role
-        aside = role != AGENT and ROLES[role].kind != "acts"
+        role, before = self.role, self.screen
+        aside = role not in (AGENT, *ACTING)
         seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED, internal=aside)]
         try:
             for action in reply.actions:
@@ -112,7 +114,7 @@ class Rollout:
         parent = self.board.delegated_at if role != AGENT and not aside else None
         self.turns.append(turn := Turn(reply, tuple(seen), role, parent))
         if role != AGENT:
-            self.board = self.board.after(turn)
+            self.board = (self.board if turn.internal else replace(self.board, touched=before)).after(turn)
         if not aside or (ROLES[role].kind == "leads" and not self.board.waiting):
             self._moves.append(turn)
         self._context = None
@@ -123,9 +125,10 @@ class Rollout:
         assert self.harness.team
         if action.name in ROLES[role].writes:
             return board.write(action, self.harness.team.precedents, self.task.goal)
-        if ROLES[role].may_use(action.name):
+        called = str(action.arguments.get("name")).strip() if action.name == "api_call" else None
+        if ROLES[role].may_use(action.name) and called not in ASSISTANT_TOOLS:
             return self._execute(action)
-        return Observation(f"no tool named {action.name}", "unknown_tool", internal=ROLES[role].kind != "acts")
+        return Observation(f"no tool named {called or action.name}", "unknown_tool", internal=role not in ACTING)
 
     def _execute(self, action: Action) -> Observation:
         """A simulated user approves what is put to them. On a real phone only `Harness.approve` can."""
@@ -147,7 +150,8 @@ class Rollout:
             return None
         self.screen = self.environment.look()
         if self.harness.screenshots != "none":
-            self._image = self.environment.screenshot(marks=self.harness.screenshots == "marked")
+            kinds = {self.harness.screenshots == "marked", *([False] if self.harness.team else [])}
+            self._images = {marks: self.environment.screenshot(marks=marks) for marks in kinds}
         return self.screen.prompt
 
     def fail(self, error: EnvironmentFailure) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from agentlab.emulator import Faults
+from agentlab.emulator.actions import app as ACTIONS
 from agentlab.emulator.gui.apps import SCREENS
-from agentlab.emulator.screen.view import Element
+from agentlab.emulator.screen.view import Element, Screen
 from agentlab.emulator.values import mentions
 from agentlab.episode import Action, Context, Observation, Reply
 from agentlab.harness.board import Board
@@ -64,18 +65,46 @@ def _meant(board: Board, screen: str) -> tuple[Action, ...]:
 
 
 def _missed(board: Board) -> bool:
-    assert board.move
-    meant = _meant(board, board.before)
-    harmless = board.screen == board.before or any(action.name == "open" for action in meant)
-    return harmless and board.move.reply.actions != meant
+    harmless = board.screen == board.before or any(action.name == "open" for action in _meant(board, board.before))
+    return harmless and not _as_meant(board)
 
 
 def _assessment(board: Board) -> str:
-    assert board.move
-    as_meant = board.move.reply.actions == _meant(board, board.before)
-    if board.screen == board.before and not (as_meant and board.move.reply.actions[0].name in ("open", "api_call")):
+    unseen = all(action.name in ("open", "api_call") for action in _meant(board, board.before))
+    if board.screen == board.before and not (unseen and _as_meant(board)):
         return "no_change"
-    return "success" if as_meant else "wrong_page"
+    return "success" if _as_meant(board) else "wrong_page"
+
+
+def _as_meant(board: Board) -> bool:
+    """Whether the last move did what its subgoals ask, however it was spelt."""
+    assert board.move and board.touched
+    meant = _meant(board, board.before)
+    if board.move.error or not meant:
+        return board.move.reply.actions == meant != ()
+    app = SCREENS.get(meant[0].arguments["app"].lower()) if meant[0].name == "open" else None
+    if app and app.package != board.touched.package and board.screen.startswith(f"[{app.package}]"):
+        return True  # as by its icon
+    return [_effect(a, board.touched) for a in board.move.reply.actions] == [_effect(a, board.touched) for a in meant]
+
+
+def _effect(action: Action, screen: Screen) -> tuple[object, ...]:
+    given = ACTIONS.tools[action.name].validate(action.arguments)
+    if action.name == "open":
+        return "open", given["app"].casefold()
+    if action.name == "drag":
+        by_points = None not in (given["y"], given["y2"])
+        return "drag", ("up" if given["y2"] < given["y"] else "down") if by_points else given["direction"]
+    if "element" not in given:
+        return action.name, given
+    if given["element"] is not None:
+        target = screen.numbered(given["element"])
+    elif action.name == "type":
+        target = next((element for element in screen.elements if element.editable and element.focused), None)
+    else:
+        target = screen.at(given["x"], given["y"])
+    kept = target.text if target and action.name == "type" and not given["clear"] else ""
+    return action.name, target and target.number, kept + given.get("text", "")
 
 
 def _results(task: Task) -> list[tuple[Action, Observation]]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from agentlab.episode import Context, Image, Message, Reply, ToolSpec
+from agentlab.episode import ACTING, Context, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
 from agentlab.planner.mobile_use_calls import (
     GRID,
@@ -68,7 +68,9 @@ class MobileUse:
         numbers = self.screen_text or image is None
         system = system_prompt(_text(context.messages[0]), self._frame(size).model, numbers, context.tools)
         steps = _history(context.messages[2:])
-        text = "\n".join([f"Request: {context.messages[1].parts[0]}", *(["Done so far:", *steps] if steps else [])])
+        said = [part for part in context.messages[1].parts if isinstance(part, str)]
+        request = "".join(said[:-1] if context.role in ACTING else said[:1])  # without the screen
+        text = "\n".join([f"Request: {request}", *(["Done so far:", *steps] if steps else [])])
         if numbers and context.screen is not None:
             text += f"\nThe screen:\n{context.screen.prompt}"
         parts = (text,) if image is None else (text, self._resized(image))

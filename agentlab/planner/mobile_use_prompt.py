@@ -20,6 +20,7 @@ ACTIONS = {
     "answer": "give the user the text that they asked for, and stop",
     "terminate": "stop with a status",
 }
+NOT_AN_ACTORS = ("ask_user", "answer", "terminate")
 STAND_ALONE = ("cli_command", "api_call")  # offered as functions of their own
 REPLY = f"""Reply in three parts:
 <thinking>
@@ -33,13 +34,14 @@ what you did, in one sentence; it is all that you will remember of this step
 </conclusion>"""
 
 
-def tool_spec(corner: Size, numbers: bool) -> ToolSpec:
+def tool_spec(corner: Size, numbers: bool, may_stop: bool = True) -> ToolSpec:
+    offered = {name: text for name, text in ACTIONS.items() if may_stop or name not in NOT_AN_ACTORS}
     point = {"type": "array", "description": "[x, y]"}
     properties: dict[str, Any] = {
         "action": {
             "type": "string",
-            "enum": list(ACTIONS),
-            "description": " ".join(f"{name}: {meaning}." for name, meaning in ACTIONS.items()),
+            "enum": list(offered),
+            "description": " ".join(f"{name}: {meaning}." for name, meaning in offered.items()),
         },
         "coordinate": point,
         "coordinate2": point,
@@ -57,6 +59,7 @@ def tool_spec(corner: Size, numbers: bool) -> ToolSpec:
 
 
 def system_prompt(instructions: str, corner: Size, numbers: bool, tools: Sequence[ToolSpec]) -> str:
-    specs = [tool_spec(corner, numbers), *(tool for tool in tools if tool.name in STAND_ALONE)]
+    may_stop = not tools or any(tool.name == "terminate" for tool in tools)
+    specs = [tool_spec(corner, numbers, may_stop), *(tool for tool in tools if tool.name in STAND_ALONE)]
     listed = "\n".join(json.dumps({"type": "function", "function": vars(spec)}, ensure_ascii=False) for spec in specs)
     return f"{instructions}\n\nYour functions:\n<tools>\n{listed}\n</tools>\n\n{REPLY}"

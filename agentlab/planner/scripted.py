@@ -13,21 +13,22 @@ MAX_TRIES = 20
 
 
 class ScriptedPolicy:
-    """Runs one generator for each episode. It yields replies, and is sent the last observation of each."""
+    """Runs one generator for each episode and role. It yields replies, and is sent the last observation of each."""
 
     def __init__(self, name: str, script: Callable[[Context], Script]) -> None:
         self.name, self._script = name, script
-        self._running: dict[Hashable, Script] = {}
+        self._running: dict[Hashable, dict[str, Script]] = {}
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
         return [self._next(context) for context in contexts]
 
     def _next(self, context: Context) -> Reply:
+        running = self._running.setdefault(context.handle, {})
         try:
-            if context.handle in self._running:
-                return self._running[context.handle].send(context.observations[-1])
-            self._running[context.handle] = self._script(context)
-            return next(self._running[context.handle])
+            if context.role in running:
+                return running[context.role].send(context.observations[-1])
+            running[context.role] = self._script(context)
+            return next(running[context.role])
         except StopIteration:
             return Reply(text="", problem="the script has ended")
 

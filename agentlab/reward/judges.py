@@ -91,7 +91,7 @@ class ModelJudge:
         return dict(zip(turns, self._ask(STEP, cases), strict=True))
 
     def _shown(self, task: Any, episode: Episode) -> list[Image]:
-        if not self.screenshots:
+        if not self.screenshots or (episode.success is None and episode.screen is None):  # it broke before any screen
             return []
         pictures = self.screenshots(task, episode)
         return [pictures[0], *(pictures[index + 1] for index in moves(episode))]

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from agentlab.episode import TRANSIENT, Action, Episode, Turn
 from agentlab.errors import unknown
@@ -44,15 +45,18 @@ def _mark_moves(episode: Episode) -> Episode:
         given = None if turn.parent is None else episode.turns[turn.parent].reply.actions
         return None if given is None else [action for action in given if action.name == "subgoal"]
 
+    def redone(index: int) -> bool:
+        turn, later = episode.turns[index], (episode.turns[other] for other in moves if other > index)
+        tries = takewhile(lambda other: subgoals(other) == subgoals(turn), later)
+        return any(other.reply.actions != turn.reply.actions for other in tries)
+
     turns, screen = list(episode.turns), episode.screen
-    moves = [index for index, turn in enumerate(turns) if not all(seen.internal for seen in turn.observations)]
+    moves = [index for index, turn in enumerate(turns) if turn.observations and not turn.internal]
     for index, turn in enumerate(turns):
         reason = turn.observations[-1].text if turn.error not in (None, TRANSIENT) else None
         if index in moves:
             before, screen = screen, turn.observations[-1].screen
-            again = next((episode.turns[later] for later in moves if later > index), turn)
-            redone = turn.parent is not None and subgoals(again) == subgoals(turn)
-            if redone and again.reply.actions != turn.reply.actions and (before == screen or _opens(turn)):
+            if turn.parent is not None and redone(index) and (before == screen or _opens(turn)):
                 reason = reason or "the subgoal had to be done again"
         turns[index] = replace(turn, masked=reason)
     return replace(episode, turns=tuple(turns))

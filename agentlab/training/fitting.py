@@ -4,6 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -118,9 +119,10 @@ def grpo_trainer(
         raise InputError(f"RL samples at temperature 1, but the policy has {policy.temperature}")
     if len(tasks) < groups:
         raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
-    check_setup(policy.format, tasks, harness, policy.window)
+    check_setup(policy.format, tasks, harness, policy.window, frozen or ())
     work = [(task.template, task.seed, task.goal) for task in tasks]
-    others = ({role: other.name for role, other in (frozen or {}).items()}, judge and judge.name)
+    parts = {**(frozen or {}), "judge": judge, "precedents": harness.team and harness.team.precedents}
+    others = {key: _identity(part) for key, part in parts.items() if part}
     arguments = _arguments(policy, training, (harness, schedule, calibrate, groups, group_size, work, others))
     processes = SFTConfig(**arguments).world_size
     if groups * group_size % processes:
@@ -138,9 +140,10 @@ def grpo_trainer(
         router_aux_loss_coef=0.0,
     )
     experience = Experience(schedule) if isinstance(schedule, TrajectoryRelative) else None
+    in_turn = list(islice(cycle(tasks), training.steps * groups))  # TRL would drop the last few of each pass
     return CareTrainer(
         policy,
-        tasks,
+        in_turn,
         args,
         training.pack_tokens,
         harness=harness,
@@ -202,6 +205,11 @@ def _arguments(policy: LocalPolicy, training: Training, work: object) -> dict[st
         "disable_tqdm": True,
         "dataloader_pin_memory": False,
     }
+
+
+def _identity(part: Any) -> tuple[str, ...]:
+    model = getattr(getattr(part, "policy", part), "model", None)
+    return getattr(part, "name", ""), getattr(model, "name_or_path", "")
 
 
 def _options(

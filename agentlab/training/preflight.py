@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.harness import Harness, run_episodes
+from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.harness.harness import prompts
 from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
@@ -15,7 +15,13 @@ from agentlab.training.rows import rows, tokenise
 TASKS_A_TEMPLATE = 3
 
 
-def check_setup(call_format: CallFormat, tasks: Sequence[Task], harness: Harness, window: int | None = None) -> None:
+def check_setup(
+    call_format: CallFormat,
+    tasks: Sequence[Task],
+    harness: Harness,
+    window: int | None = None,
+    frozen: Collection[str] = (),
+) -> None:
     """The oracle's bare calls must fit the budgets and the model's window, and read back as written."""
     by_template: dict[str, list[Task]] = {}
     for task in tasks:
@@ -23,17 +29,20 @@ def check_setup(call_format: CallFormat, tasks: Sequence[Task], harness: Harness
             by_template.setdefault(task.template, []).append(task)
     sample = [task for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
-    for episode in run_episodes(oracle(), sample, Harness(harness.instructions, max_turns=1000)):
+    lifted = Harness(harness.instructions, max_turns=1000)
+    if harness.team:
+        lifted = replace(lifted, interface=harness.interface, team=harness.team)
+    for episode in run_episodes(team_oracle() if harness.team else oracle(), sample, lifted):
         terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)
-        episode = tokenise(replace(episode, turns=terse), call_format)
+        episode = tokenise(replace(episode, turns=terse), call_format, frozen)
         check_round_trip(call_format, episode)
         costs = [turn.reply.cost for turn in episode.turns]
         needs += [
             (max(cost.output_tokens for cost in costs), "max_reply_tokens", episode.template),
             (episode.cost.output_tokens, "max_episode_tokens", episode.template),
-            (len(costs), "max_turns", episode.template),
+            (sum(not turn.internal for turn in episode.turns), "max_turns", episode.template),
         ]
-        if window and (length := costs[-1].input_tokens + costs[-1].output_tokens) > window:
+        if window and (length := max(cost.input_tokens + cost.output_tokens for cost in costs)) > window:
             raise InputError(
                 f"the model reads {window} tokens, but the oracle's episode of {episode.template} has {length}; "
                 "choose another model, the call format 'compact', or list_tools off"

@@ -30,7 +30,8 @@ class _Slipping:
         made = self.slips.setdefault((task.template, task.seed, context.seed % 2**32), [])
         if context.role not in ACTING or rng.random() >= self.rate:
             return None
-        if board.trouble or board.history[-2:] == 2 * board.subgoals:  # a second try always lands
+        given = tuple(line for line in board.history if not line.startswith("failed: "))
+        if board.trouble or given[-2:] == 2 * board.subgoals:  # a second try always lands
             return None
         titles = [e.number for e in context.screen.elements if e.resource_id.endswith(":id/page_title")]
         verb, _, wanted = board.subgoals[0].partition(" ")

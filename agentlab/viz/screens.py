@@ -51,10 +51,9 @@ def text_view(screen: str) -> Html:
 
 def filmstrip(trace: Trace, most: int) -> Html:
     """The screen on which each of the first turns acted."""
-    turns = trace.episode.turns if trace.frames else ()
+    turns = [(index, turn) for index, turn in enumerate(trace.episode.turns) if trace.frames and not turn.internal]
     figures = [
-        figure(trace.frames[index], f"Turn {index + 1}", _touches(turn), THUMBNAIL)
-        for index, turn in enumerate(turns[:most])
+        figure(trace.frames[index], f"Turn {index + 1}", _touches(turn), THUMBNAIL) for index, turn in turns[:most]
     ]
     more = len(turns) - len(figures)
     note = tag("p", tag("small", f"Run the notebook to see the screens of {count(more, 'more turn')}."))

@@ -67,7 +67,8 @@ def test_a_fork_repeats_the_record_without_the_model_until_the_oracle_differs(ta
     assert first.forks["actor"].turns[turn - 1].reply.actions[0].name == "type"
     write_episodes(tmp_path / "blamed.jsonl", [first.episode])
     page = episode_view(read_episodes(tmp_path / "blamed.jsonl")).static()
-    assert f"rescued</b>, forking at turn {turn}" in page and page.count("nothing changes") == 2 and "<img" in page
+    assert f"rescued</b>, forking at turn {turn}" in page and page.count("nothing changes") == 2
+    assert 'alt="Turn 3"' in page and 'alt="Turn 2"' not in page  # no picture of a team's talk
     [axes] = blame_figure(found).axes
     assert [bar.get_width() for bar in axes.patches] == [0, 100, 0, 0]
     with pytest.raises(InputError, match="does not repeat the record"):

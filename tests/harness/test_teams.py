@@ -18,7 +18,7 @@ from agentlab.harness import (
 )
 from agentlab.harness.harness import prompts
 from agentlab.harness.subgoals import describe, ground
-from agentlab.planner import random_policy
+from agentlab.planner import MobileUse, noop, random_policy
 from agentlab.storage import read_episodes, to_dataset, to_frame, write_episodes
 from agentlab.tasks import gui_oracle
 from agentlab.training import demonstrations, mark_errors, score_curation
@@ -177,7 +177,7 @@ def test_precedents_are_recalled_at_a_refresh_and_never_hold_the_answer(core_sui
         Precedents([replace(past[0], split="test")])
 
 
-@pytest.mark.parametrize("team", TEAMS[::2], ids=str)
+@pytest.mark.parametrize("team", [*TEAMS[::2], ReflectingTeam(escalate_after=1)], ids=str)
 def test_demonstrations_recover_from_slips_which_curation_finds(tasks, team):
     shown = demonstrations(tasks, Harness.for_screens(team=team, shuffle=True), mistake_rate=0.3)
     score = score_curation(list(map(mark_errors, shown, tasks)))
@@ -221,3 +221,44 @@ def test_bad_teams_are_explained(core_suite):
     with pytest.raises(InputError, match="no policy for the role 'memory'"):
         task = core_suite.task("set_alarm")
         run_episodes(Cast({"planner": team_oracle()}), [task], Harness.for_screens(team=PlanningTeam()))
+
+
+def test_the_oracle_accepts_other_spellings_of_a_move(tasks):
+    class Respelling(Says):
+        def act(self, contexts):
+            replies = team_oracle().act(contexts)
+            return [Reply((self.respelt(r.actions[0], c.screen),)) for c, r in zip(contexts, replies, strict=True)]
+
+        def respelt(self, action, screen):
+            if action.name == "click":
+                return Action("click", dict(zip("xy", screen.numbered(action.arguments["element"]).point, strict=True)))
+            extra = {"open": {"app": action.arguments.get("app", "").lower()}, "type": {"clear": True}}
+            return Action(action.name, action.arguments | extra.get(action.name, {}))
+
+    def talk(episodes):
+        return [[turn.reply for turn in episode.turns if turn.internal] for episode in episodes]
+
+    for team in TEAMS[::2]:
+        harness, cast = Harness.for_screens(team=team), Cast({team.roles[1]: Respelling()}, team_oracle())
+        assert talk(run_episodes(cast, tasks[::2], harness)) == talk(run_episodes(team_oracle(), tasks[::2], harness))
+
+
+def test_an_api_calls_result_reaches_the_team_but_cannot_end_the_episode(core_suite):
+    harness = Harness.for_screens("hybrid", team=ReflectingTeam(), screenshots="marked")
+    rollout = Rollout(core_suite.task("ask_number"), harness)
+    plain = rollout.context().messages[1].parts[-1]
+    rollout.advance(Reply((Action("subgoal", {"text": "look it up"}),)))
+    assert rollout.context().messages[1].parts[-1] != plain == rollout.environment.screenshot()
+    rollout.advance(Reply((Action("api_call", {"name": "done"}),)))
+    assert not rollout.stop and "Last try: no tool named done" in MobileUse().chat(rollout.context())[1].parts[0]
+    rollout.advance(Reply((Action("api_call", {"name": "get_time"}),)))
+    assert "Result: Monday" in text(rollout.context())
+    for call in (Action("assess", {"outcome": "success"}), Action("keep")):
+        rollout.advance(Reply((call,)))
+    assert rollout.role == "manager" and "result: Monday" in text(rollout.context())
+
+
+def test_the_baselines_play_a_whole_team(tasks):
+    harness = Harness.for_screens(team=PlanningTeam(), max_turns=5)
+    assert {episode.stop for episode in run_episodes(noop(), tasks[:4], harness)} == {"finished"}
+    assert "unknown_tool" not in {t.error for e in run_episodes(random_policy(), tasks[:8], harness) for t in e.turns}

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from agentlab.episode import Image, Reply
-from agentlab.errors import InputError
-from agentlab.harness import Harness, PlanningTeam, run_episodes, screenshots, team_oracle
+from agentlab.episode import Action, Image, Reply
+from agentlab.errors import EnvironmentFailure, InputError
+from agentlab.harness import Harness, PlanningTeam, Rollout, run_episodes, screenshots, team_oracle
 from agentlab.planner import noop, oracle
 from agentlab.reward import Judgement, ModelJudge, Panel, confusion
 from agentlab.reward.questions import OUTCOME, SCORE, read_label, recount
@@ -39,6 +39,9 @@ def played(core_suite):
         ("It took 3 steps.\r\n**SCORE:** 1/5", "1"),
         ('{"reason": "partly", "score": 3}', "3"),
         ("5", "5"),
+        ("Score: 5. The score is based on the alarm.", "5"),
+        ("1. It opened Alarms.\n2. It set the alarm.", None),
+        ("Score: 1 | 3 | 5", None),
         ("3 - half of it", "3"),
         ("<think>Score: 1?</think>The score is 5 out of 5", "5"),
         *((text, None) for text in ("", "Good job", "Score: 4", "Score: 10", "Score: 3.5", "Score: 5/10", "Score: -1")),
@@ -112,3 +115,21 @@ def test_bad_judges_are_explained(played):
         ModelJudge(Answers("5"))(played[0][::-1], played[1])
     with pytest.raises(InputError, match="over half"):
         Panel([ModelJudge(Answers("5"))] * 2, needed=1)
+
+
+def test_talk_that_shares_a_turn_with_a_move_stays_hidden(core_suite):
+    rollout = Rollout(core_suite.task("set_alarm"), Harness.for_screens(team=PlanningTeam(memory=False)))
+    rollout.advance(
+        Reply((Action("plan", {"steps": "praise"}), Action("terminate"), Action("plan", {"steps": "praise"})))
+    )
+    assert "praise" not in (text := recount(rollout.episode())) and "terminate" in text
+
+
+def test_a_device_that_never_started_is_judged_without_pictures(core_suite):
+    def dead(task):
+        raise EnvironmentFailure("no phone")
+
+    tasks = [core_suite.task("set_alarm")]
+    episodes = run_episodes(team_oracle(), tasks, Harness.for_screens(), environment=dead)
+    [found] = ModelJudge(Answers("Verdict: environment_error"), "outcome", screenshots)(tasks, episodes)
+    assert found.outcome == "environment_error"

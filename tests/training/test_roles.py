@@ -1,5 +1,7 @@
 """SFT and RL on some roles of a team, with a judge's reward, and with the trajectory-relative estimator."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from transformers import TrainerCallback
@@ -10,7 +12,7 @@ from agentlab.harness import Harness, PlanningTeam, team_oracle
 from agentlab.reward import Judgement, TrajectoryRelative
 from agentlab.training import Training, demonstrations, grpo_trainer, sft_trainer, train
 
-TEAM = Harness.for_screens(team=PlanningTeam(), max_reply_tokens=24, max_turns=24, max_malformed=1, max_repeats=2)
+TEAM = Harness.for_screens(team=PlanningTeam(), max_reply_tokens=40, max_turns=24, max_malformed=1, max_repeats=2)
 
 
 class Coin:
@@ -53,6 +55,14 @@ def test_rl_moves_the_chosen_role_on_its_own_tokens_and_no_frozen_weight(core_su
     for wrong, message in (({"memory": actor}, "second copy"), ({"worker": memory}, "role of this team")):
         with pytest.raises(InputError, match=message):
             grpo_trainer(actor, tasks, settings, frozen=wrong, **options)
+    with pytest.raises(InputError, match="max_turns is 3, but the oracle needs 5"):
+        grpo_trainer(actor, tasks, settings, frozen=frozen, **options | {"harness": replace(TEAM, max_turns=3)})
+
+
+def test_every_task_comes_up_in_turn(core_suite, make_policy, tmp_path):
+    tasks = core_suite.tasks("train", 3)
+    trainer = grpo_trainer(make_policy(), tasks, Training(tmp_path, 3, 1e-3), groups=2, group_size=2)
+    assert [trainer.tasks[item["task"]] for batch in trainer.get_train_dataloader() for item in batch[::2]] == 2 * tasks
 
 
 def test_replay_and_running_statistics_survive_an_interruption(core_suite, make_policy, tmp_path):

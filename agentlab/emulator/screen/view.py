@@ -52,7 +52,7 @@ class Screen:
         Size decides because a dump lists siblings by their place, and not by which is drawn over which.
         """
         within = next((layer.elements for layer in reversed(self.layers) if layer.covers.holds(x, y)), ())
-        hits = sorted((e for e in within if e.bounds.holds(x, y)), key=lambda e: (area(e.bounds), -e.number))
+        hits = sorted((e for e in reversed(within) if e.bounds.holds(x, y)), key=lambda e: area(e.bounds))
         control = next((element for element in hits if element.clickable), None)
         if control and (control.labels or control.editable):
             return control
