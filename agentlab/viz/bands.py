@@ -51,9 +51,9 @@ def training_figure(results: Results) -> Figure:
     seeds = span(list(means.groupby("arm")["seed"].nunique()), "seed")
     figure.caption(
         f"{setting(results)} · {seeds} an arm",
-        f"Rollouts on training tasks, in means of {span([width], 'step')}. Bands are 95% t intervals over seeds. "
-        "At one seed the arms meet the same tasks, so they rise and fall together. Vanilla GRPO's groups are sorted "
-        "into the regimes too, but rewarded alike.",
+        f"Rollouts on training tasks{f', in means of {width} steps' * (width > 1)}. Bands are 95% t intervals over "
+        "seeds. At one seed the arms meet the same tasks, so they rise and fall together. Vanilla GRPO has every group "
+        "in the outcome regime.",
     )
     return figure
 

@@ -19,7 +19,8 @@ PREAMBLE = """\
 # Findings
 
 Each claim of Qwen-Planner-Agent (arXiv 2609.29892) that we test, beside what our recordings show. The paper used far
-larger models on a private benchmark and reports no variance, so a verdict here is about our scale and our suite.
+larger models on a private benchmark and reports no variance, so a verdict here is about our scale and our suite. Our RL
+runs are short, so an effect that builds up over many steps would not show. Times leave out cached checkpoints.
 `make findings` writes this page from `data/results`; do not edit it.
 
 Estimates are paired differences on the test split at temperature 1. Intervals are 95%, take in seeds, templates and
