@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from agentlab.episode import Episode
-from agentlab.harness.harness import conversation
+from agentlab.harness.harness import conversation, prompts
 from agentlab.planner.compact import CompactFormat
 
 END = "<|end|>"
@@ -22,6 +22,10 @@ def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int = 800) -> PreTra
     def texts() -> Iterator[str]:
         compact = CompactFormat(_bpe([], 0), list_tools=False)
         for e in episodes:
+            if any(turn.role != "agent" for turn in e.turns):  # each turn of a team has a context of its own
+                for turn, (messages, tools) in zip(e.turns, prompts(e), strict=True):
+                    yield compact.render(messages, tools) + compact.write(turn.reply, (), tools).removesuffix(END)
+                continue
             yield from compact.render(conversation(e.instructions, e.goal, e.turns, e.screen), e.tools).split(END)
 
     return _bpe(list(texts()), vocabulary)

@@ -11,6 +11,7 @@ from agentlab.experiments import Run, resolve
 from agentlab.harness import Harness, PlanningTeam, team_oracle
 from agentlab.reward import Judgement, TrajectoryRelative
 from agentlab.training import Training, demonstrations, grpo_trainer, sft_trainer, train
+from agentlab.training.tiny import tiny_tokenizer
 
 TEAM = Harness.for_screens(team=PlanningTeam(), max_reply_tokens=40, max_turns=24, max_malformed=1, max_repeats=2)
 
@@ -96,3 +97,8 @@ def test_the_estimator_and_the_judge_are_parameters(make_policy, tmp_path):
     results = Run(config, tmp_path / "out").record("rl")
     assert set(results.episodes["arm"]) == {"relative"}
     assert results.curves["rl"][["unscored", "replayed"]].to_numpy().tolist() == [[2, 0], [2, 0]]
+
+
+def test_a_tiny_tokenizer_learns_what_the_roles_are_shown(core_suite):
+    tokenizer = tiny_tokenizer(demonstrations(core_suite.tasks("train", 10), TEAM))
+    assert tokenizer.tokenize("Subgoal") == ["Subgoal"]
