@@ -101,4 +101,4 @@ def test_the_estimator_and_the_judge_are_parameters(make_policy, tmp_path):
 
 def test_a_tiny_tokenizer_learns_what_the_roles_are_shown(core_suite):
     tokenizer = tiny_tokenizer(demonstrations(core_suite.tasks("train", 10), TEAM))
-    assert tokenizer.tokenize("Subgoal") == ["Subgoal"]
+    assert len(tokenizer.tokenize(" Subgoal")) == 1  # the chat template puts a space before a message
