@@ -96,3 +96,23 @@ def take_gradient():
         return gradient
 
     return take
+
+
+@pytest.fixture
+def interrupt():
+    """Train until a Ctrl-C arrives after so many steps."""
+    from transformers import TrainerCallback
+
+    from agentlab.training import train
+
+    def run(trainer, after):
+        class Interrupt(TrainerCallback):
+            def on_step_begin(self, args, state, *_, **__):
+                if state.global_step == after:
+                    raise KeyboardInterrupt
+
+        trainer.add_callback(Interrupt())
+        with pytest.raises(KeyboardInterrupt):
+            train(trainer)
+
+    return run

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, TrainerCallback
+from transformers import AutoModelForCausalLM
 
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError
@@ -80,21 +80,14 @@ def test_a_model_learns_to_read_its_memory_and_is_saved_with_it(make_policy, sho
         LocalPolicy.load(tmp_path / "model")
 
 
-def test_an_adapters_memory_survives_an_interruption(make_policy, shown, tmp_path):
-    class Interrupt(TrainerCallback):
-        def on_step_begin(self, args, state, *_, **__):
-            if state.global_step == 2:
-                raise KeyboardInterrupt
-
+def test_an_adapters_memory_survives_an_interruption(make_policy, shown, tmp_path, interrupt):
     def make(folder):
         settings = Training(tmp_path / folder, 3, 1e-2, checkpoint_seconds=0)
         return sft_trainer(make_policy(lora=True, memory_vectors=2), shown, settings, batch=2, roles=["planner"])
 
     whole, broken, resumed = make("whole"), make("broken"), make("broken")
     train(whole)
-    broken.add_callback(Interrupt())
-    with pytest.raises(KeyboardInterrupt):
-        train(broken)
+    interrupt(broken, after=2)
     train(resumed)
     assert all(map(torch.equal, resumed.policy.model.parameters(), whole.policy.model.parameters()))
 

@@ -165,12 +165,7 @@ def test_every_step_samples_from_the_current_weights(checkpoint, tasks, tmp_path
 
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 @pytest.mark.parametrize("stage", ["sft", "rl"])
-def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage, optimizer):
-    class Interrupt(TrainerCallback):
-        def on_step_begin(self, args, state, *_, **__):
-            if state.global_step == 3:
-                raise KeyboardInterrupt
-
+def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage, optimizer, interrupt):
     def make(folder):
         policy = LocalPolicy.load(checkpoint, lora_rank=4 if optimizer == "adamw" else 0, precision="float32")
         settings = Training(tmp_path / folder, 5, 1e-3, optimizer=optimizer, checkpoint_seconds=0)
@@ -180,9 +175,7 @@ def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage
 
     whole, broken = make("whole"), make("broken")
     wanted = train(whole)
-    broken.add_callback(Interrupt())
-    with pytest.raises(KeyboardInterrupt):
-        train(broken)
+    interrupt(broken, after=3)
     Path(broken.args.output_dir, "checkpoint-4").mkdir()  # a save that was cut off
     resumed, begun = make("broken"), []
     resumed.add_callback(type("Count", (TrainerCallback,), {"on_step_begin": lambda *_, **__: begun.append(1)})())

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from transformers import TrainerCallback
 
 from agentlab.errors import InputError
 from agentlab.experiments import Run, resolve
@@ -66,12 +65,7 @@ def test_every_task_comes_up_in_turn(core_suite, make_policy, tmp_path):
     assert [trainer.tasks[item["task"]] for batch in trainer.get_train_dataloader() for item in batch[::2]] == 2 * tasks
 
 
-def test_replay_and_running_statistics_survive_an_interruption(core_suite, make_policy, tmp_path):
-    class Interrupt(TrainerCallback):
-        def on_step_begin(self, args, state, *_, **__):
-            if state.global_step == 3:
-                raise KeyboardInterrupt
-
+def test_replay_and_running_statistics_survive_an_interruption(core_suite, make_policy, tmp_path, interrupt):
     def make(folder):
         settings, tasks = Training(tmp_path / folder, 7, 1e-2, checkpoint_seconds=0), core_suite.tasks("train", 4)
         options = {"schedule": TrajectoryRelative(), "judge": Coin(), "harness": Harness(max_malformed=1)}
@@ -79,9 +73,7 @@ def test_replay_and_running_statistics_survive_an_interruption(core_suite, make_
 
     whole, broken, resumed = make("whole"), make("broken"), make("broken")
     wanted = train(whole)
-    broken.add_callback(Interrupt())
-    with pytest.raises(KeyboardInterrupt):
-        train(broken)
+    interrupt(broken, after=3)
     columns = ["loss", "replayed", "running_mean"]
     assert train(resumed)[columns].equals(wanted[columns]) and torch.equal(
         weights(resumed.policy), weights(whole.policy)
