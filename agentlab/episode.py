@@ -97,18 +97,23 @@ class Cost:
     input_tokens: int = 0
     output_tokens: int = 0
     reasoning_tokens: int = 0  # the part of the output that comes before the call
+    money: float = 0.0  # at the prices that an endpoint was given, even where the reply came from its cache
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
+            self.money + other.money,
         )
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One decision. A reply without actions is malformed, and `problem` may say why."""
+    """One decision. A reply without actions is malformed, and `problem` may say why.
+
+    With a `failure` there was no decision: the service behind the policy broke, and the model is not to be blamed.
+    """
 
     actions: tuple[Action, ...] = ()
     thought: str = ""
@@ -116,6 +121,8 @@ class Reply:
     problem: str = ""
     tokens: Tokens | None = None
     cost: Cost = Cost()
+    reasoning: str = ""  # what a served model thought apart from its reply; it is never shown again or trained on
+    failure: str = ""
 
 
 @dataclass(frozen=True)
@@ -235,7 +242,10 @@ class Policy(Protocol):
     name: str
 
     def act(self, contexts: Sequence[Context]) -> Sequence[Reply | None]:
-        """Answer at least one context. Those answered with None are offered again, unchanged, in the next call."""
+        """Answer at least one context. Those answered with None are offered again, unchanged, in the next call.
+
+        A service that fails one context gives it a reply with a `failure`. One that can serve none raises `RunError`.
+        """
 
     def release(self, handle: Hashable) -> None:
         """Forget an episode that has ended."""

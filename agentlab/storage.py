@@ -98,6 +98,7 @@ def _summary(episode: Episode) -> dict[str, Any]:
         "stop": episode.stop,
         "reasoning_tokens": cost.reasoning_tokens,
         "call_tokens": cost.output_tokens - cost.reasoning_tokens,
+        **({"input_tokens": cost.input_tokens, "money": round(cost.money, 10)} if cost.money else {}),
         **{
             f"{role}_{kind}": getattr(spent, kind)
             for role, spent in episode.costs.items()
@@ -114,6 +115,7 @@ def to_frame(episodes: Iterable[Episode]) -> "DataFrame":
     frame = DataFrame([_summary(episode) for episode in episodes])
     by_role = [column for column in frame if column.endswith("put_tokens")]  # a role may have had no turn
     frame = frame.fillna(dict.fromkeys(by_role, 0)).astype(dict.fromkeys(by_role, int))
+    frame = frame.fillna({"money": 0.0})
     return frame.astype({"success": "Int64"}) if len(frame) else frame
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agentlab.cli import endpoints
 from agentlab.cli.command import Commands, Result, add_command
 from agentlab.errors import InputError, RunError, unknown
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
 SCREEN = ("interface", "screenshots", "sensitive", "team")
+BATCH = 64
 TEAMS = ("planning", "reflecting")
 _TERMINAL = threading.Lock()  # each device asks from a thread of its own
 
@@ -27,7 +29,10 @@ _TERMINAL = threading.Lock()  # each device asks from a thread of its own
 def register(commands: Commands) -> None:
     parser = add_command(commands, "eval", "Evaluate a policy on a suite's trained templates.", _run)
     parser.add_argument(
-        "--policy", required=True, metavar="P", help="oracle, noop, random, or a model's name or folder"
+        "--policy",
+        required=True,
+        metavar="P",
+        help="oracle, noop, random, a model's name or folder, or an endpoint's URL",
     )
     parser.add_argument("--suite", default="core", metavar="S", help="core (the default) or module:variable")
     parser.add_argument("--split", default="test", metavar="S", help="train, dev, test (the default) or novel")
@@ -36,10 +41,13 @@ def register(commands: Commands) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampling; the tasks stay the same")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="default: 1; 0 is greedy")
     formats = ("compact", "native", "mobile_use", "mobile_use_grid")
-    parser.add_argument("--call-format", choices=formats, help="default: the checkpoint's, or compact")
+    parser.add_argument(
+        "--call-format", choices=formats, help="default: the checkpoint's, or else compact, and native at an endpoint"
+    )
     for budget in BUDGETS:
         parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help="default: as in the profiles")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
+    endpoints.add_flags(parser)
     phone = parser.add_argument_group("screens and devices")
     phone.add_argument("--interface", choices=("tools", "gui", "hybrid"), help="default: tools")
     phone.add_argument("--screenshots", choices=("none", "plain", "marked"), help="default: plain for a vision model")
@@ -91,7 +99,7 @@ def _team(args: argparse.Namespace) -> "Team | None":
     return replace(team, **without)
 
 
-def _load(name: str, args: argparse.Namespace) -> "Policy":
+def _load(name: str, args: argparse.Namespace, served: endpoints.Endpoints) -> "Policy":
     from agentlab.harness import team_oracle
     from agentlab.planner import load_policy
     from agentlab.tasks import gui_oracle
@@ -100,7 +108,7 @@ def _load(name: str, args: argparse.Namespace) -> "Policy":
     if on_screen and name == "oracle":
         return team_oracle() if args.team else gui_oracle()
     options = {"call_format": args.call_format} if args.call_format else {}
-    policy = load_policy(name, temperature=args.temperature, **options)
+    policy = served.load(name) if name in served.names else load_policy(name, temperature=args.temperature, **options)
     if _format(policy).startswith("mobile_use"):
         if not on_screen:
             raise InputError(f"{policy.name} works the screen; add --interface gui")
@@ -149,14 +157,19 @@ def _run(args: argparse.Namespace) -> Result:
     suite.tasks(args.split, 1)  # a wrong split is reported before a model is loaded
     _harness(args, native=False)  # and so is a wrong team
     environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
-    loaded = {name: _load(name, args) for name in dict.fromkeys([args.policy, *roles.values()])}
-    policy = loaded[args.policy]
-    policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
-    harness = _harness(args, native="native" in map(_format, loaded.values()))
-    counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
-    episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
+    names = list(dict.fromkeys([args.policy, *roles.values()]))
+    with endpoints.Endpoints(args, names) as served:
+        loaded = {name: _load(name, args, served) for name in names}
+        policy = loaded[args.policy]
+        policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
+        harness = _harness(args, native="native" in map(_format, loaded.values()))
+        counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
+        counts["batch"] = max(BATCH, sum(each.concurrency for each in served.policies))
+        episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
+    account, notes = served.finish(episodes)
     if args.out:
-        config = {name: getattr(args, name) for name in (*RECORDED, *SCREEN) if getattr(args, name) is not None}
+        recorded = (*RECORDED, *SCREEN, *endpoints.RECORDED)
+        config = {name: getattr(args, name) for name in recorded if getattr(args, name) is not None}
         flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         flags += [word for serial in args.device or () for word in ("--device", serial)]
         flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
@@ -171,6 +184,7 @@ def _run(args: argparse.Namespace) -> Result:
             config={**config, "model": policy.name, **{k: v for k, v in vars(harness).items() if k.startswith("max_")}},
             suite=suite.id,
             seconds=time.monotonic() - began,
+            extra=account,
         )
     value: dict[str, object] = {}
     lines = []
@@ -193,4 +207,4 @@ def _run(args: argparse.Namespace) -> Result:
             f"in {len(part)} episodes, {summary['output_tokens']:.1f} output tokens each, "
             f"{rate.environment_errors} environment errors"
         )
-    return Result(value, "\n".join(lines))
+    return Result(value | account, "\n".join([*lines, *notes]))

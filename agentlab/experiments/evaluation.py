@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -42,6 +43,12 @@ def evaluate(
     return run_episodes(
         policy, tasks, harness, seed=seed, batch=batch, environment=environment, on_episode=lambda _: progress.advance()
     )
+
+
+def cost_per_1000_tasks(episodes: Sequence[Episode]) -> float | None:
+    """At the endpoints' prices, over all roles. Environment errors are left out, as they end an episode early."""
+    costs = [episode.cost.money for episode in episodes if episode.success is not None]
+    return 1000 * fmean(costs) if costs else None
 
 
 def record(

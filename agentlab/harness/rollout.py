@@ -99,6 +99,10 @@ class Rollout:
     def advance(self, reply: Reply) -> None:
         if self.stop:
             raise InputError(f"the episode has already stopped ({self.stop})")
+        if reply.failure:
+            self.repeatable = False  # another device would not mend it
+            self.fail(EnvironmentFailure(reply.failure))
+            return
         role, before = self.role, self.screen
         aside = role not in (AGENT, *ACTING)
         seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED, internal=aside)]

@@ -48,10 +48,7 @@ class CompactFormat(CallFormat):
             return self.tokenizer.apply_chat_template([{"role": "user", "content": f"{system}\n\n{goal}"}], **options)
 
     def write(self, reply: Reply, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
-        if reply.text is not None:
-            return reply.text + self.end
-        calls = "\n".join(f"> {_write_call(action, tools)}" for action in reply.actions)
-        return f"{CALL.sub(' ', reply.thought)} {calls}".strip() + self.end
+        return write_reply(reply, tools) + self.end
 
     def parse(self, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
         return read_reply(text, tools)
@@ -60,6 +57,14 @@ class CompactFormat(CallFormat):
 def with_guide(system: str, tools: Sequence[ToolSpec]) -> str:
     lines = [f"{tool.name} {' | '.join(tool.parameters.get('properties', ()))}".strip() for tool in tools]
     return "\n".join([system, GUIDE, *lines]) if tools else system
+
+
+def write_reply(reply: Reply, tools: Sequence[ToolSpec]) -> str:
+    """A model's own text is kept, unless it is in another format, as a teacher's may be."""
+    if reply.text is not None and (not reply.actions or read_reply(reply.text, tools).actions == reply.actions):
+        return reply.text
+    calls = "\n".join(f"> {_write_call(action, tools)}" for action in reply.actions)
+    return f"{CALL.sub(' ', reply.thought)} {calls}".strip()
 
 
 def read_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
@@ -96,10 +101,11 @@ def _read_call(line: str, tools: Sequence[ToolSpec]) -> Action:
     return Action(name, {key: _typed(word.strip(), schemas[key]) for key, word in zip(schemas, words, strict=False)})
 
 
-def _typed(word: str, schema: dict[str, Any]) -> Any:
+def _typed(word: str, schema: dict[str, Any] | bool) -> Any:
     """A word that does not fit its type stays text, for the tool to turn down."""
-    if schema.get("type") == "boolean":
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    if kind == "boolean":
         return BOOLEANS.get(word.lower(), word)
-    if schema.get("type") in ("integer", "number") and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", word):
+    if kind in ("integer", "number") and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", word):
         return float(word) if "." in word else int(word)
     return word

@@ -4,6 +4,7 @@ from typing import Any
 
 from agentlab.episode import Policy
 from agentlab.errors import InputError
+from agentlab.planner.endpoint.naming import is_endpoint, read_name
 from agentlab.planner.mobile_use import FORMATS
 from agentlab.planner.scripted import noop, oracle, random_policy
 
@@ -11,15 +12,19 @@ SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
 
 
 def load_policy(name: str, /, **options: Any) -> Policy:
-    """`oracle`, `noop`, `random`, or a model's hub name or folder. `options` go to `LocalPolicy.load`.
+    """`oracle`, `noop`, `random`, a model's hub name or folder, or an endpoint as `URL#MODEL,option=value,...`.
 
-    They go to `VisionPolicy.load` for a vision-language model, or with the call format `mobile_use` or
-    `mobile_use_grid`.
+    `options` go to `LocalPolicy.load`. They go to `VisionPolicy.load` for a vision-language model, or with the call
+    format `mobile_use` or `mobile_use_grid`. For an endpoint they go to `EndpointPolicy`, and those in the name win.
     """
     if name.lower() in SCRIPTED:
         return SCRIPTED[name.lower()]()
-    if not name.strip() or "://" in name:
-        raise InputError(f"a policy is {', '.join(SCRIPTED)}, or a model's hub name or folder; URLs are not supported")
+    if is_endpoint(name):
+        from agentlab.planner.endpoint.policy import EndpointPolicy
+
+        return EndpointPolicy(**{"model": "", **options, **read_name(name)})
+    if not name.strip():
+        raise InputError(f"a policy is {', '.join(SCRIPTED)}, a model's hub name or folder, or an endpoint's URL")
     from agentlab.planner.local import LocalPolicy
     from agentlab.planner.vision import VisionPolicy, needs_images
 

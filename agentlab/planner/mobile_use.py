@@ -79,7 +79,7 @@ class MobileUse:
     def openai_messages(self, context: Context) -> list[dict[str, Any]]:
         """The chat as the `messages` of an OpenAI-compatible request."""
         return [
-            {"role": message.role, "content": [_openai_part(part) for part in message.parts]}
+            {"role": message.role, "content": [openai_part(part) for part in message.parts]}
             for message in self.chat(context)
         ]
 
@@ -209,7 +209,7 @@ def _text(message: Message) -> str:
     return "".join(part for part in message.parts if isinstance(part, str))
 
 
-def _openai_part(part: object) -> dict[str, Any]:
+def openai_part(part: object) -> dict[str, Any]:
     if isinstance(part, Image):
         return {
             "type": "image_url",

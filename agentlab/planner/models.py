@@ -14,10 +14,8 @@ from transformers.utils import logging
 
 from agentlab.errors import InputError, RunError
 from agentlab.files import write_text
-
-SETTINGS = "agentlab.json"
-FORMAT_VERSION = 1
-MAX_SETTINGS_BYTES = 1 << 20
+from agentlab.planner.settings import FORMAT_VERSION, SETTINGS, read_object
+from agentlab.planner.settings import read_settings as read_settings
 
 
 def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
@@ -32,7 +30,7 @@ def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any
 
     if not adapter.with_name("adapter_model.safetensors").is_file():
         raise InputError(f"{name}: no adapter_model.safetensors; pickled weights are not loaded")
-    base = str(_read_object(adapter).get("base_model_name_or_path"))
+    base = str(read_object(adapter).get("base_model_name_or_path"))
     model = pretrained(AutoModelForCausalLM, base, dtype=dtype, use_safetensors=True)
     tokenizer = pretrained(AutoTokenizer, name if Path(name, "tokenizer_config.json").is_file() else base)
     return PeftModel.from_pretrained(model, name, is_trainable=True).to(device), tokenizer
@@ -112,30 +110,3 @@ def save_model(folder: Path, model: Any, tokenizer: Any, settings: dict[str, Any
         model.save_pretrained(folder, state_dict=own)
     tokenizer.save_pretrained(folder)
     write_text(folder / SETTINGS, json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2) + "\n")
-
-
-def read_settings(name: str) -> dict[str, Any]:
-    """How a checkpoint was trained to be prompted. Empty for a model that agentlab did not save."""
-    path = Path(name, SETTINGS)
-    if not path.is_file():
-        return {}
-    settings = _read_object(path)
-    if (version := settings.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
-    if not isinstance(settings.get("call_format"), str) or not isinstance(settings.get("list_tools"), bool):
-        raise InputError(f"{path}: needs call_format (text) and list_tools (true or false)")
-    if type(settings.get("memory_vectors", 0)) is not int:
-        raise InputError(f"{path}: memory_vectors must be a whole number")
-    return settings
-
-
-def _read_object(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_SETTINGS_BYTES:
-        raise InputError(f"{path}: larger than the limit of 1 MiB")
-    try:
-        value = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise InputError(f"{path}: not a JSON object")
-    return value

@@ -101,7 +101,10 @@ class ModelJudge:
         chats = [(system, Message("user", (f"{text}\n{question.request}", *images))) for _, text, images in cases]
         seeds = [episode.seed + (self.seed << 32) for episode, _, _ in cases]
         replies = ask(self.policy, chats, seeds, self.max_tokens, self.batch)
-        return [Judgement(read_label(r, question), (r.text or r.thought or r.problem).strip(), r.cost) for r in replies]
+        return [
+            Judgement(read_label(r, question), (r.failure or r.text or r.thought or r.problem).strip(), r.cost)
+            for r in replies
+        ]
 
 
 @dataclass(frozen=True)

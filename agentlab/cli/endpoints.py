@@ -1,0 +1,146 @@
+"""What `agentlab eval` does for endpoints: their flags, their cache and cap, and their account."""
+
+import argparse
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from agentlab.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from agentlab.episode import Episode, Policy
+    from agentlab.planner import EndpointPolicy
+    from agentlab.planner.endpoint.spending import Usage
+
+RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "extra_body")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "endpoints",
+        "The key is read from OPENAI_API_KEY. These flags hold for every endpoint of a team, and one named as "
+        "URL#MODEL,option=value has options of its own.",
+    )
+    group.add_argument("--model", metavar="NAME", help="the model to ask for at an endpoint's URL")
+    group.add_argument("--input-price", type=float, metavar="X", help="of a million tokens")
+    group.add_argument("--output-price", type=float, metavar="X", help="of a million tokens")
+    group.add_argument("--max-cost", type=float, metavar="X", help="stop before this command spends more")
+    group.add_argument("--concurrency", type=int, metavar="N", help="requests at a time to each; default: 8")
+    group.add_argument("--cache", type=Path, metavar="DIR", help="keep replies here; default: responses in --out")
+    group.add_argument("--extra-body", metavar="JSON", help="more fields for every request")
+
+
+class Endpoints:
+    """Those of one command. Without `--out` or `--cache`, replies are kept only until the evaluation is complete."""
+
+    def __init__(self, args: argparse.Namespace, names: Sequence[str]) -> None:
+        from agentlab.planner import SpendingCap
+        from agentlab.planner.endpoint.naming import is_endpoint, read_name
+
+        self.policies: list[EndpointPolicy] = []
+        self.names = {
+            name: name if "#" in name else f"{name}#{args.model or ''}" for name in filter(is_endpoint, names)
+        }
+        for flag in (*RECORDED, "cache"):
+            if getattr(args, flag) is not None and not self.names:
+                raise InputError(f"--{flag.replace('_', '-')} needs an endpoint's URL as --policy or in a --role")
+        if args.model and all("#" in name for name in self.names):
+            raise InputError("--model is given, but every endpoint already names its model after #")
+        if args.max_cost is not None and any("max_cost" in read_name(name) for name in self.names.values()):
+            raise InputError("--max-cost caps all endpoints together, so none may have a max_cost of its own")
+        self._temporary = None if args.cache or args.out or not self.names else _temporary_cache(args)
+        given = {name: getattr(args, name) for name in ("input_price", "output_price", "concurrency", "call_format")}
+        self._options = {name: value for name, value in given.items() if value is not None} | {
+            "temperature": args.temperature,
+            "max_cost": None if args.max_cost is None else SpendingCap(args.max_cost),
+            "extra_body": _read_object(args.extra_body),
+            "cache": args.cache or (args.out / "responses" if args.out else self._temporary),
+        }
+
+    def load(self, name: str) -> "Policy":
+        from agentlab.planner import load_policy
+
+        policy: Any = load_policy(self.names[name], **self._options)
+        self.policies.append(policy)
+        return policy
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        usage = self._usage()
+        if isinstance(error, RunError) and usage.requests + usage.cached:
+            raise RunError(f"{error}\nThe same command resumes: its {usage.requests + usage.cached} replies are cached")
+
+    def _usage(self) -> "Usage":
+        from agentlab.planner.endpoint.spending import Usage
+
+        return sum((policy.usage for policy in self.policies), Usage())
+
+    def finish(self, episodes: Sequence["Episode"]) -> tuple[dict[str, Any], list[str]]:
+        """The keys and the lines that are added to the result."""
+        if not self.policies:
+            return {}, []
+        if self._temporary and all(episode.success is not None for episode in episodes):
+            shutil.rmtree(self._temporary, ignore_errors=True)  # next time, the name may stand for other weights
+        for advice in self._advice(episodes):
+            print(advice, file=sys.stderr)
+        return self._account(episodes)
+
+    def _account(self, episodes: Sequence["Episode"]) -> tuple[dict[str, Any], list[str]]:
+        from agentlab.experiments.evaluation import cost_per_1000_tasks
+
+        usage = self._usage()
+        priced = any(policy.priced for policy in self.policies)
+        trained = [episode for episode in episodes if not episode.held_out] or episodes
+        rate = cost_per_1000_tasks(trained) if priced else None
+        line = (
+            f"{usage.requests} requests with {usage.input_tokens} input and {usage.output_tokens} output tokens, "
+            f"and {usage.cached} replies from the cache"
+        )
+        lines = [line if rate is None else f"{line}. Spent {usage.money:,.4f}; 1,000 tasks cost {rate:,.4f}"]
+        if priced and (free := [policy.name for policy in self.policies if not policy.priced]):
+            lines.append(f"The cost leaves out {', '.join(free)}, without prices")
+        if usage.estimated:
+            lines.append(f"The server gave no usage for {usage.estimated} replies, so their tokens are estimates")
+        value = {"cost_per_1000_tasks": rate, "usage": asdict(usage) | ({} if priced else {"money": None})}
+        return value, lines
+
+    def _advice(self, episodes: Sequence["Episode"]) -> list[str]:
+        """What would otherwise pass for a weak model."""
+        replies = [turn.reply for episode in episodes for turn in episode.turns]
+        found = []
+        if broken := [episode for episode in episodes if episode.success is None]:
+            found.append(f"The first environment error: {broken[0].verdict.reason}")
+        if cut := sum(reply.problem == "reply too long" for reply in replies):
+            found.append(
+                f"{cut} of {len(replies)} replies were cut off and not run: "
+                "raise --max-reply-tokens and --max-episode-tokens"
+            )
+        native = any(policy.format.name == "native" for policy in self.policies)
+        if native and replies and not any(reply.actions for reply in replies):
+            found.append("No reply held a tool call. If the server cannot parse them, use --call-format compact")
+        return found
+
+
+def _temporary_cache(args: argparse.Namespace) -> Path:
+    """It is named by what is asked, so that a run can go on with a higher cap or other prices."""
+    asked = repr((args.policy, args.model, args.role, args.suite, args.split, args.seed))
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return root / "agentlab" / "responses" / hashlib.sha256(asked.encode()).hexdigest()[:16]
+
+
+def _read_object(text: str | None) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise InputError("""--extra-body must be a JSON object, such as '{"top_p": 0.9}'""")
+    return value

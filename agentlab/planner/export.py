@@ -1,0 +1,134 @@
+"""A checkpoint as an ordinary Hugging Face folder, which any server prompts and samples as agentlab does."""
+
+import json
+import re
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import torch
+from transformers import GenerationConfig
+
+from agentlab.episode import Action, Context, Message, Reply, ToolSpec
+from agentlab.errors import InputError, unknown
+from agentlab.planner.compact import GUIDE, CompactFormat
+from agentlab.planner.endpoint.chat import NOTHING, Chat
+from agentlab.planner.formats import CallFormat
+from agentlab.planner.local import LocalPolicy
+from agentlab.planner.settings import SETTINGS, read_settings
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+SYSTEM, GOAL = "\ue001", "\ue002"  # private-use characters, which mark where a template puts each text
+
+# `messages` in the compact transcript: the model's own opening around the first two, and then no role markers.
+COMPACT = """\
+{%- set system = messages[0]['content'] if messages[0]['role'] == 'system' else '' -%}
+{%- set turns = messages[1:] if messages[0]['role'] == 'system' else messages -%}
+{{- @before + @system + @between + @goal + @after -}}
+{%- for turn in turns[1:] -%}
+    {%- if turn['role'] != 'assistant' -%}
+        {{- ' ' + turn['content'] + '\\n' -}}
+    {%- else -%}
+        {{- (turn['content'] if turn['content'] and turn['content'] != @nothing else '') + @end -}}
+    {%- endif -%}
+{%- endfor -%}
+"""
+NO_THINKING = "{%- set enable_thinking = enable_thinking if enable_thinking is defined else false %}"
+NO_TOOLS = "{%- set tools = none %}"
+
+
+def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, precision: str = "float32") -> Path:
+    """Write a policy, or the checkpoint in a folder, as a whole model with any adapter merged. The source is untouched.
+
+    `bfloat16` halves the size, and rounds away a part of what a small adapter has learnt.
+    """
+    folder = Path(folder).expanduser()
+    if precision not in PRECISIONS:
+        raise unknown("precision", precision, PRECISIONS)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already holds something; export to a new folder")
+    if isinstance(checkpoint, LocalPolicy):
+        with tempfile.TemporaryDirectory() as saved:
+            checkpoint.save(saved)
+            return export_model(saved, folder, precision=precision)
+    policy = _load(Path(checkpoint).expanduser())
+    model = policy.model.merge_and_unload() if hasattr(policy.model, "peft_config") else policy.model
+    policy.model = model.to(PRECISIONS[precision])
+    tokenizer = policy.tokenizer
+    tokenizer.chat_template, tokenizer.clean_up_tokenization_spaces = _template(policy.format), False
+    # Servers take their defaults from here, and without them would be greedy or keep only the likeliest tokens.
+    model.generation_config = GenerationConfig(
+        do_sample=True,
+        temperature=1.0,
+        top_k=0,
+        top_p=1.0,
+        eos_token_id=sorted(policy.format.stop_ids),
+        pad_token_id=tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id,
+    )
+    target = folder.resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        policy.save(draft)
+        draft.replace(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def _load(checkpoint: Path) -> LocalPolicy:
+    if not checkpoint.is_dir():
+        raise InputError(f"{checkpoint}: not a checkpoint's folder")
+    if inside := sorted(str(path.parent) for path in checkpoint.glob(f"cache/*/{SETTINGS}")):
+        raise InputError(f"{checkpoint}: a run's folder; name one of its checkpoints: {', '.join(inside)}")
+    if read_settings(str(checkpoint)).get("memory_vectors"):
+        raise InputError(f"{checkpoint}: has continuous memory, which no ordinary model or server can read")
+    return LocalPolicy.load(checkpoint, precision="float32", fast=False)
+
+
+def _template(call_format: CallFormat) -> str:
+    if isinstance(call_format, CompactFormat):
+        return _compact_template(call_format)
+    own = call_format.tokenizer.get_chat_template(tools=[{}]).removeprefix(NO_THINKING).removeprefix(NO_TOOLS)
+    return NO_THINKING + ("" if call_format.list_tools else NO_TOOLS) + own
+
+
+def _compact_template(compact: CompactFormat) -> str:
+    """A client always lists the tools. The template drops the list for a model that was trained without it."""
+    opening = compact.render([Message("system", (f"{SYSTEM} ",)), Message("user", (f"{GOAL} ",))], ())
+    before, _, rest = opening.partition(SYSTEM)
+    between, _, after = rest.partition(GOAL)
+    texts = {
+        "before": before,
+        "between": between.removeprefix(" "),
+        "after": after.removeprefix(" "),
+        "nothing": NOTHING,
+        "end": compact.end,
+    }
+    system = "system" if compact.list_tools else f"system.split({json.dumps(chr(10) + GUIDE)})[0]"
+    parts = {
+        "system": system if between.startswith(" ") else f"({system} | trim)",
+        "goal": "turns[0]['content']" if after.startswith(" ") else "(turns[0]['content'] | trim)",
+        **{name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()},
+    }
+    template = re.sub(r"@(\w+)", lambda name: parts[name[1]], COMPACT)
+    _check(template, compact)
+    return template
+
+
+def _check(template: str, compact: CompactFormat) -> None:
+    """What an endpoint sends must become the very text that the model was trained on."""
+    tools = (ToolSpec("look", "Look.", {"type": "object", "properties": {"at": {"type": "string"}}}),)
+    messages = (
+        Message("system", ("Help.",)),
+        Message("user", ("Look twice",)),
+        Message("assistant", reply=Reply((Action("look", {"at": "x"}),) * 2, "Twice.")),
+        *[Message("tool", ("seen",))] * 2,
+    )
+    chat = Chat("compact").request(Context(None, messages, tools, 1))["messages"]
+    served = compact.tokenizer.apply_chat_template(chat, chat_template=template, tokenize=False)
+    if served != compact.render(messages, tools):
+        raise InputError(
+            f"{compact.tokenizer.name_or_path}: its chat template changes or drops the instructions or the goal, "
+            "so a server could not prompt it as it was trained"
+        )
