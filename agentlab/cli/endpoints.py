@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from agentlab.planner.endpoint.spending import Usage
 
 RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "extra_body")
+FREE_TO_CHANGE = ("input_price", "output_price", "max_cost", "concurrency", "json", "run")  # when a run resumes
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -74,6 +76,9 @@ class Endpoints:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if self._temporary:
+            with suppress(OSError):
+                self._temporary.rmdir()  # if it is empty
         usage = self._usage()
         if isinstance(error, RunError) and usage.requests + usage.cached:
             raise RunError(f"{error}\nThe same command resumes: its {usage.requests + usage.cached} replies are cached")
@@ -131,7 +136,7 @@ class Endpoints:
 
 def _temporary_cache(args: argparse.Namespace) -> Path:
     """It is named by what is asked, so that a run can go on with a higher cap or other prices."""
-    asked = repr((args.policy, args.model, args.role, args.suite, args.split, args.seed))
+    asked = repr([pair for pair in sorted(vars(args).items()) if pair[0] not in FREE_TO_CHANGE])
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return root / "agentlab" / "responses" / hashlib.sha256(asked.encode()).hexdigest()[:16]
 

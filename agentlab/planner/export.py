@@ -57,6 +57,10 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     policy.model = model.to(PRECISIONS[precision])
     tokenizer = policy.tokenizer
     tokenizer.chat_template, tokenizer.clean_up_tokenization_spaces = _template(policy.format), False
+    if isinstance(policy.format, CompactFormat):
+        # The reply is all that follows the prompt. The architecture's usual parser would take earlier turns for it.
+        text = {"close": policy.format.end, "content": "text", "content_args": {"strip": False}}
+        tokenizer.response_template = {"start_anchor_pattern": r"\Z", "fields": {"content": text}}
     # Servers take their defaults from here, and without them would be greedy or keep only the likeliest tokens.
     model.generation_config = GenerationConfig(
         do_sample=True,

@@ -123,6 +123,8 @@ class Connection:
         code = error.get("code") if isinstance(error, dict) else None
         status = code if status == 200 and isinstance(code, int) and 400 <= code < 600 else status
         whole, wait = str(error), _retry_after(headers)
+        if _UNREADABLE.search(whole):  # first, as the message may quote whatever the model wrote
+            return Answer(problem="the tool call cannot be read")
         quota = status == 429 and wait is None and "quota" in whole.lower() and not _SOON.search(whole)
         if quota or status == 402 or _SPENT.search(whole):
             raise RunError(f"the quota or credit is spent. {message}")
@@ -133,11 +135,10 @@ class Connection:
             raise RunError(f"check the model's name, and the URL, which usually ends in /v1. {message}")
         if wait is not None and wait > MAX_WAIT:
             raise RunError(f"the server asks for a wait of {wait / 60:.0f} minutes. {message}")
-        if _UNREADABLE.search(whole):
-            return Answer(problem="the tool call cannot be read")
         if status in (400, 413, 422) and _FULL.search(whole) and not first:
             return Answer(problem="the model's context is full", input_tokens=0, output_tokens=0)
-        raise Failed(message, status, again=status in (200, 408, 409, 429) or status >= 500, wait=wait)
+        again = status in (200, 408, 409, 429) or status >= 500
+        raise Failed(message, status, again=again, wait=wait, billed=status == 200)
 
     def _hidden(self, text: str) -> str:
         """A server may repeat the key."""

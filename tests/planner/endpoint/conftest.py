@@ -5,7 +5,6 @@ import re
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +13,7 @@ from agentlab.harness import run_episodes
 from agentlab.planner import EndpointPolicy, oracle
 from agentlab.planner.endpoint import service
 
+DONE = ToolSpec("done", "Stop.", {})
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
 
 
@@ -136,22 +136,9 @@ def mock():
 def ask():
     """One reply to one question, by default with one tool."""
 
-    def once(policy, tools=(ToolSpec("done", "Stop.", {}),), seed=0, history=()):
+    def once(policy, tools=(DONE,), seed=0, history=()):
         messages = (Message("system", ("Help.",)), Message("user", ("Go",)), *history)
         [reply] = policy.act([Context(object(), messages, tuple(tools), 20, seed)])
         return reply
 
     return once
-
-
-@pytest.fixture
-def recipe():
-    """The Python block under a heading of docs/endpoints.md, run against the server at `url`."""
-
-    def run(heading, url):
-        page = (Path(__file__).parents[3] / "docs" / "endpoints.md").read_text(encoding="utf-8")
-        code = re.search(r"```python\n(.*?)```", page.split(f"\n## {heading}\n")[1], re.DOTALL)[1]
-        exec(code.replace("http://localhost:8000/v1", url), variables := {})
-        return variables
-
-    return run

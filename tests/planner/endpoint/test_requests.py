@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentlab.episode import Action, Context, Cost, Message, ToolSpec
+from agentlab.episode import Action, Context, Cost, Message, Reply, ToolSpec
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, PlanningTeam, ReflectingTeam, run_episodes, screenshots, team_oracle
 from agentlab.planner import load_policy, noop
@@ -66,6 +66,10 @@ def test_without_tools_a_reply_is_plain_text(mock, ask, call_format):
     reply = ask(mock.policy(call_format=call_format), ())
     assert (reply.text, reply.reasoning, reply.actions, reply.problem) == ('{"path": "a > b"}', "Hm.", (), "")
     assert mock.requests[0]["messages"] == [{"role": "system", "content": "Help."}, {"role": "user", "content": "Go"}]
+
+
+def test_a_student_does_not_copy_text_in_another_format():
+    assert write_reply(Reply((Action("done"),), "So.", '<tool_call>{"name": "done"}</tool_call>'), ()) == "So. > done"
 
 
 def test_threads_can_share_a_policy(mock, ask):

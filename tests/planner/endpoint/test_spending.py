@@ -119,7 +119,8 @@ def test_the_cap_holds_under_concurrency(mock, core_suite, fault):
 def test_eval_accounts_and_records(mock, core_suite, tmp_path, capsys):
     turns = sum(len(episode.turns) for episode in mock.solve(core_suite.tasks("test", 5)))
     command = ["eval", "--policy", mock.url, "--model", "mock", "--episodes", "5", *FLAGS, "--json"]
-    assert main([*command, "--out", str(out := tmp_path / "out")]) == 0
+    out = tmp_path / "out"
+    assert main([*command, "--out", str(out)]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["success_rate"], result["environment_errors"], result["output_tokens"]) == (1, 0, 10 * turns / 5)
     assert result["cost_per_1000_tasks"] == pytest.approx(1000 * turns * EACH / 5)
