@@ -1,6 +1,7 @@
 """Every parameter of a run, and the profiles that give them defaults."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from agentlab.errors import InputError, unknown
 
 TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
+TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
+TEAM_ROLES = {
+    "single": (),
+    "planning": ("planner", "actor", "memory"),
+    "reflecting": ("manager", "worker", "reflector", "notetaker"),
+}
 
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -26,6 +33,15 @@ class Config(BaseModel):
     seed: Seed = 0
     sft_seed: Seed | None = None
     suite: str = "core"
+    only_templates: tuple[str, ...] = ()
+
+    interface: Literal["tools", "gui"] = "tools"
+    team: Literal["single", "planning", "reflecting"] = "single"
+    precedents: Literal["none", "text", "vectors"] = "none"
+    batched_actions: bool = False
+    absent_roles: tuple[str, ...] = ()
+    sft_roles: tuple[str, ...] = ()
+    rl_roles: tuple[str, ...] = ()
 
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     call_format: Literal["compact", "native"] = "compact"
@@ -74,7 +90,9 @@ class Config(BaseModel):
     earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
     report_to: tuple[str, ...] = ()
 
-    @field_validator("earlier_stages", "report_to", mode="before")
+    @field_validator(
+        "only_templates", "absent_roles", "sft_roles", "rl_roles", "earlier_stages", "report_to", mode="before"
+    )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [name for name in value.replace(",", " ").split() if name != "none"] if isinstance(value, str) else value
@@ -85,6 +103,19 @@ class Config(BaseModel):
             raise ValueError(f"p_low ({self.p_low}) must be below p_high ({self.p_high}), and p_high below 1")
         if self.rl_tasks and self.rl_tasks < self.groups:
             raise ValueError(f"rl_tasks ({self.rl_tasks}) must be at least groups ({self.groups})")
+        return self
+
+    @model_validator(mode="after")
+    def _possible_team(self) -> Self:
+        roles = TEAM_ROLES[self.team]
+        if self.interface == "tools" and (roles or self.batched_actions):
+            raise ValueError(f"{'a team needs' if roles else 'batched_actions needs'} the interface 'gui'")
+        if self.precedents != "none" and self.team != "planning":
+            raise ValueError("precedents need the team 'planning', whose memory manager recalls them")
+        for name, allowed in (("sft_roles", roles), ("rl_roles", roles), ("absent_roles", roles[2:])):
+            for role in set(getattr(self, name)) - set(allowed):
+                choice = ", ".join(allowed) or "none"
+                raise ValueError(f"{name} holds {role!r}, but for the team {self.team!r} it may hold {choice}")
         return self
 
 
@@ -142,6 +173,35 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
 }
 
+# The templates of `core` that take at most six moves on the screen. The last two need a note.
+SHORT = ("ask_number", "switch_setting", "delete_alarm", "set_alarm", "alarm_for_event", "text_contact")
+_SHORT_TASKS = {
+    "max_turns": 14,
+    "max_reply_tokens": 64,
+    "max_episode_tokens": 512,
+    "mistake_rate": 0.0,
+    "interleave": False,
+    "held_out_episodes": 0,
+    "earlier_stages": ("sft",),
+}
+# What each profile changes for work on the screen, where every turn holds a screen's text.
+ON_SCREEN: dict[str, dict[str, Any]] = {
+    "smoke": {**_SHORT_TASKS, "demonstrations": 24, "sft_steps": 4, "eval_episodes": 6, "rl_steps": 1, "groups": 2},
+    "tiny": {
+        **_SHORT_TASKS,
+        "model": "tiny-48x3",
+        "demonstrations": 1200,
+        "sft_steps": 400,
+        "sft_learning_rate": 6e-3,
+        "rl_steps": 20,
+        "groups": 6,
+        "group_size": 6,
+        "eval_episodes": 120,
+    },
+    "laptop": {**_SHORT_TASKS, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
+    "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
+}
+
 
 def from_variables(variables: Mapping[str, Any]) -> Config:
     """The configuration that a notebook's variables give. papermill lets a misspelt name pass, so it is caught here."""
@@ -160,8 +220,12 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     for name in parameters.keys() - Config.model_fields.keys():
         raise unknown("parameter", name, Config.model_fields)
     given = {name: value for name, value in parameters.items() if value is not None}
+    defaults = PROFILES[profile]
+    if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
+        short = profile != "gpu" and given.get("suite", "core") == "core"
+        defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     try:
-        return Config(**{**PROFILES[profile], **given, "profile": profile})
+        return Config(**{**defaults, **given, "profile": profile})
     except ValidationError as error:
         first = error.errors()[0]
         place = f"parameter {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""

@@ -1,44 +1,44 @@
 """One configuration's way from a base model through SFT and RL to results. The notebooks call this."""
 
-import inspect
-import random
+import re
 import shlex
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
 from agentlab import training
-from agentlab.episode import Episode
+from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.experiments import stages
-from agentlab.experiments.config import TINY, Config, from_variables, resolve
+from agentlab.experiments import material, stages
+from agentlab.experiments.config import TEAM_ROLES, TINY_SHAPE, Config, from_variables, resolve
 from agentlab.experiments.evaluation import evaluate, record
-from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
-from agentlab.experiments.results import Results
-from agentlab.harness import Harness
+from agentlab.experiments.fingerprint import input_fingerprint
+from agentlab.experiments.results import Results, write_results
+from agentlab.harness import Cast, Harness
 from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
-from agentlab.tasks import Task, load_suite
-from agentlab.tasks.suite import SPLIT_SIZE
 from agentlab.training.preflight import check_setup
 
 if TYPE_CHECKING:
     from agentlab.planner import LocalPolicy
 
+T = TypeVar("T")
+
+MEMORY_VECTORS = 8
 STAGES = ("base", "sft", "rl")
 # The parameters that each stage adds to those of the stages before it.
 DEPENDS_ON = {
-    "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens",
+    "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens "
+    "only_templates interface team precedents",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
-    "sft_accumulation sft_learning_rate interleave",
+    "sft_accumulation sft_learning_rate interleave batched_actions sft_roles",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
-    "rl_learning_rate format_penalty replay judge rl_tasks",
+    "rl_learning_rate format_penalty replay judge rl_tasks rl_roles",
 }
-EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature")
+EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature", "absent_roles")
 
 
 def default_folder(profile: str) -> Path:
@@ -58,30 +58,32 @@ class Run:
         self.config, self.name = config, name
         self.out = Path(out) if out else default_folder(config.profile) / name
         self.cache = Path(cache) if cache else Path(out or default_folder(config.profile), "cache")
-        self.suite = load_suite(config.suite)
-        self.harness = Harness(
-            max_turns=config.max_turns,
-            max_reply_tokens=config.max_reply_tokens,
-            max_episode_tokens=config.max_episode_tokens,
-        )
+        self.suite = material.suite(config)
         self.schedule = CareSchedule(config.p_low, config.p_high, config.lambda_progress, config.lambda_efficiency)
-        self._sft_seed = config.seed if config.sft_seed is None else config.sft_seed
-        self._seconds: dict[str, float] = {}
+        self._sft_seed = material.sft_seed(config)
+        self._seconds: dict[str, float] = {}  # by the folder of each stage
+        self._made: dict[tuple[Any, ...], Any] = {}
 
     @classmethod
     def from_notebook(cls, variables: Mapping[str, Any], name: str) -> "Run":
         """From a notebook's `globals()`: every parameter that it has set or was given, with `out` and `cache`."""
         return cls(from_variables(variables), variables.get("out"), variables.get("cache"), name)
 
+    def variant(self, **changes: Any) -> "Run":
+        """The same run with other parameters. It shares this one's folders, and what it has made so far."""
+        other = Run(resolve(**{**dict(self.config), **changes}), self.out, self.cache, self.name)
+        other._made, other._seconds = self._made, self._seconds
+        return other
+
+    @cached_property
+    def harness(self) -> Harness:
+        """As in training. An evaluation leaves out the `absent_roles`."""
+        return self._shared("harness", lambda: material.harness(self.config, self.suite))
+
     @cached_property
     def demonstrations(self) -> list[Episode]:
         """All of them, with their erroneous turns marked."""
-        c = self.config
-        tasks = self._train_tasks("sft", c.demonstrations, self._sft_seed)
-        shown = training.demonstrations(
-            tasks, self.harness, wordiness=c.wordiness, mistake_rate=c.mistake_rate, seed=self._sft_seed
-        )
-        return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
+        return self._shared("demonstrations", lambda: material.demonstrations(self.config, self.suite, self.harness))
 
     @cached_property
     def curated(self) -> list[Episode]:
@@ -100,6 +102,7 @@ class Run:
 
         names = ("lora_rank", "frozen_layers", "precision", "call_format", "list_tools", "temperature")
         settings = {name: getattr(self.config, name) for name in names}
+        settings |= {"memory_vectors": MEMORY_VECTORS} if self.config.precedents == "vectors" else {}
         return LocalPolicy.load(
             self.checkpoint(stage), **{"name": stage, "seed": self._sft_seed, **settings, **options}
         )
@@ -107,7 +110,7 @@ class Run:
     def checkpoint(self, stage: str) -> str:
         """The hub name or folder of a stage's model, which is trained first if need be."""
         key = self._key(stage)
-        if stage == "base" and self.config.model != TINY:
+        if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
             return self.config.model
         if stage != "base":
             self.checkpoint(STAGES[STAGES.index(stage) - 1])
@@ -120,20 +123,17 @@ class Run:
             raise unknown("training stage", stage, STAGES[1:])
         return pd.read_csv(Path(self.checkpoint(stage), "curve.csv"))
 
-    def evaluate(self, stage: str) -> list[Episode]:
-        c = self.config
-        self.checkpoint(stage)
+    def evaluate(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> list[Episode]:
+        """`roles` hands roles of the team to the models that other runs have after that stage."""
+        c, roles = self.config, roles or {}
+        for run in (self, *roles.values()):
+            run.checkpoint(stage)
 
         def make(folder: Path) -> None:
-            from agentlab.planner.models import read_settings
-
-            # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.
-            listed = read_settings(self.checkpoint(stage)).get("list_tools", True)
-            policy = self.policy(stage, list_tools=listed)
             found = evaluate(
-                policy,
+                self.players(stage, roles),
                 self.suite,
-                self.harness,
+                material.without(self.harness, c.absent_roles),
                 split=c.split,
                 episodes=c.eval_episodes,
                 held_out_episodes=c.held_out_episodes,
@@ -143,42 +143,106 @@ class Run:
             write_episodes(folder / "episodes.jsonl", found)
 
         key = self._key(stage) | {name: getattr(c, name) for name in EVALUATION}
+        key |= {role: run._key(stage) for role, run in roles.items()}
         return read_episodes(self._stage(f"evaluate_{stage}", key, make) / "episodes.jsonl")
 
-    def record(self, last: str, arm: str | None = None) -> Results:
-        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`."""
+    def players(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> Policy:
+        """What `evaluate` plays with. A role that RL left frozen is played by the model from before RL."""
+        from agentlab.planner.models import read_settings
+
+        def load(run: Run, stage: str) -> Policy:
+            # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.
+            listed = read_settings(run.checkpoint(stage)).get("list_tools", True)
+            return run.policy(stage, list_tools=listed, temperature=self.config.temperature)
+
+        cast = dict.fromkeys(self._frozen, load(self, "sft")) if stage == "rl" and self._frozen else {}
+        cast |= {role: load(run, stage) for role, run in (roles or {}).items()}
+        return Cast(cast, load(self, stage)) if cast else load(self, stage)
+
+    def record(self, last: str, arm: str | None = None, arms: Mapping[str, Mapping[str, Any]] | None = None) -> Results:
+        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`.
+
+        With `arms`, `last` is trained and evaluated once for each name, with the parameters that it changes.
+        """
         c = self.config
-        self.checkpoint(last)
-        done = [*(stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages), last]
-        trained = [stage for stage in done if stage != "base"]
-        names: dict[str, str] = {"rl": "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator}
-        names |= {last: arm} if arm else {}
-        if arm in done[:-1]:
-            raise InputError(f"arm {arm!r} is the name of an earlier stage; choose another")
-        arms = {names.get(stage, stage): self.evaluate(stage) for stage in done}
-        curves = {stage: self.train(stage) for stage in trained}
-        defaults = resolve(c.profile)
-        changed = {name: value for name, value in c if name == "profile" or value != getattr(defaults, name)}
+        estimator = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator
+        runs = {name: self.variant(**changes) for name, changes in (arms or {}).items()}
+        runs = runs or {arm or (estimator if last == "rl" else last): self}
+        self._key(last)
+        earlier = [stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages]
+        for name in runs.keys() & earlier:
+            raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
+        for run in runs.values():
+            run.checkpoint(last)
+        done = {**{stage: (self, stage) for stage in earlier}, **{name: (run, last) for name, run in runs.items()}}
+        trained = {name: (run, stage) for name, (run, stage) in done.items() if stage != "base"}
+        curves: dict[str, list[pd.DataFrame]] = {}
+        for name, (run, stage) in trained.items():
+            curves.setdefault(stage, []).append(run.train(stage).assign(**{"arm": name} if arms else {}))
+        return self.write(
+            {name: run.evaluate(stage) for name, (run, stage) in done.items()},
+            {stage: pd.concat(found) for stage, found in curves.items()},
+            {"train": True} if arms else {},
+            models={name: Path(run.checkpoint(stage)).name for name, (run, stage) in trained.items()},
+        )
+
+    def write(
+        self,
+        arms: Mapping[str, Sequence[Episode]],
+        curves: dict[str, pd.DataFrame],
+        parameters: Mapping[str, Any],
+        columns: pd.DataFrame | None = None,
+        **extra: Any,
+    ) -> Results:
+        """Write a results folder to `out`. `parameters` are the notebook's own, for the manifest's command.
+
+        `columns` has a row for each episode, in the order of the arms.
+        """
+        c = self.config
+        defaults = dict(resolve(c.profile, interface=c.interface, suite=c.suite)) | {
+            "interface": "tools",
+            "suite": "core",
+        }
+        changed = {name: value for name, value in c if name == "profile" or value != defaults[name]} | dict(parameters)
         words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in changed.items()}
         flags = [word for pair in words.items() for word in ("-p", *pair)]
-        models = {names.get(stage, stage): Path(self.checkpoint(stage)).name for stage in trained}
-        return record(
-            self.out,
-            arms,
-            seed=c.seed,
-            temperature=c.temperature,
-            command=shlex.join(["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb", *flags]),
-            config=c.model_dump(mode="json"),
-            suite=self.suite.id,
-            seconds=sum(self._seconds.values()),
-            curves=curves,
-            extra={"stage_seconds": self._seconds, "models": models},
-        )
+        manifest: dict[str, Any] = {
+            "command": shlex.join(["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb", *flags]),
+            "config": c.model_dump(mode="json"),
+            "suite": self.suite.id,
+            "seconds": sum(self._seconds.values()),
+            "curves": curves,
+            "extra": {"stage_seconds": self._stage_seconds(), **extra},
+        }
+        results = record(self.out, arms, seed=c.seed, temperature=c.temperature, **manifest)
+        return results if columns is None else write_results(self.out, results.episodes.join(columns), **manifest)
+
+    def stage(self, name: str, after: str, key: Mapping[str, Any], make: Callable[[Path], None]) -> Path:
+        """The cached folder of further work that depends on the stage `after` and on `key`."""
+        return self._stage(name, self._key(after) | dict(key), make)
 
     def _stage(self, name: str, key: dict[str, Any], make: Callable[[Path], None]) -> Path:
         folder = stages.stage(self.cache, name, key, make)
-        self._seconds[name] = stages.seconds(folder)
+        self._seconds[folder.name] = stages.seconds(folder)
         return folder
+
+    def _stage_seconds(self) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for folder, seconds in self._seconds.items():
+            name = folder.rpartition("-")[0]
+            totals[name] = round(totals.get(name, 0) + seconds, 1)
+        return totals
+
+    def _shared(self, what: str, make: Callable[[], T]) -> T:
+        key = (what, self._sft_seed, *(getattr(self.config, name) for name in material.DEPENDS_ON))
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    @property
+    def _frozen(self) -> list[str]:
+        c = self.config
+        return [role for role in TEAM_ROLES[c.team] if c.rl_roles and role not in c.rl_roles]
 
     def _key(self, stage: str) -> dict[str, Any]:
         if stage not in STAGES:
@@ -191,43 +255,26 @@ class Run:
     @cached_property
     def _inputs(self) -> dict[str, Any]:
         """A user's model folder or suite may change under one name."""
-        templates = self.suite.templates
-        functions: list[Any] = [self.suite.background, *(template.build for template in templates.values())]
-        functions += [tool.function for app in self.suite.apps for tool in app.tools.values()]
-        drawn = (self.suite.task(name, index) for name in templates for index in range(5))  # word lists show here
-        sources = {repr((task.goal, task.state, task.solution, task.faults)) for task in drawn}
-        for function in filter(None, functions):
-            for code in (function, inspect.getmodule(function)):
-                with suppress(OSError, TypeError):
-                    sources.add(inspect.getsource(code))  # type: ignore[arg-type]
-        model = None if self.config.model == TINY else input_fingerprint(self.config.model)
-        return {"model_files": model, "suite_source": fingerprint([self.suite.id, sorted(sources)])}
-
-    def _train_tasks(self, purpose: str, count: int, seed: int) -> list[Task]:
-        """The trained templates in turn, so that any stretch of the list is balanced."""
-        rng = random.Random(f"{purpose}/{seed}")
-        tasks = self.suite.tasks("train", count, start=rng.randrange(SPLIT_SIZE - count))
-        if not tasks:
-            raise InputError(f"suite {self.suite.id} has no template to train on")
-        size = len({task.template for task in tasks})
-        rounds = (tasks[i : i + size] for i in range(0, count, size))
-        return [task for turn in rounds for task in rng.sample(turn, len(turn))]
+        model = None if TINY_SHAPE.fullmatch(self.config.model) else input_fingerprint(self.config.model)
+        return {"model_files": model, "suite_source": self._shared("suite", lambda: material.source_of(self.suite))}
 
     def _make_tiny(self, folder: Path) -> None:
         from agentlab.planner import LocalPolicy
-        from agentlab.training.tiny import tiny_model, tiny_tokenizer
+        from agentlab.training.tiny import tiny_model
 
-        # The same text whatever the seed and the demonstrator's settings, so that arms count the same tokens.
-        tokenizer = tiny_tokenizer(training.demonstrations(self._train_tasks("tokenizer", 1000, seed=0)))
-        LocalPolicy(tiny_model(tokenizer, self._sft_seed), tokenizer, list_tools=self.config.list_tools).save(folder)
+        c = self.config
+        tokenizer = self._shared("tokenizer", lambda: material.tokenizer(c, self.suite))
+        shape = dict(zip(("width", "layers"), map(int, re.findall(r"\d+", c.model)), strict=False))
+        model = tiny_model(tokenizer, self._sft_seed, copying=c.interface == "gui", **shape)
+        LocalPolicy(model, tokenizer, list_tools=c.list_tools).save(folder)
 
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
-        tasks = self._train_tasks("sft", min(c.demonstrations, 200), self._sft_seed)
+        tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self._settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
         options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
-        self._fit(folder, training.sft_trainer(policy, self.curated, settings, **options))
+        self._fit(folder, training.sft_trainer(policy, self.curated, settings, roles=c.sft_roles or None, **options))
 
     def _make_rl(self, folder: Path) -> None:
         from agentlab.planner import load_policy
@@ -236,10 +283,11 @@ class Run:
         relative = TrajectoryRelative(c.format_penalty, c.replay)
         trainer = training.grpo_trainer(
             self.policy("sft", temperature=1.0),
-            self._train_tasks("rl", c.rl_tasks or c.rl_steps * c.groups, c.seed),
+            material.train_tasks(self.suite, "rl", c.rl_tasks or c.rl_steps * c.groups, c.seed),
             self._settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
             harness=self.harness,
             schedule=self.schedule if c.estimator == "care" else relative if c.estimator == "relative" else None,
+            frozen=dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None,
             judge=ModelJudge(load_policy(c.judge, temperature=0)) if c.judge else None,
             calibrate=c.calibrate,
             groups=c.groups,

@@ -27,17 +27,19 @@ def demonstrations(
     wordiness: float = WORDINESS,
     mistake_rate: float = MISTAKE_RATE,
     seed: int = 0,
+    batched: bool = False,
 ) -> list[Episode]:
     """One episode for each task, judged like any other.
 
     `wordiness` is the chance that a turn gives its reason; with half that chance again it muses first. `mistake_rate`
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
     curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
+    With `batched` it fills in and sends a form in one turn.
     """
     if not (0 <= wordiness <= 1 and 0 <= mistake_rate <= 1):
         raise InputError(f"wordiness ({wordiness}) and mistake_rate ({mistake_rate}) must be from 0 to 1")
     if harness and harness.interface != "tools":
-        return screen_demonstrations(tasks, harness, mistake_rate, seed)
+        return screen_demonstrations(tasks, harness, mistake_rate, seed, batched)
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
 
     def script(context: Context) -> Script:

@@ -15,8 +15,8 @@ class _Slipping:
 
     name = "demonstrator"
 
-    def __init__(self, rate: float) -> None:
-        self.rate, self.oracle = rate, team_oracle()
+    def __init__(self, rate: float, batched: bool) -> None:
+        self.rate, self.oracle = rate, team_oracle(batched)
         self.slips: dict[tuple[str, int, int], list[list[int | str]]] = {}
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
@@ -45,8 +45,10 @@ class _Slipping:
         return Reply((action,))
 
 
-def screen_demonstrations(tasks: Sequence[Task], harness: Harness, mistake_rate: float, seed: int) -> list[Episode]:
-    policy = _Slipping(mistake_rate)
+def screen_demonstrations(
+    tasks: Sequence[Task], harness: Harness, mistake_rate: float, seed: int, batched: bool
+) -> list[Episode]:
+    policy = _Slipping(mistake_rate, batched)
     episodes = run_episodes(policy, tasks, harness, seed=seed)
     return [
         replace(e, metadata={"mistakes": policy.slips.get((e.template, e.task_seed, e.seed), [])}) for e in episodes

@@ -3,24 +3,33 @@
 from collections.abc import Iterator, Sequence
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from agentlab.episode import Episode
+from agentlab.errors import InputError
 from agentlab.harness.harness import conversation, prompts
 from agentlab.planner.compact import CompactFormat
+from agentlab.training.copying import ROPE_THETA, wire_copying
 
 END = "<|end|>"
 # The space gives a goal's first word the token that it has everywhere else.
 TEMPLATE = "{% for message in messages %} {{ message.content }}\n{% endfor %}"
 HEAD_WIDTH = 24
+# A package, a number below 100, a digit of a longer one, a word, a mark, or white space.
+SCREEN_WORD = r" \[[\w.]+\]| ?(?<!\d)\d\d?(?!\d)|\d| ?\p{L}[\p{L}_-]*| ?[^\s\p{L}\d]|\s"
 
 
-def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int = 800) -> PreTrainedTokenizerFast:
-    """Byte-level BPE with single digits, trained on the episodes as the compact format writes them."""
+def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int | None = None) -> PreTrainedTokenizerFast:
+    """Byte-level BPE, trained on the episodes as the compact format writes them.
+
+    For tool calls it has 800 tokens at most, and single digits. For screens it has 1,200, an element's number is one
+    token, and a label has the same tokens at the start of a line as after a space.
+    """
+    screens = any(episode.interface != "tools" for episode in episodes)
 
     def texts() -> Iterator[str]:
-        compact = CompactFormat(_bpe([], 0), list_tools=False)
+        compact = CompactFormat(_bpe([], 0, screens), list_tools=False)
         for e in episodes:
             if any(turn.role != "agent" for turn in e.turns):  # each turn of a team has a context of its own
                 for turn, (messages, tools) in zip(e.turns, prompts(e), strict=True):
@@ -28,35 +37,54 @@ def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int = 800) -> PreTra
                 continue
             yield from compact.render(conversation(e.instructions, e.goal, e.turns, e.screen), e.tools).split(END)
 
-    return _bpe(list(texts()), vocabulary)
+    return _bpe(list(texts()), (1200 if screens else 800) if vocabulary is None else vocabulary, screens)
 
 
-def _bpe(texts: list[str], vocabulary: int) -> PreTrainedTokenizerFast:
+def _bpe(texts: list[str], vocabulary: int, screens: bool) -> PreTrainedTokenizerFast:
     tokenizer = Tokenizer(models.BPE())
-    splitters = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Sequence(splitters), decoders.ByteLevel()
+    words = pre_tokenizers.Split(Regex(SCREEN_WORD), "isolated") if screens else pre_tokenizers.Digits(True)
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not screens)
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Sequence([words, as_bytes]), decoders.ByteLevel()
+    if screens:
+        tokenizer.normalizer = normalizers.Replace(Regex(r"\n(?=[^\n])"), "\n ")
+        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Replace("\n ", "\n")])
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary, special_tokens=[END], initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(texts, trainer)
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END, pad_token=END, chat_template=TEMPLATE)
+    template = TEMPLATE.replace("%} {{", "%}{{") if screens else TEMPLATE
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END, pad_token=END, chat_template=template)
 
 
-def tiny_model(tokenizer: PreTrainedTokenizerFast, seed: int = 0, width: int = 96, layers: int = 4) -> Qwen3ForCausalLM:
-    """Random weights in the Qwen3 architecture, whose normalised queries and keys learn to copy sooner than Llama's."""
+def tiny_model(
+    tokenizer: PreTrainedTokenizerFast, seed: int = 0, width: int = 96, layers: int = 4, copying: bool = False
+) -> Qwen3ForCausalLM:
+    """Random weights in the Qwen3 architecture, whose normalised queries and keys learn to copy sooner than Llama's.
+
+    With `copying` its attention is wired to copy from the start.
+    """
+    if width < HEAD_WIDTH or layers < 1 + copying:
+        raise InputError(
+            f"this tiny model must be {HEAD_WIDTH} wide or more, with {1 + copying} or more layers, not {width}x{layers}"
+        )
+    heads = max(width // HEAD_WIDTH, 1 + copying)
     config = Qwen3Config(
         vocab_size=len(tokenizer),
         hidden_size=width,
         intermediate_size=2 * width,
         num_hidden_layers=layers,
-        num_attention_heads=width // HEAD_WIDTH,
-        num_key_value_heads=width // HEAD_WIDTH,
+        num_attention_heads=heads,
+        num_key_value_heads=heads,
         head_dim=HEAD_WIDTH,
         initializer_range=0.05,
         tie_word_embeddings=True,
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=None,
+        rope_parameters={"rope_type": "default", "rope_theta": ROPE_THETA if copying else 10_000.0},
     )
     torch.manual_seed(seed)
-    return Qwen3ForCausalLM(config)
+    model = Qwen3ForCausalLM(config)
+    if copying:
+        wire_copying(model)
+    return model

@@ -1,0 +1,94 @@
+"""Where does size pay? One model for each role and size, trained once, and teams that cross them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from agentlab.episode import Episode
+from agentlab.errors import InputError
+from agentlab.experiments import material
+from agentlab.experiments.config import TEAM_ROLES
+from agentlab.experiments.forks import blame
+from agentlab.experiments.results import Results
+from agentlab.experiments.run import EVALUATION, Run
+from agentlab.files import write_text
+from agentlab.storage import read_episodes, write_episodes
+
+
+def record_ladder(run: Run, ladder: Sequence[str], learning_rates: Sequence[float] = ()) -> Results:
+    """Evaluate every planner with every actor, the memory manager at each size, and all roles at each size.
+
+    `ladder` names models from the smallest up, and a role that is not scaled has the first. The failures of the
+    smallest and the largest team are blamed. An arm is named by its rungs: `p2a1m1` has the second model as planner.
+    """
+    config = run.config
+    if config.team != "planning":
+        raise InputError(f"a ladder needs the team 'planning', not {config.team!r}")
+    if isinstance(ladder, str) or len(set(ladder)) != len(ladder) or len(ladder) < 2:
+        raise InputError(f"ladder must be a list of two or more different models, not {ladder!r}")
+    if learning_rates and len(learning_rates) != len(ladder):
+        raise InputError(f"there are {len(learning_rates)} learning_rates for the {len(ladder)} models of the ladder")
+    roles = [role for role in TEAM_ROLES["planning"] if role not in config.absent_roles]
+    rates = learning_rates or [config.sft_learning_rate] * len(ladder)
+    runs = {
+        (role, rung): run.variant(model=model, sft_learning_rate=rate, sft_roles=[role])
+        for rung, (model, rate) in enumerate(zip(ladder, rates, strict=True))
+        for role in roles
+    }
+    sizes = [_parameters(runs["planner", rung]) for rung in range(len(ladder))]
+    if sizes != sorted(set(sizes)):
+        found = ", ".join(f"{model} has {size:,}" for model, size in zip(ladder, sizes, strict=True))
+        raise InputError(f"ladder must go from fewer parameters to more, but {found}")
+    curves = [each.train("sft").assign(arm=f"{role[0]}{rung + 1}") for (role, rung), each in runs.items()]
+    arms: dict[str, list[Episode]] = {}
+    columns = []
+    for cell in _cells(len(ladder), len(roles)):
+        cast = {role: runs[role, rung] for role, rung in zip(roles, cell, strict=True)}
+        name = "".join(f"{role[0]}{rung + 1}" for role, rung in zip(roles, cell, strict=True))
+        lead = cast.pop("planner")
+        ends = set(cell) in ({0}, {len(ladder) - 1})
+        arms[name] = _blamed(lead, cast) if ends else lead.evaluate("sft", cast)
+        own = {f"{role}_parameters": sizes[rung] for role, rung in zip(roles, cell, strict=True)}
+        columns += [own | _rescues(episode) for episode in arms[name]]
+    parameters = {"train": True, "ladder": ",".join(ladder), "learning_rates": ",".join(map(str, rates))}
+    return run.write(arms, {"sft": pd.concat(curves)}, parameters, pd.DataFrame(columns))
+
+
+def _cells(rungs: int, roles: int) -> list[tuple[int, ...]]:
+    cells = [(planner, actor, 0) for planner, actor in product(range(rungs), repeat=2)]
+    cells += [cell for rung in range(rungs) for cell in ((0, 0, rung), (rung, rung, rung))]
+    return list(dict.fromkeys(cell[:roles] for cell in cells))
+
+
+def _parameters(run: Run) -> int:
+    """With the embeddings, and without adapters or continuous memory."""
+
+    def make(folder: Path) -> None:
+        model = run.policy("base", lora_rank=None, memory_vectors=0).model
+        write_text(folder / "parameters.json", json.dumps(sum(each.numel() for each in model.parameters())))
+
+    return int(json.loads((run.stage("parameters", "base", {}, make) / "parameters.json").read_bytes()))
+
+
+def _blamed(run: Run, cast: Mapping[str, Run]) -> list[Episode]:
+    """The evaluation, with `metadata["blame"]` on each failure."""
+    episodes, c = run.evaluate("sft", cast), run.config
+
+    def make(folder: Path) -> None:
+        tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
+        harness = material.without(run.harness, c.absent_roles)
+        found = iter(blame(run.players("sft", cast), tasks, episodes, harness, c.batch_episodes))
+        marked = [replace(e, metadata=next(found).episode.metadata) if e.success is False else e for e in episodes]
+        write_episodes(folder / "episodes.jsonl", marked)
+
+    key = {name: getattr(c, name) for name in EVALUATION}
+    key |= {role: Path(each.checkpoint("sft")).name for role, each in cast.items()}
+    return read_episodes(run.stage("blame", "sft", key, make) / "episodes.jsonl")
+
+
+def _rescues(episode: Episode) -> dict[str, bool]:
+    return {f"rescued_by_{role}": bool(fork["success"]) for role, fork in episode.metadata.get("blame", {}).items()}
