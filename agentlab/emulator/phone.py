@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from agentlab.emulator.faults import Faults
 from agentlab.emulator.state import copy_state
@@ -24,11 +24,25 @@ class Snapshot:
     last_ids: dict[str, int]
 
 
+class Outside(Protocol):
+    """What answers a phone's calls to tools that are not Python functions."""
+
+    def answer(self, phone: "Phone", tool: Tool, action: Action) -> str: ...
+
+    def forked(self) -> "Outside | None":
+        """For a fork of the phone, whose calls must have no effect on anything else."""
+
+    def close(self) -> None:
+        """End its sessions. A later call begins new ones."""
+
+
 class Phone:
     """Deterministic: the same apps, state, seed and actions give the same observations.
 
     `now` counts seconds from Monday 0:00. `user` holds what the scripted user replies to questions, in order.
     """
+
+    outside: Outside | None = None
 
     def __init__(
         self,
@@ -57,7 +71,12 @@ class Phone:
         return tuple(tool.spec for tool in self.registry.values())
 
     def reset(self) -> None:
+        self.close()
         self.restore(self._initial)
+
+    def close(self) -> None:
+        if self.outside:
+            self.outside.close()
 
     def snapshot(self) -> Snapshot:
         return Snapshot(copy_state(self.state), self.now, tuple(self.calls), dict(self.counts), dict(self._last_ids))
@@ -73,6 +92,7 @@ class Phone:
         """An independent phone with the same past and the same faults ahead of it."""
         other = copy.copy(self)
         other.restore(self.snapshot())
+        other.outside = self.outside and self.outside.forked()
         return other
 
     def evidence(self) -> Evidence:
@@ -116,7 +136,7 @@ class Phone:
         except ToolError:
             self.state = before
             raise
-        if fault == "lost":
+        if fault == "lost" and tool.backend is None:  # what a backend has done cannot be taken back
             self.state = before
         return result
 

@@ -28,12 +28,18 @@ class Tool:
     app: str
     writes: bool
     sensitive: bool = False
+    backend: Any = None  # what answers for a tool that is not a Python function
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
         hints = get_type_hints(self.function, include_extras=True)
         fields: dict[str, Any] = {}
-        for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]:
+        parameters = list(inspect.signature(self.function).parameters.items())
+        if not parameters or hints.get(parameters[0][0]) in (str, int, float, bool):
+            raise InputError(f"tool {self.function.__name__}: its first parameter must be the phone")
+        if inspect.iscoroutinefunction(self.function):
+            raise InputError(f"tool {self.function.__name__}: it must be a plain function, not an async one")
+        for name, parameter in parameters[1:]:
             if name not in hints:
                 raise InputError(f"tool {self.function.__name__}: parameter {name!r} needs a type annotation")
             fields[name] = (hints[name], ... if parameter.default is parameter.empty else parameter.default)

@@ -4,14 +4,14 @@ What is right never comes from the verifier. A variation of the reference soluti
 effect as the reference run, and a mutant otherwise, whatever it was meant to be.
 """
 
-import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
-from agentlab.emulator import Phone, ToolError
+from agentlab.emulator import Faults, Phone, ToolError
+from agentlab.emulator.state import copy_state
 from agentlab.episode import TRANSIENT, Action, Episode, Interface, State, Step
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.mutations import DONE, Calls, variations
@@ -19,6 +19,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import ScriptedPolicy, follow
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.gui import on_screen
+from agentlab.tasks.loading import explained
 
 __all__ = ["Audit", "Finding", "audit_suite"]
 
@@ -65,7 +66,8 @@ class Audit:
 def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interface = "tools") -> Audit:
     """Audit `seeds` tasks of every template, taken from each of its splits in turn.
 
-    Under `gui` and `hybrid` the reference solution and its variations are played on the screen.
+    Under `gui` and `hybrid` the reference solution and its variations are played on the screen. Every run is in the
+    sandbox: no device, simulator or server is sent the wrong calls.
     """
     if interface not in get_args(Interface):
         raise unknown("interface", interface, get_args(Interface))
@@ -103,6 +105,9 @@ class _Run(NamedTuple):
 
 def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]:
     """Each run with its name, and why it must fail. Without such a reason it must pass."""
+    with _blaming(f"template {task.template!r}, seed {task.seed}, the reference solution"):
+        task = replace(task, solution=_in_the_sandbox(task))
+        _check_tools(task)
     reference = _play(task, task.solution, "the reference solution", interface)
     yield "the reference solution", reference, ""
     yield "doing nothing", _play(task, [Step(DONE)], "doing nothing", interface), "nothing was done"
@@ -119,6 +124,24 @@ def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]
             tried.append(calls)
             run = _play(task, [Step(action) for action in calls], mutation, interface)
             yield mutation, run, _difference(reference, run)
+
+
+def _in_the_sandbox(task: Task) -> tuple[Step, ...]:
+    """The solution without the confirmations that only a backend could give."""
+    outside = {name for name, tool in task.phone().registry.items() if tool.backend}
+    return tuple(Step(s.action, s.why) if s.confirm and s.confirm.name in outside else s for s in task.solution)
+
+
+def _check_tools(task: Task) -> None:
+    """A tool that changes what it must not spoils snapshots and evidence, and with them every verdict."""
+    phone = replace(task, faults=Faults()).phone()
+    for action in (step.action for step in task.solution):
+        before, written = copy_state(phone.state), repr(phone.state)
+        phone.step(action)
+        if repr(before) != written:
+            raise InputError(f"tool {action.name} changes a record in place; use phone.update")
+        if phone.state != before and not phone.registry[action.name].writes:
+            raise InputError(f"tool {action.name} changes the phone, but is declared as one that reads")
 
 
 def _expressible(call: Action, phone: Phone) -> bool:
@@ -153,8 +176,7 @@ def _blaming(place: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        raise InputError(f"{place}: {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})") from error
+        raise InputError(f"{place}: {explained(error)}") from error
 
 
 def _finding(mutation: str, run: _Run, difference: str) -> Finding:

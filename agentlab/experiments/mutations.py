@@ -70,6 +70,8 @@ def _wrong_values(value: Any, choices: Sequence[Any], neighbours: Sequence[Any])
         return [value - 1, value + 1]
     if isinstance(value, list):
         return [value[:-1]]
+    if isinstance(value, dict):
+        return [{key: item for key, item in value.items() if key != dropped} for dropped in value]
     if not isinstance(value, str):
         return []
     near = re.sub(r"[0-9](?=[^0-9]*$)", lambda digit: str((int(digit[0]) + 1) % 10), value)

@@ -1,5 +1,6 @@
 """Tasks, their verifiers, and suites of them."""
 
+from agentlab.tasks.apps import mcp_app, schema_app
 from agentlab.tasks.checks import (
     Check,
     added,
@@ -14,6 +15,7 @@ from agentlab.tasks.checks import (
 )
 from agentlab.tasks.gui import gui_oracle
 from agentlab.tasks.loading import load_suite
+from agentlab.tasks.simulator import Simulator
 from agentlab.tasks.suite import Draw, Suite
 from agentlab.tasks.task import DONE, Scenario, Task, step
 
@@ -22,6 +24,7 @@ __all__ = [
     "Check",
     "Draw",
     "Scenario",
+    "Simulator",
     "Suite",
     "Task",
     "added",
@@ -31,9 +34,11 @@ __all__ = [
     "gui_oracle",
     "load_suite",
     "may_change",
+    "mcp_app",
     "never",
     "refused",
     "removed",
+    "schema_app",
     "step",
     "updated",
 ]

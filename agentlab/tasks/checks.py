@@ -26,6 +26,10 @@ class Check:
 
 def plain(value: Any) -> Any:
     """A value as checks compare it: text without its letter case and punctuation."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
     return tuple(words(value)) or value if isinstance(value, str) else value
 
 
@@ -44,7 +48,7 @@ def containing(text: str) -> Callable[[str], bool]:
     """A field value for `added` and `updated` that accepts any text with these words in it."""
 
     def accepts(value: str) -> bool:
-        return mentions(value, text)
+        return isinstance(value, str) and mentions(value, text)
 
     accepts.__name__ = f"... {text} ..."
     return accepts

@@ -1,38 +1,106 @@
-"""Finding a suite by its name."""
+"""Finding a suite by its name, and what its results depend on."""
 
 import importlib
+import inspect
 import os
 import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-from agentlab.errors import InputError, unknown
+from agentlab.errors import EnvironmentFailure, InputError, RunError, unknown
 from agentlab.tasks.android import android
 from agentlab.tasks.core import core
+from agentlab.tasks.simulator import SimulatedBackend
 from agentlab.tasks.suite import Suite
 
 BUILT_IN = {"core": core, "android": android}
+_SOURCE = "__agentlab_source__"  # on a user's module: its file as it was when it was loaded
 
 
 def load_suite(name: str | Suite) -> Suite:
-    """A built-in suite, or `module:variable` for one in a module that is installed or in the working folder."""
+    """A built-in suite, or `module:variable` for one of your own.
+
+    The module is installed, in the working folder, the path of a Python file, or `__main__` for a notebook's cells.
+    One whose file has changed since it was loaded is loaded again.
+    """
     if isinstance(name, Suite):
         return name
-    module_name, colon, variable = name.partition(":")
+    if not isinstance(name, str):
+        raise InputError(f"a suite is a Suite or a name such as module:variable, not {type(name).__name__}")
+    module_name, colon, variable = (part.strip() for part in name.rpartition(":"))
     if not colon:
         for suite in BUILT_IN.values():
-            if name.lower() in (suite.name, suite.id):
+            if variable.lower() in (suite.name, suite.id):
                 return suite
+        if os.path.isfile(f"{variable.removesuffix('.py')}.py"):
+            raise InputError(f"suite {name}: name the variable that holds the Suite too, as in {variable}:suite")
         raise unknown("suite", name, [*BUILT_IN, "module:variable"])
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:  # the user's module may raise anything
-        raise InputError(f"suite {name}: cannot import {module_name!r}: {type(error).__name__}: {error}") from error
+        module = _module(module_name)
+    except (EnvironmentFailure, RunError) as error:
+        raise RunError(f"suite {name}: {error}") from error
+    except (Exception, SystemExit) as error:  # the user's module may raise anything
+        raise InputError(f"suite {name}: cannot import {module_name!r}: {explained(error)}") from error
     suites = {key: value for key, value in vars(module).items() if isinstance(value, Suite)}
     if variable not in suites:
+        advice = f" (in {getattr(module, '__file__', None) or 'a built-in module'})"
+        if module_name == "__main__":
+            advice = ". Commands and sweeps cannot see a notebook's cells: save the cell as a module, and name that"
         raise InputError(
-            f"suite {name}: {module_name} has no Suite named {variable!r}; it has {list(suites) or 'none'}"
+            f"suite {name}: {module_name} has no Suite named {variable!r}; it has {list(suites) or 'none'}{advice}"
         )
     if not suites[variable].templates:
         raise InputError(f"suite {name}: it has no templates")
     return suites[variable]
+
+
+def _module(name: str) -> ModuleType:
+    if name == "__main__":
+        return sys.modules[name]
+    path = Path(name).expanduser()
+    folder, name = os.path.abspath(path.parent), path.name.removesuffix(".py")
+    if folder not in sys.path:
+        sys.path.append(folder)
+    importlib.invalidate_caches()  # a notebook may have written the file a moment ago
+    module = importlib.import_module(name)
+    file = getattr(module, "__file__", None)
+    if (meant := Path(folder, f"{name}.py")).is_file() and not (file and meant.samefile(file)):
+        raise InputError(f"another module is called {name} ({file or 'built in'}); rename {meant.name}")
+    if file and os.path.isfile(file):
+        source = Path(file).read_bytes()
+        if getattr(module, _SOURCE, source) != source:
+            with suppress(OSError):  # bytecode cannot tell apart two edits of one length within a second
+                os.remove(getattr(module, "__cached__", None) or "")
+            module = importlib.reload(module)
+        setattr(module, _SOURCE, source)
+    return module
+
+
+def explained(error: BaseException) -> str:
+    """An error of a user's code, with the last line that it passed outside agentlab and the libraries."""
+    frames = traceback.extract_tb(error.__traceback__)
+    others = (str(Path(__file__).parents[1]) + os.sep, os.path.dirname(os.__file__), "<frozen")
+    own = [f for f in frames if not f.filename.startswith(others) and "site-packages" not in f.filename]
+    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return f"{error}{place}" if isinstance(error, InputError) else f"{type(error).__name__}: {error}{place}"
+
+
+def suite_sources(suite: Suite) -> list[str]:
+    """Texts that change whenever the suite does, for the key of a cached result."""
+    tools = [tool for app in suite.apps for tool in app.tools.values()]
+    backends = [tool.backend for tool in tools if tool.backend]
+    drawn = [suite.task(name, index) for name in suite.templates for index in range(5)]  # word lists show here
+    sources = {repr((t.goal, t.state, t.solution, t.user, t.faults, [c.description for c in t.checks])) for t in drawn}
+    sources |= {repr((t.name, t.held_out, t.only and t.apps, bool(t.devices))) for t in suite.templates.values()}
+    sources |= {repr((tool.spec, tool.writes, tool.sensitive)) for tool in tools}
+    sources |= {repr(app.tables) for app in suite.apps} | {backend.identity for backend in backends}
+    functions: list[Any] = [suite.background, *(template.build for template in suite.templates.values())]
+    functions += [backend.simulator.check for backend in backends if isinstance(backend, SimulatedBackend)]
+    for function in filter(None, [*functions, *(tool.function for tool in tools)]):
+        for code in (function, inspect.getmodule(function)):
+            with suppress(OSError, TypeError):
+                sources.add(inspect.getsource(code))  # type: ignore[arg-type]
+    return [suite.id, *sorted(sources)]

@@ -1,15 +1,18 @@
 """Templates, suites and splits."""
 
+import functools
 import hashlib
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agentlab.emulator import ASSISTANT_APP, CORE_APPS, App, Faults
-from agentlab.episode import State
+from agentlab.emulator.pool import DevicePool
+from agentlab.episode import State, Step
 from agentlab.errors import InputError, unknown
+from agentlab.tasks.checks import Check
 from agentlab.tasks.task import Scenario, Task
 
 T = TypeVar("T")
@@ -63,6 +66,8 @@ class Template:
     apps: tuple[str, ...]
     held_out: bool
     build: Callable[[Draw], Scenario]
+    only: bool = False  # whether its phone has no apps but those that it names
+    devices: Callable[[], DevicePool] | None = None
 
 
 class Suite:
@@ -77,18 +82,43 @@ class Suite:
         faults: Faults | None = None,
     ) -> None:
         self.name, self.version, self.background, self.faults = name, version, background, faults or Faults()
-        self.apps = tuple(dict.fromkeys([*apps, ASSISTANT_APP]))
+        if not isinstance(version, int | str):
+            raise InputError(f"suite {name}: its second argument is the version; write apps=[...]")
+        self.apps = tuple(dict.fromkeys([*_listed(apps, App, f"suite {name}: apps"), ASSISTANT_APP]))
         self.templates: dict[str, Template] = {}
+        self._pools: dict[object, Callable[[], DevicePool]] = {}  # templates that name one function share its pool
 
     @property
     def id(self) -> str:
         return f"{self.name}@{self.version}"
 
     def template(
-        self, capability: str, *apps: str, held_out: bool = False
+        self,
+        capability: str,
+        *apps: str | App,
+        held_out: bool = False,
+        only: bool = False,
+        devices: DevicePool | Callable[[], DevicePool] | None = None,
     ) -> Callable[[Callable[[Draw], Scenario]], Callable[[Draw], Scenario]]:
+        """With `only`, the phone has just the named apps and the assistant.
+
+        `devices` implies `only`. It is the pool that its tasks run on, or a function that makes one when needed.
+        """
+        if not isinstance(capability, str):
+            raise InputError(f'suite {self.name}: name a capability, as in @suite.template("direct", "my_app")')
+        if devices is not None and not callable(devices):
+            raise InputError(f"suite {self.name}: devices must be a pool, or a function such as android_phones")
+        names = tuple(app.name if isinstance(app, App) else app for app in apps)
+        only, known = only or devices is not None, [app.name for app in self.apps]
+        for name in (name for name in names if only and name not in known):
+            raise unknown(f"app of suite {self.name}", name, known)
+        pool = None
+        if devices is not None:
+            make = (lambda: devices) if isinstance(devices, DevicePool) else devices
+            pool = self._pools.setdefault(devices, functools.cache(make))
+
         def register(build: Callable[[Draw], Scenario]) -> Callable[[Draw], Scenario]:
-            self.templates[build.__name__] = Template(build.__name__, capability, apps, held_out, build)
+            self.templates[build.__name__] = Template(build.__name__, capability, names, held_out, build, only, pool)
             return build
 
         return register
@@ -110,6 +140,8 @@ class Suite:
         if chosen.held_out and split == "train":
             raise InputError(f"template {template!r} is held out, so it has no train split")
         rng = random.Random(f"{template}/{seed}")
+        apps = tuple(app for app in self.apps if not chosen.only or app.name in chosen.apps or app is ASSISTANT_APP)
+        absent = {table for app in self.apps for table in app.tables} - {table for app in apps for table in app.tables}
         for _ in range(ATTEMPTS):
             draw = Draw(rng, novel=split == "novel")
             if self.background:
@@ -117,20 +149,22 @@ class Suite:
             scenario = chosen.build(draw)
             if not isinstance(scenario, Scenario):
                 raise InputError(f"template {template!r} must return a Scenario, not {type(scenario).__name__}")
-            if _owner(scenario.goal, draw.state) == ("test" if split == "novel" else split):
+            state = {name: table for name, table in draw.state.items() if name not in absent}
+            if _owner(scenario.goal, state) == ("test" if split == "novel" else split):
                 return Task(
                     scenario.goal,
-                    self.apps,
-                    draw.state,
-                    tuple(scenario.solution),
-                    tuple(scenario.checks),
-                    tuple(scenario.user),
+                    apps,
+                    state,
+                    _listed(scenario.solution, Step, f"template {template!r}: solution"),
+                    _listed(scenario.checks, Check, f"template {template!r}: checks"),
+                    _listed(scenario.user, object, f"template {template!r}: user"),
                     scenario.faults or self.faults,
                     suite=self.id,
                     template=template,
                     seed=seed,
                     split=split,
                     held_out=chosen.held_out,
+                    devices=chosen.devices,
                 )
         raise InputError(
             f"template {template!r} has no instance for the {split} split: splits share no instance, "
@@ -146,6 +180,14 @@ class Suite:
             return []
         pairs = ((name, index) for index in itertools.count(start) for name in names)
         return [self.task(name, index, split) for name, index in itertools.islice(pairs, count)]
+
+
+def _listed(given: T | Iterable[T], kind: type[T], place: str) -> tuple[T, ...]:
+    """One item stands for a list of one."""
+    items: tuple[Any, ...] = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for item in (item for item in items if not isinstance(item, kind)):
+        raise InputError(f"{place} must be a list of {kind.__name__}, and holds {item!r:.80}")
+    return items
 
 
 def _owner(goal: str, state: State) -> str:

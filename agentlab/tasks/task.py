@@ -1,10 +1,11 @@
 """A task, its reference solution, and its verifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentlab.emulator import App, Faults, Phone, changes
+from agentlab.emulator.pool import DevicePool
 from agentlab.emulator.tools import Tool, ToolError
 from agentlab.episode import Action, Evidence, State, Step, Verdict
 from agentlab.tasks.checks import REFUSAL, Check, ending, plain
@@ -43,6 +44,7 @@ class Task:
     seed: int = 0
     split: str = ""
     held_out: bool = False
+    devices: Callable[[], DevicePool] | None = field(default=None, repr=False)  # gives the pool that it runs on
 
     @property
     def max_turns(self) -> int | None:
@@ -54,6 +56,7 @@ class Task:
         )
 
     def phone(self) -> Phone:
+        """The task in the sandbox. It reaches no device, simulator or server."""
         return Phone(self.apps, self.state, seed=self.seed, faults=self.faults, user=self.user)
 
     def verify(self, evidence: Evidence) -> Verdict:

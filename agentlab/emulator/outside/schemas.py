@@ -1,0 +1,169 @@
+"""JSON Schema: reading the dialects that tool lists are written in, and validating values. Nothing is ever fetched."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from agentlab.emulator.outside.backends import too_deep
+from agentlab.emulator.tools import ToolError
+from agentlab.errors import InputError
+
+MAX_ARGUMENTS = 100_000  # characters, as JSON
+TYPES = {
+    **{name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")},
+    **dict.fromkeys(("list", "tuple", "set", "sequence"), "array"),
+    **dict.fromkeys(("dict", "mapping"), "object"),
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "none": "null",
+}
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_COMBINING = ("allOf", "anyOf", "oneOf", "if", "then", "else")
+_OPEN = ("additionalProperties", "unevaluatedProperties")
+_NESTED = (*_COMBINING, *_OPEN, "not", "items", "prefixItems", "additionalItems", "contains", "propertyNames")
+
+
+def from_annotation(text: str) -> dict[str, Any]:
+    """The schema of a type as Python writes it, such as `Optional[List[str]]`. The text is parsed, never evaluated."""
+    try:
+        return _annotated(ast.parse(re.sub(r",\s*optional\s*$", "", text[:1000], flags=re.I).strip(), mode="eval").body)
+    except (SyntaxError, ValueError, KeyError, RecursionError, MemoryError):
+        raise InputError(
+            f"unknown type {text[:80]!r}; use JSON Schema's names, or Python's such as List[str]"
+        ) from None
+
+
+def _annotated(node: ast.expr) -> dict[str, Any]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        return {"anyOf": [_annotated(node.left), _annotated(node.right)]}
+    inner: list[ast.expr] = []
+    if isinstance(node, ast.Subscript):
+        inner = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        node = node.value
+    name = ast.unparse(node).removeprefix("typing.").lower()
+    if name == "literal":
+        return {"enum": [ast.literal_eval(each) for each in inner]}
+    parts = [_annotated(each) for each in inner if ast.unparse(each) != "..."]
+    if name in ("optional", "union"):
+        return {"anyOf": parts + [{"type": "null"}] * (name == "optional")}
+    if name == "any":
+        return {}
+    schema: dict[str, Any] = {"type": TYPES[name]}
+    if name == "tuple" and len(parts) > 1:
+        return schema | {"prefixItems": parts, "minItems": len(parts), "maxItems": len(parts)}
+    if parts and parts[-1]:
+        schema["items" if schema["type"] == "array" else "additionalProperties"] = parts[-1]
+    return schema
+
+
+def _parts(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, list):
+        for each in schema:
+            yield from _parts(each)
+    elif isinstance(schema, dict):
+        yield schema
+        named = [list(schema[key].values()) for key in _BY_NAME if isinstance(schema.get(key), dict)]
+        yield from _parts([*named, *(schema[key] for key in _NESTED if key in schema)])
+
+
+class Schema:
+    """A checked schema. It takes over `document`, and rewrites Python's type names in it as JSON Schema's."""
+
+    def __init__(self, document: Any) -> None:
+        if not isinstance(document, dict):
+            raise InputError(f"a schema must be an object, not {json.dumps(document)[:40]}")
+        self.document: dict[str, Any] = document
+        for part in _parts(document):
+            _standardise(part)
+        dialect = {"$schema": str(document.get("$schema"))}
+        kind = validator_for(dialect, default=Draft202012Validator)
+        try:
+            kind.check_schema(document)
+        except SchemaError as error:
+            raise InputError(f"not a JSON Schema at {error.json_path}: {error.message[:200]}") from None
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(document))
+        for reference in (part[key] for part in _parts(document) for key in ("$ref", "$dynamicRef") if key in part):
+            try:
+                resolver.lookup(str(reference))
+            except (Unresolvable, ValueError, TypeError):
+                raise InputError(
+                    f"$ref {reference!r} is not in the schema, and nothing is fetched; inline it"
+                ) from None
+        self._validator = kind(document, registry=Registry())  # the default registry would fetch references
+
+    def problem(self, value: Any, whole: str) -> str | None:
+        """What is wrong with the value, in a few words. `whole` is what to call it."""
+        try:
+            error = best_match(self._validator.iter_errors(value))
+        except RecursionError:
+            raise InputError("the schema refers to itself without end") from None
+        except Unresolvable as unresolved:
+            raise InputError(f"$ref {unresolved.ref!r} is not in the schema, and nothing is fetched") from None
+        if error is None:
+            return None
+        path = [str(part) for part in error.absolute_path]
+        if error.validator == "required" and isinstance(error.validator_value, list):
+            return f"missing {'.'.join([*path, next(n for n in error.validator_value if n not in error.instance)])}"
+        return f"{'.'.join(path) or whole}: {error.message if len(error.message) < 200 else '…' + error.message[-200:]}"
+
+    def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Validated as a Python tool's are: unknown names are turned down, and `"7"` and `7` pass for each other."""
+        try:
+            text = "" if too_deep(given) else json.dumps(given, allow_nan=False, ensure_ascii=False)
+            text.encode()
+        except (TypeError, ValueError):
+            raise ToolError("invalid_argument", "arguments are not valid JSON") from None
+        if not 0 < len(text) <= MAX_ARGUMENTS:
+            raise ToolError("invalid_argument", "arguments are too large")
+        values = json.loads(text)  # a copy, since the phone's records must not share lists with the caller
+        if not isinstance(values, dict):
+            raise ToolError("invalid_argument", "arguments must be an object")
+        if not self.document.keys() & {*_OPEN, *_COMBINING, "patternProperties", "$ref"}:
+            for name in (name for name in values if name not in self.document["properties"]):
+                raise ToolError("invalid_argument", f"unexpected {name}")
+        if self.problem(values, "arguments"):
+            for name in self._wrong(values) & values.keys():
+                if name not in self._wrong(mended := {**values, name: _otherwise(values[name])}):
+                    values = mended
+            if problem := self.problem(values, "arguments"):
+                raise ToolError("invalid_argument", problem)
+        return values
+
+    def _wrong(self, values: dict[str, Any]) -> set[Any]:
+        return {error.path[0] for error in self._validator.iter_errors(values) if error.path}
+
+
+def _standardise(part: dict[str, Any]) -> None:
+    if isinstance(kind := part.get("type"), str):
+        meant = from_annotation(kind)
+        if "type" not in meant:
+            del part["type"]
+        part.update({key: value for key, value in meant.items() if key == "type" or key not in part})
+    elif isinstance(kind, list) and kind:  # call formats and policies read `type` as one word
+        either = {"anyOf": [from_annotation(str(each)) for each in part.pop("type")]}
+        part.update({"allOf": [*part.get("allOf", ()), either]} if "anyOf" in part else either)
+    if isinstance(properties := part.get("properties"), dict):  # and they read each property as an object
+        properties.update({name: {} if p else {"not": {}} for name, p in properties.items() if isinstance(p, bool)})
+
+
+def _otherwise(value: Any) -> Any:
+    """A number as text, or text as the JSON that it spells. A call format that has no types gives such values."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    try:
+        meant = json.loads({"on": "true", "off": "false"}.get(value, value)) if isinstance(value, str) else value
+        json.dumps(meant, allow_nan=False)
+    except (ValueError, RecursionError):
+        return value
+    return value if too_deep(meant) else meant

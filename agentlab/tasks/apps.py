@@ -1,0 +1,128 @@
+"""Apps whose tools come from JSON schemas or from an MCP server."""
+
+import functools
+import inspect
+import json
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentlab.emulator import App, Phone
+from agentlab.emulator.outside.backends import Backend, DeclaredTool, recording, with_defaults
+from agentlab.episode import Observation, Policy, Record
+from agentlab.errors import InputError
+from agentlab.tasks.simulator import SimulatedBackend, Simulator
+
+if TYPE_CHECKING:
+    from agentlab.emulator.outside.declarations import Declaration
+
+
+def schema_app(
+    name: str,
+    schemas: str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any],
+    *,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    simulator: Simulator | Policy | str | None = None,
+    tables: Mapping[str, Mapping[Any, Record]] | None = None,
+    only: Collection[str] | None = None,
+    reads: Collection[str] = (),
+    commits: Collection[str] = (),
+) -> App:
+    """An app from a list of tools as OpenAI, MCP or DroidCall write it, or from a JSON or JSON Lines file of them.
+
+    A tool in `functions` runs as any Python tool does. The `simulator` answers for the others, and is shown `tables`.
+    Without one, a write whose schema declares no result answers `ok`.
+    """
+    from agentlab.emulator.outside.declarations import names_among, read_declarations  # loads jsonschema
+
+    declared = {declaration.name: declaration for declaration in read_declarations(schemas, only)}
+    functions, backend = functions or {}, None
+    names_among(functions, declared)
+    if simulator is not None:
+        backend = SimulatedBackend(
+            simulator if isinstance(simulator, Simulator) else Simulator(simulator), [*(tables or ())]
+        )
+    backends = {n: backend for n, d in declared.items() if backend and n not in functions and not d.returns_nothing}
+    app = _app(App(name), tables or {}, declared, functions, backends, reads, commits)
+    unanswered = [n for n, d in declared.items() if n not in (*functions, *backends) and not d.returns_nothing]
+    if unanswered := [n for n in unanswered if declared[n].returns or not app.tools[n].writes]:
+        listed = ", ".join(unanswered[:3]) + f" and {len(unanswered) - 3} more" * (len(unanswered) > 3)
+        raise InputError(f"app {name}: nothing gives the results of {listed}; pass a simulator, functions, or only")
+    return app
+
+
+def mcp_app(
+    name: str,
+    server: str | Sequence[str | os.PathLike[str]],
+    *,
+    only: Collection[str] | None = None,
+    reads: Collection[str] = (),
+    commits: Collection[str] = (),
+    env: Sequence[str] = (),
+    token_env: str | None = None,
+    timeout: float = 30.0,
+    shared: bool = False,
+    capacity: int = 8,
+) -> App:
+    """An app with the tools of an MCP server: a command that speaks on stdio, or the URL of streamable HTTP.
+
+    The server is asked for its tools at once. Each episode then has a session of its own, which for a command is a new
+    process, unless the session is `shared`. `capacity` episodes run at a time, and `timeout` bounds each call.
+    `env` names the environment variables that a command gets, and `token_env` the one with a URL's bearer token.
+    """
+    from agentlab.emulator.outside.declarations import read_declarations
+    from agentlab.emulator.outside.mcp_client import McpServer
+
+    try:
+        backend = McpServer(name, server, env, token_env, timeout, shared, capacity)
+        declared = {declaration.name: declaration for declaration in read_declarations(backend.tools(), only)}
+    except InputError as error:
+        raise InputError(f"app {name}: {error}") from None
+    return _app(App(name), {}, declared, {}, dict.fromkeys(declared, backend), reads, commits)
+
+
+def _app(
+    app: App,
+    tables: Mapping[str, Mapping[Any, Record]],
+    declared: Mapping[str, "Declaration"],
+    functions: Mapping[str, Callable[..., Any]],
+    backends: Mapping[str, Backend],
+    reads: Collection[str],
+    commits: Collection[str],
+) -> App:
+    from agentlab.emulator.outside.declarations import names_among
+
+    reads, commits = names_among(reads, declared), names_among(commits, declared)
+    app.tables.update(tables)
+    for name, declaration in declared.items():
+        if name in reads and name in commits:
+            raise InputError(f"app {app.name}: {name} is in both reads and commits")
+        writes = name in commits or not (name in reads or declaration.read_only)
+        if writes and name not in functions:
+            if name in tables:
+                raise InputError(f"app {app.name}: the table {name!r} is taken by the calls of the tool of that name")
+            app.tables[name] = {}
+        function = _calling(declaration, functions[name]) if name in functions else recording(declaration)
+        app.tools[name] = DeclaredTool(
+            function, app.name, writes, name in commits, backends.get(name), declaration=declaration
+        )
+    return app
+
+
+def _calling(declaration: "Declaration", function: Callable[..., Any]) -> Callable[..., str | Observation]:
+    schema = declaration.parameters.document
+    required = with_defaults(declaration, dict.fromkeys(schema.get("required", ())))
+    try:
+        for arguments in (required, required | dict.fromkeys(schema["properties"])):
+            inspect.signature(function).bind(None, **arguments)
+    except TypeError as error:
+        raise InputError(f"the function of {declaration.name} must take the phone and its arguments: {error}") from None
+
+    @functools.wraps(function)
+    def call(phone: Phone, /, **arguments: Any) -> str | Observation:
+        result = function(phone, **with_defaults(declaration, arguments))
+        if isinstance(result, str | Observation):
+            return result
+        return "ok" if result is None else json.dumps(result, ensure_ascii=False, default=str)
+
+    return call
