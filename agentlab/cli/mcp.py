@@ -55,13 +55,13 @@ def serve(args: argparse.Namespace) -> NoReturn:
         _finish(phone, args)
         os._exit(0)
 
+    url = None if args.port is None else phone.serve_http(args.port)
     for number in SIGNALS:
-        signal.signal(number, stop if args.port is None else signal.default_int_handler)
-    if args.port is None:
+        signal.signal(number, signal.default_int_handler if url else stop)
+    if url is None:
         with redirect_stdout(args.stdout):
             phone.serve_stdio()
     else:
-        url = phone.serve_http(args.port)
         with suppress(KeyboardInterrupt):
             text = json.dumps({"url": url}) if args.json else f"Serving the phone at {url}. Stop with Ctrl-C."
             print(text, file=args.stdout, flush=True)

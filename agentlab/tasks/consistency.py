@@ -89,7 +89,10 @@ def _key(record: Record) -> str | None:
 def _named(claim: Record, known: Sequence[Record]) -> list[Record]:
     if (key := _key(claim)) is None:
         return []
-    return [r for r in known if key in r and (key in NAMING or key == _key(r)) and _same(r[key], claim[key])]
+    named = [r for r in known if key in r and (key in NAMING or key == _key(r)) and _same(r[key], claim[key])]
+    if key.lower().endswith("uri"):  # a URI names one thing, whatever its field is called; an id may not
+        named += [r for r in known if key not in r and "uri" in r and _same(r["uri"], claim[key])]
+    return named
 
 
 def _untouched(known: Sequence[Record], exchange: Exchange) -> list[Record]:

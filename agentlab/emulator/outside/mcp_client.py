@@ -1,6 +1,7 @@
 """An MCP server as a backend, through the official SDK."""
 
 import asyncio
+import copy
 import json
 import math
 import os
@@ -75,8 +76,9 @@ class McpServer:
         secrets = [*self._variables.values(), address.query, *(value for _, value in parse_qsl(address.query))]
         self._secrets = [secret.strip() for secret in secrets if len(secret) >= MIN_SECRET]
         self._folder = os.getcwd()
-        self._shared = _Session(self, lasting=True) if shared else None
         self.identity = self.hidden(self._url or shlex.join(self._command))
+        # The session's thread holds only a copy, so dropping the app ends the session and its process.
+        self._shared = _Session(copy.copy(self), lasting=True) if shared else None
 
     def hidden(self, text: str) -> str:
         for secret in self._secrets:
@@ -87,12 +89,14 @@ class McpServer:
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.oauth import BearerAuth
 
+        # The SDK would check results only for the tools on the first page of the list, so `answer` checks them.
         if self._url:
-            return Client(self._url, auth=next((BearerAuth(token.strip()) for token in self._variables.values()), None))
+            auth = next((BearerAuth(token.strip()) for token in self._variables.values()), None)
+            return Client(self._url, auth=auth, validate_tool_results=False)
         command, *arguments = self._command
         process = StdioServerParameters(command=command, args=arguments, env=self._variables, cwd=self._folder)
         # A notebook's `sys.stderr` is no file that a child could write to.
-        return Client(stdio_client(process, errlog=sys.__stderr__ or sys.stderr))
+        return Client(stdio_client(process, errlog=sys.__stderr__ or sys.stderr), validate_tool_results=False)
 
     def open(self) -> "_Session":
         return self._shared or _Session(self, lasting=False)
@@ -140,13 +144,17 @@ class _Session:
                 if error.code != INVALID_PARAMS:
                     raise
                 return "invalid_argument", error.message
-            return TOOL_ERROR if result.is_error else None, _text(result)
+            if result.is_error:
+                return TOOL_ERROR, _text(result)
+            if (returns := tool.declaration.returns) and (problem := returns.problem(result.structured_content, "it")):
+                raise ValueError(f"the result of {action.name} breaks its schema: {problem}")
+            return None, _text(result)
 
         code, text = self.run(call)
         text = self._server.hidden(text)
         text = text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
         if code:
-            raise ToolError(code, text or "the call failed")
+            raise ToolError(code, text.removeprefix("error: ") or "the call failed")
         return text or "ok"
 
     def close(self) -> None:
