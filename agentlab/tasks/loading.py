@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from contextlib import suppress
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -68,14 +69,28 @@ def _module(name: str) -> ModuleType:
     module = importlib.import_module(name)
     file = getattr(module, "__file__", None)
     if (meant := Path(folder, f"{name}.py")).is_file() and not (file and meant.samefile(file)):
-        raise InputError(f"another module is called {name} ({file or 'built in'}); rename {meant.name}")
-    if file and os.path.isfile(file):
+        if not hasattr(module, _SOURCE):  # another folder's suite may be replaced, and a library may not
+            raise InputError(f"another module is called {name} ({file or 'built in'}); rename {meant.name}")
+        return _executed(name, str(meant))
+    if file and file.endswith(".py") and os.path.isfile(file):
         source = Path(file).read_bytes()
-        if getattr(module, _SOURCE, source) != source:
-            with suppress(OSError):  # bytecode cannot tell apart two edits of one length within a second
-                os.remove(getattr(module, "__cached__", None) or "")
-            module = importlib.reload(module)
-        setattr(module, _SOURCE, source)
+        if vars(module).setdefault(_SOURCE, source) != source:
+            return _executed(name, file)
+    return module
+
+
+def _executed(name: str, file: str) -> ModuleType:
+    """From the source, since cached bytecode cannot tell apart two edits of one length within a second."""
+    spec, source = spec_from_file_location(name, file), Path(file).read_bytes()
+    assert spec
+    module, earlier = module_from_spec(spec), sys.modules[name]
+    sys.modules[name] = module
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    except BaseException:
+        sys.modules[name] = earlier
+        raise
+    setattr(module, _SOURCE, source)
     return module
 
 

@@ -34,6 +34,8 @@ def test_a_file_elsewhere_loads_by_its_path_and_again_after_an_edit(folder):
     assert load_suite(f"{path}:suite") is old
     path.write_text(MODULE.replace("Old", "New"), encoding="utf-8-sig", newline="\r\n")
     assert load_suite("study/my_suite.py:suite").task("chore").goal.startswith("New")
+    (folder / "my_suite.py").write_text(MODULE.replace("Old", "Other"))
+    assert load_suite("my_suite:suite").task("chore").goal.startswith("Other")
 
 
 @pytest.mark.parametrize(

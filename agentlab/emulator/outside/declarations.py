@@ -103,7 +103,9 @@ def _file(path: str) -> Iterator[tuple[str, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
+            cause = f"not JSON ({error.msg} at {text[error.pos : error.pos + 12]!r})"
+            advice = "comments, code fences and trailing commas must go"
+            raise InputError(f"{path}, line {error.lineno}, column {error.colno}: {cause}; {advice}") from None
         except (RecursionError, ValueError):
             raise InputError(f"{path}, line {line}: nested too deeply, or a number is too long") from None
         yield f"{path}, line {line}", value

@@ -224,5 +224,6 @@ class _Connection:
                     scope.deadline = anyio.current_time() + timeout
                     job[1].set_result(await job[0](client))
                     scope.deadline = math.inf
+                    del job  # it refers to the app, which would then never be dropped
                 problem, scope.deadline = "was closed", anyio.current_time() + timeout
         return problem
