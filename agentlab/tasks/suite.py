@@ -157,7 +157,7 @@ class Suite:
                     state,
                     _listed(scenario.solution, Step, f"template {template!r}: solution"),
                     _listed(scenario.checks, Check, f"template {template!r}: checks"),
-                    _listed(scenario.user, object, f"template {template!r}: user"),
+                    (scenario.user,) if isinstance(scenario.user, str) else tuple(scenario.user),
                     scenario.faults or self.faults,
                     suite=self.id,
                     template=template,
