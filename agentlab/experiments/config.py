@@ -222,7 +222,7 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     given = {name: value for name, value in parameters.items() if value is not None}
     defaults = PROFILES[profile]
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
-        short = profile != "gpu" and given.get("suite", "core") == "core"
+        short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     try:
         return Config(**{**defaults, **given, "profile": profile})

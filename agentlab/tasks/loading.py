@@ -7,9 +7,10 @@ import sys
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.android import android
 from agentlab.tasks.core import core
+from agentlab.tasks.rough import rough
 from agentlab.tasks.suite import Suite
 
-BUILT_IN = {"core": core, "android": android}
+BUILT_IN = {"core": core, "rough": rough, "android": android}
 
 
 def load_suite(name: str | Suite) -> Suite:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     from agentlab.emulator.shell import Shell
 
-POPUPS = 0.05
 SLOP = 8  # pixels that a finger may move and still tap
 LONG_PRESS = 0.4  # seconds
 ALIASES = {"clock": "alarms"}
@@ -28,13 +27,14 @@ SOLID = ("card", "keyboard", "navigation")  # a touch does not pass through thes
 class SimulatedDevice:
     """Screens over a `Phone`. They show its state, and change it only by calling its tools.
 
-    `popups` is the share of openings of an app or a page that meet a pop-up.
+    `popups` is the share of openings of an app or a page that meet a pop-up, by default that of the phone's faults.
     """
 
     real, repeatable = False, True
     size = (WIDTH, HEIGHT)
 
-    def __init__(self, phone: Phone, popups: float = POPUPS) -> None:
+    def __init__(self, phone: Phone, popups: float | None = None) -> None:
+        popups = phone.faults.popups if popups is None else popups
         if not 0 <= popups <= 1:
             raise InputError(f"popups must be a share from 0 to 1, not {popups}")
         self.phone, self.popups = phone, popups
