@@ -8,4 +8,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .[android,lab]
+      - --editable .[android,gym,lab,mcp,serve]

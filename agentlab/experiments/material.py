@@ -1,10 +1,8 @@
 """What a configuration trains on and plays under: its suite, tasks, harness, demonstrations and tokenizer."""
 
 import copy
-import inspect
 import random
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +13,7 @@ from agentlab.experiments.config import Config
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
 from agentlab.tasks import Suite, Task, load_suite
+from agentlab.tasks.loading import suite_sources
 from agentlab.tasks.suite import SPLIT_SIZE
 
 # Beside the SFT seed, nothing here reads any other parameter.
@@ -43,15 +42,7 @@ def suite(config: Config) -> Suite:
 
 def source_of(suite: Suite) -> str:
     """A hash of the suite's code and of some of its tasks."""
-    functions: list[Any] = [suite.background, *(template.build for template in suite.templates.values())]
-    functions += [tool.function for app in suite.apps for tool in app.tools.values()]
-    drawn = (suite.task(name, index) for name in suite.templates for index in range(5))  # word lists show here
-    sources = {repr((task.goal, task.state, task.solution, task.faults)) for task in drawn}
-    for function in filter(None, functions):
-        for code in (function, inspect.getmodule(function)):
-            with suppress(OSError, TypeError):
-                sources.add(inspect.getsource(code))  # type: ignore[arg-type]
-    return fingerprint([suite.id, sorted(sources)])
+    return fingerprint(suite_sources(suite))
 
 
 def train_tasks(suite: Suite, purpose: str, count: int, seed: int) -> list[Task]:

@@ -13,6 +13,7 @@ from agentlab.harness.harness import Harness
 from agentlab.harness.rollout import Rollout
 from agentlab.harness.teams import as_recorded
 from agentlab.tasks import Task
+from agentlab.tasks.backends import OwnBackends, recorded_phone
 
 
 class _Seat:
@@ -69,14 +70,16 @@ def run_episodes(
     `seed` is one sampling seed for each task, or a number from which they are drawn. Episodes come back in the order of
     their tasks, and `on_episode` sees each as it ends.
 
-    An `environment` with a `capacity`, such as a device pool, has that many episodes at a time, each stepping in a
-    thread of its own. With `reroutes`, an episode whose device fails starts again up to that often.
+    By default each task runs on the backends that it and its apps ask for. An `environment` with a `capacity`, such as
+    a device pool, has that many episodes at a time, each stepping in a thread of its own. With `reroutes`, an episode
+    whose device fails starts again up to that often.
     """
     if batch < 1:
         raise InputError(f"batch must be 1 or more, not {batch}")
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
     if len(seeds) != len(tasks):
         raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
+    environment = OwnBackends(tasks, policy) if environment is Task.phone else environment
     capacity, reroutes = getattr(environment, "capacity", None), getattr(environment, "reroutes", 0)
     batch = min(batch, capacity or batch)
     threads = ThreadPoolExecutor(batch, "episode") if capacity else None
@@ -146,12 +149,13 @@ class _Unlimited(Harness):
 
 
 def replaying(task: Task, episode: Episode) -> Rollout:
-    """A new rollout on a simulated phone, without budgets, whose user decides as the episode's did."""
+    """A new rollout on a simulated phone, without budgets, whose user and backends answer as the episode's did."""
     turns = len(episode.turns) + 1
     decisions = [seen.approved for turn in episode.turns for seen in turn.observations if seen.approved is not None]
     approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
     harness = _Unlimited(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
-    return Rollout(task, replace(harness, team=as_recorded(episode), shuffle=episode.shuffled), episode.seed)
+    harness = replace(harness, team=as_recorded(episode), shuffle=episode.shuffled)
+    return Rollout(task, harness, episode.seed, partial(recorded_phone, episode=episode))
 
 
 def replay(task: Task, episode: Episode) -> Episode:

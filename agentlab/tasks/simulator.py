@@ -98,8 +98,8 @@ class Simulator:
             return
         for (key, _, future), reply in zip(asked, replies, strict=True):
             self.cost += reply.cost
-            if failure := getattr(reply, "failure", ""):
-                self._fail(key, future, EnvironmentFailure(f"the simulator {self.name} failed: {failure}"))
+            if reply.failure:
+                self._fail(key, future, EnvironmentFailure(f"the simulator {self.name} failed: {reply.failure}"))
             else:
                 future.set_result((reply.text or reply.thought)[:MAX_REPLY])
 

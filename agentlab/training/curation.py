@@ -8,6 +8,7 @@ from itertools import takewhile
 from agentlab.episode import TRANSIENT, Action, Episode, Turn
 from agentlab.errors import unknown
 from agentlab.tasks import Task
+from agentlab.tasks.backends import recorded_phone
 
 MASKINGS = ("masked", "unmasked", "dropped", "random")
 
@@ -22,7 +23,7 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
     """
     if episode.interface != "tools":
         return _mark_moves(episode)
-    phone, turns = task.phone(), []
+    phone, turns = recorded_phone(task, episode), []
     for index, turn in enumerate(episode.turns):
         fork = phone.fork()
         for action in turn.reply.actions[: len(turn.observations)]:

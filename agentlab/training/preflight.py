@@ -27,12 +27,15 @@ def check_setup(
     for task in tasks:
         if task.solution:
             by_template.setdefault(task.template, []).append(task)
-    sample = [task for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
+    # The sandbox stands in for a device, but only a simulator or a server knows how long its results are.
+    sample = [replace(task, devices=None) for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
     lifted = Harness(harness.instructions, max_turns=1000)
     if harness.team:
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
     for episode in run_episodes(team_oracle() if harness.team else oracle(), sample, lifted):
+        if episode.success is None:
+            continue
         terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)
         episode = tokenise(replace(episode, turns=terse), call_format, frozen)
         check_round_trip(call_format, episode)

@@ -2,29 +2,11 @@
 
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from agentlab.episode import Reply
-from agentlab.tasks import Task
-from agentlab.tasks.backends import OwnBackends
-
-
-@pytest.fixture(autouse=True)
-def _loop_uses_own_backends(monkeypatch, request):
-    """Stands in for the same two lines in `run_episodes`, and can go once they are there."""
-    from agentlab.harness.loop import run_episodes
-
-    def routed(policy, tasks, *arguments, environment=Task.phone, **options):
-        environment = OwnBackends(tasks, policy) if environment is Task.phone else environment
-        return run_episodes(policy, tasks, *arguments, environment=environment, **options)
-
-    users = ["harness", "experiments.evaluation", "training.demonstrator"]
-    users += ["training.trainers"] * ("training" in request.node.name)
-    for module in [*(import_module(f"agentlab.{name}") for name in users), request.module]:
-        monkeypatch.setattr(module, "run_episodes", routed, raising=False)
 
 
 class Canned:

@@ -1,7 +1,6 @@
 import json
 import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -129,7 +128,7 @@ def test_episodes_ask_in_batches_and_never_at_once(canned):
 
 
 def test_a_failed_service_is_an_environment_error_and_is_not_remembered(canned):
-    down = SimpleNamespace(failure="status 500", cost=Cost())
+    down = Reply(failure="status 500")
     simulator = Simulator(canned(down, RIGHT))
     assert play(simulator, GET).verdict.reason == "the simulator canned failed: status 500"
     assert seen(play(simulator, GET)) == ["555", "done"]

@@ -64,7 +64,7 @@ class SimulatedDevice:
         self.phone.note(action, observation)
 
     def close(self) -> None:
-        """Nothing is held."""
+        self.phone.close()
 
     @property
     def frame(self) -> Frame:

@@ -15,6 +15,7 @@ from agentlab.experiments.config import Config, resolve
 from agentlab.experiments.fingerprint import code_fingerprint, fingerprint, input_fingerprint
 from agentlab.experiments.sweep.signature import COMPUTED
 from agentlab.experiments.sweep.spec import Setting, Spec
+from agentlab.tasks.loading import load_suite, suite_sources
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
         )
         return input_fingerprint(text) if is_input else None
 
+    own_suite = cache(_own_suite)
     runs: dict[str, Run] = {}
     names = sorted(spec.grid, key=lambda name: name != "seed")
     for *values, arm in product(*(spec.grid[name] for name in names), spec.arms or [""]):
@@ -52,7 +54,13 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
         settings = spec.parameters | spec.arms.get(str(arm), {}) | varied
         config = _resolve(spec, settings)
         inputs = {text: found for text in _possible_paths(spec, config) if (found := stamp(text))}
-        key = fingerprint([config, inputs, code])
+        try:
+            suite = own_suite(config["suite"]) if "profile" in spec.notebook.parameters else []
+        except InputError as error:
+            if "suite" in settings:
+                raise InputError(f"{settings['suite'].entry.place}: {error}") from None
+            suite = []  # the notebook's default, which one of its cells may write
+        key = fingerprint([config, inputs, code, *suite])
         label = _label(str(arm), varied) or str(config.get("arm") or _default_label(spec))
         folder = out / "runs" / key
         offered = {"out": str(folder), "cache": str(out / "runs" / "cache"), "arm": label}
@@ -68,6 +76,12 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
             )
         runs[key] = run
     return list(runs.values())
+
+
+def _own_suite(name: str) -> list[str]:
+    """A built-in suite, and one in the notebook's cells, is part of the code already."""
+    module = name.rpartition(":")[0].strip()
+    return [] if module in ("", "__main__") else [fingerprint(suite_sources(load_suite(name)))]
 
 
 def _differs(name: str, first: Run, second: Run) -> bool:
