@@ -1,6 +1,7 @@
 """Small real models for the tests. Nothing here imports torch until a test asks for a model."""
 
 import copy
+import threading
 
 import pytest
 
@@ -21,6 +22,26 @@ ARCHITECTURES = {
 @pytest.fixture(scope="session")
 def core_suite():
     return load_suite("core")
+
+
+@pytest.fixture
+def private_endpoints(monkeypatch, tmp_path):
+    """No key, proxy or cache of the user's, and no wait before a retry."""
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("agentlab.planner.endpoint.service.FIRST_WAIT", 0)
+
+
+@pytest.fixture
+def mock(private_endpoints):
+    """An OpenAI-compatible server."""
+    from mock_endpoint import Mock
+
+    with Mock() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

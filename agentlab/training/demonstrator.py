@@ -3,14 +3,16 @@
 import random
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Reply
+from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import MAX_TRIES, Script, ScriptedPolicy, follow
 from agentlab.tasks import Task
 from agentlab.training.mistakes import choose_mistake
 from agentlab.training.slips import screen_demonstrations
+from agentlab.training.teacher import teacher_demonstrations
 
 WORDINESS = 0.5
 MISTAKE_RATE = 0.1
@@ -28,6 +30,8 @@ def demonstrations(
     mistake_rate: float = MISTAKE_RATE,
     seed: int = 0,
     batched: bool = False,
+    teacher: Policy | str | None = None,
+    cache: str | Path | None = None,
 ) -> list[Episode]:
     """One episode for each task, judged like any other.
 
@@ -35,9 +39,14 @@ def demonstrations(
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
     curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
     With `batched` it fills in and sends a form in one turn.
+
+    A `teacher`, which is a policy or a name for `load_policy`, plays in place of the reference solutions, and makes its
+    own mistakes. An endpoint that is given by name keeps its replies in the folder `cache`.
     """
     if not (0 <= wordiness <= 1 and 0 <= mistake_rate <= 1):
         raise InputError(f"wordiness ({wordiness}) and mistake_rate ({mistake_rate}) must be from 0 to 1")
+    if teacher:
+        return teacher_demonstrations(teacher, tasks, harness or Harness(), wordiness, seed, cache)
     if harness and harness.interface != "tools":
         return screen_demonstrations(tasks, harness, mistake_rate, seed, batched)
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}

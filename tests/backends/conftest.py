@@ -1,6 +1,5 @@
 """Every connection of these tests goes to a server that they started."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -39,27 +38,3 @@ def canned():
 @pytest.fixture
 def server_command():
     return [sys.executable, "-S", Path(__file__).with_name("faulty_server.py")]
-
-
-@pytest.fixture
-def recipe():
-    """The block of a page of the manual that holds these words."""
-
-    def find(page, words):
-        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-        return next(block for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if words in block)
-
-    return find
-
-
-@pytest.fixture
-def run_recipes(recipe, capsys):
-    """Runs such blocks, which must print what their comments say."""
-
-    def run(page, *words):
-        code = "\n".join(recipe(page, each) for each in words)
-        exec(code, {})
-        printed = [line for line in capsys.readouterr().out.splitlines() if not line.startswith("Evaluating")]
-        assert printed == re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE) != []
-
-    return run

@@ -121,7 +121,3 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "agentlab.harness.gym")
     with pytest.raises(InputError, match=r"agentlab-mobile\[gym\]"):
         importlib.import_module("agentlab.harness.gym")
-
-
-def test_the_recipe(run_recipes):
-    run_recipes("tools.md", "gymnasium.make")

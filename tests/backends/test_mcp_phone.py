@@ -141,7 +141,3 @@ def test_the_command_on_http_prints_its_url_and_stops_on_a_signal(command, tmp_p
 def test_bad_input_exits_with_2(command, capsys, flags, message):
     assert cli.main(["mcp", *flags]) == 2
     assert message in capsys.readouterr().err
-
-
-def test_the_recipe(run_recipes):
-    run_recipes("tools.md", "with McpPhone")

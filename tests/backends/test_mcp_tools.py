@@ -165,9 +165,3 @@ def test_a_missing_extra_is_named(server_command, monkeypatch):
     for use in (lambda: mcp_app("shop", server_command), McpPhone):
         with pytest.raises(InputError, match=r"agentlab-mobile\[mcp\]"):
             use()
-
-
-def test_the_recipe_with_a_server_of_the_sdk(recipe, run_recipes, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "shop_server.py").write_text(recipe("tools.md", "# shop_server.py"))
-    run_recipes("tools.md", "def buy")

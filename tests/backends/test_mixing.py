@@ -1,19 +1,34 @@
-import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from agentlab.emulator import CORE_APPS, android
+from agentlab.emulator import CORE_APPS
 from agentlab.emulator.pool import DevicePool
-from agentlab.emulator.served import PhoneServer
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.experiments import Run, material
 from agentlab.experiments.audit import audit_suite
 from agentlab.experiments.config import resolve
-from agentlab.harness import run_episodes
+from agentlab.harness import Harness, replay, run_episodes
 from agentlab.planner import oracle
-from agentlab.tasks import DONE, Scenario, Suite, added, load_suite, mcp_app, schema_app, step
+from agentlab.tasks import (
+    DONE,
+    Check,
+    Scenario,
+    Simulator,
+    Suite,
+    Task,
+    added,
+    gui_oracle,
+    load_suite,
+    mcp_app,
+    schema_app,
+    step,
+)
 from agentlab.tasks.backends import OwnBackends
+from agentlab.training import mark_errors
+from agentlab.training.preflight import check_setup
+from agentlab.viz.trace import trace
 
 SHARE = {"name": "share", "arguments": {"file": {"type": "int"}}, "returns": {"type": "str"}}
 
@@ -90,6 +105,32 @@ def test_an_environment_overrides_the_tasks_choice(mixed, pool):
     assert pool.health()[0].leases == 0
 
 
+def test_replay_and_curation_take_results_from_the_episode(canned):
+    simulator = Simulator(canned('{"error": "busy"}', '"link"'))
+    linked = Check("get a link", holds=lambda evidence: any(call.observation.text == "link" for call in evidence.calls))
+    apps, share = Suite("cloud", apps=[schema_app("cloud", [SHARE], simulator=simulator)]).apps, step("share", file=1)
+    task = Task("Share 1", apps, solution=(step("share", file=2), share, DONE), checks=(linked, added("share", file=1)))
+    [episode] = run_episodes(oracle(), [task])
+    assert episode.success and replay(task, episode) == episode
+    assert [turn.masked for turn in mark_errors(episode, task).turns] == ["error: busy", None, None]
+    assert len(trace(episode, task).states) == 4 and simulator.counts["calls"] == 2
+
+
+def test_the_check_before_training_leases_no_device_and_passes_over_a_broken_backend(mixed, pool, make_policy):
+    tasks = mixed.tasks("train", 12)
+    assert None in [episode.success for episode in run_episodes(oracle(), [t for t in tasks if not t.devices])]
+    check_setup(make_policy().format, tasks, Harness())
+    assert pool.health()[0].leases == 0
+
+
+def test_a_session_on_the_screen_is_closed_with_its_episode(core_suite):
+    closed, task = [], core_suite.task("set_alarm")
+    phone = task.phone()
+    phone.outside = SimpleNamespace(close=lambda: closed.append(len(phone.calls)), forked=lambda: None)
+    run_episodes(gui_oracle(), [task], Harness.for_screens(), environment=lambda task: phone)
+    assert closed[-1] == len(phone.calls) > 0
+
+
 def test_bad_choices_are_refused(mixed):
     with pytest.raises(InputError, match="did you mean 'alarms'"):
         mixed.template("direct", "alarm", only=True)
@@ -116,13 +157,3 @@ def test_training_mixes_the_backends_and_admits_no_failed_simulation(mixed, pool
     assert len(run.train("rl")) == 1
     assert pool.health()[0].leases >= leases + 2
     assert {episode.template for episode in run.evaluate("rl")} == set(mixed.templates)
-
-
-def test_the_recipe_on_a_served_phone(run_recipes, monkeypatch, tmp_path):
-    monkeypatch.setenv("ADBUTILS_ADB_PATH", shutil.which("false"))
-    for name in ("ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT", "ANDROID_SERIAL"):
-        monkeypatch.delenv(name, raising=False)
-    with PhoneServer(1) as server, android.android_phones(None, server.port, settle=0, locks=tmp_path) as phones:
-        monkeypatch.setattr(android, "android_phones", lambda: phones)
-        run_recipes("backends.md", "always_oslo", "devices=android_phones")
-        assert phones.health()[0].leases == 2

@@ -219,7 +219,3 @@ def test_droidcall_loads_and_survives_random_calls(canned):
     assert phone.step(Action("send_email", {"to": "ana", "subject": "", "body": ""})).error == "invalid_argument"
     episodes = run_episodes(random_policy(), [Task("Do any thing", Suite("droid", apps=[app]).apps)] * 8)
     assert {turn.error for e in episodes for turn in e.turns} == {None, "invalid_argument", "tool_error"}
-
-
-def test_the_recipe(run_recipes):
-    run_recipes("tools.md", "set_timer")

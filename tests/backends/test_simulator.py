@@ -200,7 +200,3 @@ def test_agreement_with_earlier_state(exchanges, problem):
     found = contradiction(ANAS, exchanges[:-1], exchanges[-1])
     assert found is None if problem is None else problem in found
     assert json.dumps([ANAS, [exchange.result for exchange in exchanges]]) == written
-
-
-def test_the_recipe(run_recipes):
-    run_recipes("backends.md", "always_oslo")

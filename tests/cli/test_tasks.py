@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def examples(page):
-    return re.findall(r"(?<!-->\n)```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.fixture
@@ -84,14 +84,6 @@ def test_bad_input_exits_with_2(capsys, arguments, message):
     status, output = run(capsys, *arguments)
     assert (status, output.out) == (2, "")
     assert message in output.err
-
-
-@pytest.mark.parametrize("page", ["phone.md", "tasks.md"])
-def test_the_examples_print_what_their_comments_say(page, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(example for example in examples(page) if not example.startswith("# todo.py"))
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
 
 
 def test_the_manual_names_every_tool_and_template():

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,11 @@ share: Annotated[float, Field(le=1)] = 0
 own: MyType = make()
 api_key = ""
 out = None
+"""
+SUITE = """
+from agentlab.tasks import DONE, Scenario, Suite
+suite = Suite("mine")
+suite.template("direct")(lambda draw: Scenario(f"GOAL {draw.pick(range(99))}", [DONE]))
 """
 
 
@@ -181,6 +187,24 @@ def test_the_key_follows_configuration_inputs_and_code(bench, monkeypatch):
         keys.append(key())
     monkeypatch.setattr("agentlab.experiments.sweep.plan.code_fingerprint", lambda: "edited")
     assert len({*keys, key()}) == 6
+
+
+def test_the_key_follows_a_users_suite(bench, monkeypatch):
+    def key(goal):
+        Path("swept.py").write_text(SUITE.replace("GOAL", goal))
+        return plan(bench.write("parameters: {suite: 'swept:suite'}", CELL))[0].key
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert key("Old") != key("New") == key("New") != key("Old") == key("Old")
+    with pytest.raises(InputError, match=r"sweep.yaml, line 2: suite swept:suite: .*SyntaxError"):
+        key('"')
+    del sys.modules["swept"]
+
+
+@pytest.mark.parametrize("suite", ["__main__:suite", "written_by_a_cell:suite"])
+def test_a_suite_that_the_notebook_makes_is_not_needed_to_plan(bench, monkeypatch, suite):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert plan(bench.write("", f"profile = 'smoke'\nsuite = {suite!r}"))[0].config["suite"] == suite
 
 
 def test_code_fingerprint_ignores_presentation(tmp_path, monkeypatch):
