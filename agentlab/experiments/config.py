@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -22,6 +22,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+
+
+def listed(value: str | float | Iterable[Any] | None) -> list[Any]:
+    """A list parameter, which on a command line is text with commas, one value or `none`."""
+    if isinstance(value, str):
+        return [word for word in map(str.strip, value.split(",")) if word not in ("", "none")]
+    return [] if value is None else list(value) if isinstance(value, Iterable) else [value]
 
 
 class Config(BaseModel):
@@ -95,7 +102,7 @@ class Config(BaseModel):
     )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return [name for name in value.replace(",", " ").split() if name != "none"] if isinstance(value, str) else value
+        return listed(value.replace(" ", ",")) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _ordered_thresholds(self) -> Self:
@@ -203,9 +210,9 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
 }
 
 
-def from_variables(variables: Mapping[str, Any]) -> Config:
+def from_variables(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Config:
     """The configuration that a notebook's variables give. papermill lets a misspelt name pass, so it is caught here."""
-    known = [*Config.model_fields, "out", "cache", "arm"]
+    known = [*Config.model_fields, "out", "cache", "arm", *own]
     for name, value in variables.items():
         plain = isinstance(value, str | int | float) and not name.startswith("_")
         if plain and name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.8):
@@ -230,3 +237,10 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
         first = error.errors()[0]
         place = f"parameter {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
         raise InputError(place + first["msg"].removeprefix("Value error, ")) from None
+
+
+def chosen(config: Config) -> dict[str, Any]:
+    """The parameters from which `resolve` gives this configuration again."""
+    defaults = dict(resolve(config.profile, interface=config.interface, suite=config.suite))
+    defaults |= {"profile": None, "interface": "tools", "suite": "core"}
+    return {name: value for name, value in config if value != defaults[name]}

@@ -47,14 +47,23 @@ def evaluate(
 def record(
     folder: Path, arms: Mapping[str, Sequence[Episode]], *, seed: int, temperature: float, **manifest: Any
 ) -> Results:
-    """Write a results folder, with every episode in `episodes.jsonl` and each template's first in `sample.jsonl`."""
+    """Write a results folder, with every episode in `episodes.jsonl` and each template's first in `sample.jsonl`.
+
+    What an episode has in `metadata["columns"]` joins its row of the table.
+    """
     labelled = {arm: [replace(e, metadata={**e.metadata, "arm": arm}) for e in found] for arm, found in arms.items()}
     write_episodes(folder / "episodes.jsonl", [episode for found in labelled.values() for episode in found])
     write_episodes(folder / "sample.jsonl", [episode for found in labelled.values() for episode in _sample(found)])
-    table = pd.concat(
-        [to_frame(found).assign(arm=arm, seed=seed, temperature=temperature) for arm, found in arms.items()]
-    )
+    episodes = [episode for found in labelled.values() for episode in found]
+    table = to_frame(episodes).assign(arm=[e.metadata["arm"] for e in episodes], seed=seed, temperature=temperature)
+    table = table.join(pd.DataFrame([episode.metadata.get("columns", {}) for episode in episodes]))
     return write_results(folder, table[["arm", "seed", *table.columns.drop(["arm", "seed"])]], **manifest)
+
+
+def with_columns(episode: Episode, columns: Mapping[str, Any]) -> Episode:
+    return replace(
+        episode, metadata={**episode.metadata, "columns": {**episode.metadata.get("columns", {}), **columns}}
+    )
 
 
 def _sample(episodes: Sequence[Episode]) -> list[Episode]:

@@ -11,29 +11,43 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments import material
-from agentlab.experiments.config import TEAM_ROLES
+from agentlab.experiments.config import TEAM_ROLES, listed
+from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.forks import blame
 from agentlab.experiments.results import Results
 from agentlab.experiments.run import EVALUATION, Run
 from agentlab.files import write_text
 from agentlab.storage import read_episodes, write_episodes
 
+# Each profile's models with their learning rates. docs/teams.md says how they were chosen.
+LADDERS = {
+    "smoke": {"tiny-24x2": 6e-3, "tiny-32x2": 6e-3},
+    "tiny": {"tiny-24x2": 8e-3, "tiny-48x3": 4e-3, "tiny-72x4": 4e-3, "tiny-120x5": 2e-3},
+    "laptop": {"HuggingFaceTB/SmolLM2-135M-Instruct": 2.5e-3, "HuggingFaceTB/SmolLM2-360M-Instruct": 2.5e-3},
+    "gpu": {f"Qwen/Qwen3-{size}": 2e-4 for size in ("0.6B", "1.7B", "4B", "14B")},
+}
 
-def record_ladder(run: Run, ladder: Sequence[str], learning_rates: Sequence[float] = ()) -> Results:
+
+def record_ladder(
+    run: Run, ladder: Sequence[str] | None = None, learning_rates: Sequence[float] | None = None
+) -> Results:
     """Evaluate every planner with every actor, the memory manager at each size, and all roles at each size.
 
     `ladder` names models from the smallest up, and a role that is not scaled has the first. The failures of the
     smallest and the largest team are blamed. An arm is named by its rungs: `p2a1m1` has the second model as planner.
+    Without a ladder it is the profile's, with its learning rates.
     """
-    config = run.config
+    config, rates = run.config, listed(learning_rates)
+    if not (ladder := listed(ladder)):
+        ladder, rates = list(LADDERS[config.profile]), rates or list(LADDERS[config.profile].values())
     if config.team != "planning":
         raise InputError(f"a ladder needs the team 'planning', not {config.team!r}")
-    if isinstance(ladder, str) or len(set(ladder)) != len(ladder) or len(ladder) < 2:
+    if len(set(ladder)) != len(ladder) or len(ladder) < 2:
         raise InputError(f"ladder must be a list of two or more different models, not {ladder!r}")
-    if learning_rates and len(learning_rates) != len(ladder):
-        raise InputError(f"there are {len(learning_rates)} learning_rates for the {len(ladder)} models of the ladder")
+    if rates and len(rates) != len(ladder):
+        raise InputError(f"there are {len(rates)} learning_rates for the {len(ladder)} models of the ladder")
     roles = [role for role in TEAM_ROLES["planning"] if role not in config.absent_roles]
-    rates = learning_rates or [config.sft_learning_rate] * len(ladder)
+    rates = rates or [config.sft_learning_rate] * len(ladder)
     runs = {
         (role, rung): run.variant(model=model, sft_learning_rate=rate, sft_roles=[role])
         for rung, (model, rate) in enumerate(zip(ladder, rates, strict=True))
@@ -45,17 +59,16 @@ def record_ladder(run: Run, ladder: Sequence[str], learning_rates: Sequence[floa
         raise InputError(f"ladder must go from fewer parameters to more, but {found}")
     curves = [each.train("sft").assign(arm=f"{role[0]}{rung + 1}") for (role, rung), each in runs.items()]
     arms: dict[str, list[Episode]] = {}
-    columns = []
     for cell in _cells(len(ladder), len(roles)):
         cast = {role: runs[role, rung] for role, rung in zip(roles, cell, strict=True)}
         name = "".join(f"{role[0]}{rung + 1}" for role, rung in zip(roles, cell, strict=True))
         lead = cast.pop("planner")
         ends = set(cell) in ({0}, {len(ladder) - 1})
-        arms[name] = _blamed(lead, cast) if ends else lead.evaluate("sft", cast)
+        played = _blamed(lead, cast) if ends else lead.evaluate("sft", cast)
         own = {f"{role}_parameters": sizes[rung] for role, rung in zip(roles, cell, strict=True)}
-        columns += [own | _rescues(episode) for episode in arms[name]]
+        arms[name] = [with_columns(episode, own | _rescues(episode)) for episode in played]
     parameters = {"train": True, "ladder": ",".join(ladder), "learning_rates": ",".join(map(str, rates))}
-    return run.write(arms, {"sft": pd.concat(curves)}, parameters, pd.DataFrame(columns))
+    return run.write(arms, {"sft": pd.concat(curves)}, parameters, ladder=dict(zip(ladder, sizes, strict=True)))
 
 
 def _cells(rungs: int, roles: int) -> list[tuple[int, ...]]:
@@ -90,5 +103,7 @@ def _blamed(run: Run, cast: Mapping[str, Run]) -> list[Episode]:
     return read_episodes(run.stage("blame", "sft", key, make) / "episodes.jsonl")
 
 
-def _rescues(episode: Episode) -> dict[str, bool]:
-    return {f"rescued_by_{role}": bool(fork["success"]) for role, fork in episode.metadata.get("blame", {}).items()}
+def _rescues(episode: Episode) -> dict[str, int]:
+    return {
+        f"rescued_by_{role}": int(bool(fork["success"])) for role, fork in episode.metadata.get("blame", {}).items()
+    }

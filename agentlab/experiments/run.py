@@ -13,10 +13,10 @@ from agentlab import training
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import material, stages
-from agentlab.experiments.config import TEAM_ROLES, TINY_SHAPE, Config, from_variables, resolve
+from agentlab.experiments.config import TEAM_ROLES, TINY_SHAPE, Config, chosen, from_variables, resolve
 from agentlab.experiments.evaluation import evaluate, record
 from agentlab.experiments.fingerprint import input_fingerprint
-from agentlab.experiments.results import Results, write_results
+from agentlab.experiments.results import Results
 from agentlab.harness import Cast, Harness
 from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
@@ -65,9 +65,12 @@ class Run:
         self._made: dict[tuple[Any, ...], Any] = {}
 
     @classmethod
-    def from_notebook(cls, variables: Mapping[str, Any], name: str) -> "Run":
-        """From a notebook's `globals()`: every parameter that it has set or was given, with `out` and `cache`."""
-        return cls(from_variables(variables), variables.get("out"), variables.get("cache"), name)
+    def from_notebook(cls, variables: Mapping[str, Any], name: str, own: Sequence[str] = ()) -> "Run":
+        """From a notebook's `globals()`: every parameter that it has set or was given, with `out` and `cache`.
+
+        `own` names its further parameters, so that they are not taken for misspellings.
+        """
+        return cls(from_variables(variables, own), variables.get("out"), variables.get("cache"), name)
 
     def variant(self, **changes: Any) -> "Run":
         """The same run with other parameters. It shares this one's folders, and what it has made so far."""
@@ -159,63 +162,45 @@ class Run:
         cast |= {role: load(run, stage) for role, run in (roles or {}).items()}
         return Cast(cast, load(self, stage)) if cast else load(self, stage)
 
-    def record(self, last: str, arm: str | None = None, arms: Mapping[str, Mapping[str, Any]] | None = None) -> Results:
-        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`.
-
-        With `arms`, `last` is trained and evaluated once for each name, with the parameters that it changes.
-        """
+    def record(self, last: str, arm: str | None = None) -> Results:
+        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`."""
         c = self.config
         estimator = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator
-        runs = {name: self.variant(**changes) for name, changes in (arms or {}).items()}
-        runs = runs or {arm or (estimator if last == "rl" else last): self}
-        self._key(last)
-        earlier = [stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages]
-        for name in runs.keys() & earlier:
+        self.checkpoint(last)
+        done = {stage: stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages}
+        if (name := arm or (estimator if last == "rl" else last)) in done:
             raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
-        for run in runs.values():
-            run.checkpoint(last)
-        done = {**{stage: (self, stage) for stage in earlier}, **{name: (run, last) for name, run in runs.items()}}
-        trained = {name: (run, stage) for name, (run, stage) in done.items() if stage != "base"}
-        curves: dict[str, list[pd.DataFrame]] = {}
-        for name, (run, stage) in trained.items():
-            curves.setdefault(stage, []).append(run.train(stage).assign(**{"arm": name} if arms else {}))
+        done[name] = last
+        trained = {name: stage for name, stage in done.items() if stage != "base"}
         return self.write(
-            {name: run.evaluate(stage) for name, (run, stage) in done.items()},
-            {stage: pd.concat(found) for stage, found in curves.items()},
-            {"train": True} if arms else {},
-            models={name: Path(run.checkpoint(stage)).name for name, (run, stage) in trained.items()},
+            {name: self.evaluate(stage) for name, stage in done.items()},
+            {stage: self.train(stage) for stage in trained.values()},
+            models={name: Path(self.checkpoint(stage)).name for name, stage in trained.items()},
         )
 
     def write(
         self,
         arms: Mapping[str, Sequence[Episode]],
         curves: dict[str, pd.DataFrame],
-        parameters: Mapping[str, Any],
-        columns: pd.DataFrame | None = None,
+        parameters: Mapping[str, Any] | None = None,
         **extra: Any,
     ) -> Results:
-        """Write a results folder to `out`. `parameters` are the notebook's own, for the manifest's command.
-
-        `columns` has a row for each episode, in the order of the arms.
-        """
+        """Write a results folder to `out`. `parameters` are the notebook's own, for the manifest's command."""
         c = self.config
-        defaults = dict(resolve(c.profile, interface=c.interface, suite=c.suite)) | {
-            "interface": "tools",
-            "suite": "core",
-        }
-        changed = {name: value for name, value in c if name == "profile" or value != defaults[name]} | dict(parameters)
-        words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in changed.items()}
-        flags = [word for pair in words.items() for word in ("-p", *pair)]
-        manifest: dict[str, Any] = {
-            "command": shlex.join(["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb", *flags]),
-            "config": c.model_dump(mode="json"),
-            "suite": self.suite.id,
-            "seconds": sum(self._seconds.values()),
-            "curves": curves,
-            "extra": {"stage_seconds": self._stage_seconds(), **extra},
-        }
-        results = record(self.out, arms, seed=c.seed, temperature=c.temperature, **manifest)
-        return results if columns is None else write_results(self.out, results.episodes.join(columns), **manifest)
+        words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in chosen(c).items()}
+        flags = [word for name, value in {**words, **(parameters or {})}.items() for word in ("-p", name, str(value))]
+        return record(
+            self.out,
+            arms,
+            seed=c.seed,
+            temperature=c.temperature,
+            command=shlex.join(["papermill", f"notebooks/{self.name}.ipynb", "out.ipynb", *flags]),
+            config=c.model_dump(mode="json"),
+            suite=self.suite.id,
+            seconds=sum(self._seconds.values()),
+            curves=curves,
+            extra={"stage_seconds": self._stage_seconds(), **extra},
+        )
 
     def stage(self, name: str, after: str, key: Mapping[str, Any], make: Callable[[Path], None]) -> Path:
         """The cached folder of further work that depends on the stage `after` and on `key`."""
@@ -272,7 +257,7 @@ class Run:
         c, policy = self.config, self.policy("base")
         tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
-        settings = self._settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
+        settings = self.settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
         options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
         self._fit(folder, training.sft_trainer(policy, self.curated, settings, roles=c.sft_roles or None, **options))
 
@@ -284,7 +269,7 @@ class Run:
         trainer = training.grpo_trainer(
             self.policy("sft", temperature=1.0),
             material.train_tasks(self.suite, "rl", c.rl_tasks or c.rl_steps * c.groups, c.seed),
-            self._settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
+            self.settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
             harness=self.harness,
             schedule=self.schedule if c.estimator == "care" else relative if c.estimator == "relative" else None,
             frozen=dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None,
@@ -296,7 +281,8 @@ class Run:
         )
         self._fit(folder, trainer)
 
-    def _settings(self, folder: Path, steps: int, learning_rate: float, seed: int) -> "training.Training":
+    def settings(self, folder: Path, steps: int, learning_rate: float, seed: int) -> "training.Training":
+        """For a trainer whose checkpoints go into a stage's folder."""
         c = self.config
         return training.Training(
             folder / "trainer",

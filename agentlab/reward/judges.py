@@ -129,13 +129,15 @@ class Panel:
         return f"{self._quorum} of {', '.join(judge.name for judge in self.judges)}"
 
     def __call__(self, tasks: Sequence[Any], episodes: Sequence[Episode]) -> list[Judgement]:
-        return [self._vote(votes) for votes in zip(*(judge(tasks, episodes) for judge in self.judges), strict=True)]
+        by_episode = zip(*(judge(tasks, episodes) for judge in self.judges), strict=True)
+        return [vote(votes, self._quorum) for votes in by_episode]
 
-    def _vote(self, votes: Sequence[Judgement]) -> Judgement:
-        [(outcome, count)] = Counter(vote.outcome for vote in votes).most_common(1)
-        [(label, _)] = Counter(vote.label for vote in votes if vote.outcome == outcome).most_common(1)
-        tally = f"votes: {', '.join(vote.label or 'unscored' for vote in votes)}"
-        return Judgement(label if count >= self._quorum else None, tally, sum((vote.cost for vote in votes), Cost()))
+
+def vote(votes: Sequence[Judgement], quorum: int) -> Judgement:
+    [(outcome, count)] = Counter(each.outcome for each in votes).most_common(1)
+    [(label, _)] = Counter(each.label for each in votes if each.outcome == outcome).most_common(1)
+    tally = f"votes: {', '.join(each.label or 'unscored' for each in votes)}"
+    return Judgement(label if count >= quorum else None, tally, sum((each.cost for each in votes), Cost()))
 
 
 def confusion(episodes: Sequence[Episode], judgements: Sequence[Judgement]) -> Any:

@@ -66,7 +66,7 @@ def tiny_model(
     """
     if width < HEAD_WIDTH or layers < 1 + copying:
         raise InputError(
-            f"this tiny model must be {HEAD_WIDTH} wide or more, with {1 + copying} or more layers, not {width}x{layers}"
+            f"a tiny model must be {HEAD_WIDTH} wide or more, with {1 + copying} or more layers, not {width}x{layers}"
         )
     heads = max(width // HEAD_WIDTH, 1 + copying)
     config = Qwen3Config(

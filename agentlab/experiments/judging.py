@@ -1,0 +1,89 @@
+"""Judges set against the verifier on a run's evaluation, and a tiny judge that is trained on the verifier's labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentlab import training
+from agentlab.episode import Episode, Reply, Turn
+from agentlab.errors import InputError
+from agentlab.experiments import material
+from agentlab.experiments.evaluation import with_columns
+from agentlab.experiments.fingerprint import input_fingerprint
+from agentlab.experiments.run import EVALUATION, Run
+from agentlab.files import write_text
+from agentlab.harness import run_episodes
+from agentlab.reward import ModelJudge
+from agentlab.reward.judges import Judgement, vote
+from agentlab.reward.questions import SCORE, recount
+
+TRAINED = "trained"  # as a judge's name
+MAJORITY = "majority"
+WIDTH, LAYERS, LEARNING_RATE, BATCH = 48, 3, 4e-3, 4
+REPLY_TOKENS = 16  # the label comes first
+
+
+def judged(run: Run, judges: Sequence[str], count: int) -> list[Episode]:
+    """The evaluation after SFT, whose first `count` episodes get a column `judge:NAME` with each judge's outcome."""
+    if count < 1:
+        raise InputError(f"judged_episodes must be 1 or more, not {count}")
+    episodes = run.evaluate("sft")
+    found = {name: _judgements(run, name, episodes[:count]) for name in judges}
+    if len(found) > 1:
+        found[MAJORITY] = [vote(votes, len(votes) // 2 + 1) for votes in zip(*found.values(), strict=True)]
+    # A judge that is a folder is named without the path, which is this machine's.
+    titles = {name: f"judge:{Path(name).name if Path(name).is_dir() else name}" for name in found}
+    return [
+        with_columns(episode, {titles[name]: found[name][i].outcome for name in found}) if i < count else episode
+        for i, episode in enumerate(episodes)
+    ]
+
+
+def _judgements(run: Run, name: str, episodes: Sequence[Episode]) -> list[Judgement]:
+    model = trained_judge(run) if name == TRAINED else name
+
+    def make(folder: Path) -> None:
+        from agentlab.planner import load_policy
+
+        judge = ModelJudge(load_policy(model, temperature=0), max_tokens=REPLY_TOKENS, batch=8)
+        tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
+        write_text(folder / "labels.json", json.dumps([(each.label, each.reason) for each in judge(tasks, episodes)]))
+
+    key = {name: getattr(run.config, name) for name in EVALUATION}
+    key |= {"judge": name, "files": input_fingerprint(model) if model == name else None, "episodes": len(episodes)}
+    return [
+        Judgement(*pair) for pair in json.loads((run.stage("judge", "sft", key, make) / "labels.json").read_bytes())
+    ]
+
+
+def trained_judge(run: Run) -> str:
+    """The folder of a tiny model that has learnt the verifier's scores of the SFT policy's rollouts on the train split.
+
+    It gets a rollout for every second demonstration, and half of `sft_steps`. The folder can be the parameter `judge`.
+    """
+    c, seed = run.config, material.sft_seed(run.config)
+
+    def make(folder: Path) -> None:
+        from agentlab.planner import LocalPolicy
+        from agentlab.training.tiny import tiny_model, tiny_tokenizer
+
+        tasks = material.train_tasks(run.suite, "judge", max(c.demonstrations // 2, BATCH), seed)
+        played = run_episodes(run.policy("sft", temperature=1.0), tasks, run.harness, seed=seed, batch=c.batch_episodes)
+        lessons = [_lesson(episode) for episode in played if episode.success is not None]
+        tokenizer = tiny_tokenizer(lessons, vocabulary=1200)
+        policy = LocalPolicy(tiny_model(tokenizer, seed, WIDTH, LAYERS, copying=True), tokenizer, list_tools=False)
+        settings = training.Training(folder / "trainer", max(c.sft_steps // 2, 1), LEARNING_RATE, seed=seed)
+        training.train(training.sft_trainer(policy, lessons, replace(settings, optimizer="muon"), batch=BATCH))
+        policy.save(folder)
+
+    run.checkpoint("sft")
+    return str(run.stage("train_judge", "sft", {}, make).absolute())
+
+
+def _lesson(episode: Episode) -> Episode:
+    """The judge's question about an episode, with the verifier's answer."""
+    score = 5 if episode.success else 3 if episode.verdict.progress > 0 else 1
+    answer = Turn(Reply(thought=f"Score: {score}"), ())
+    question = f"{recount(episode)}\n{SCORE.request}"
+    return Episode(question, SCORE.instructions, (), (answer,), "finished", episode.verdict, template=episode.template)
