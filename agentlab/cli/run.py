@@ -10,6 +10,7 @@ from agentlab.cli.command import Commands, Result, add_command
 def register(commands: Commands) -> None:
     parser = add_command(commands, "run", "The main job: SFT, CARE-GRPO, evaluation and a report.", _run)
     parser.add_argument("--profile", default="laptop", metavar="P", help="smoke, tiny, laptop (the default) or gpu")
+    parser.add_argument("--suite", metavar="S", help="core (the default) or module:variable")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/PROFILE")
     parser.add_argument(
         "-p",
@@ -30,6 +31,8 @@ def _run(args: argparse.Namespace) -> Result:
     parameters = dict(args.parameter)
     if "profile" in parameters:
         raise InputError("give the profile with --profile")
+    if args.suite is not None and parameters.setdefault("suite", args.suite) != args.suite:
+        raise InputError("--suite and -p suite name different suites; give one of them")
     out = args.out or Path("runs", args.profile)
     overrides = [word for pair in parameters.items() for word in ("-p", *pair)]
     results = main_job(

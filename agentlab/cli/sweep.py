@@ -11,6 +11,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "sweep", "run a notebook over a grid of parameters", run)
     parser.add_argument("file", metavar="FILE.yaml")
     parser.add_argument("--out", metavar="DIR", help="the sweep's folder (default: runs/FILE)")
+    parser.add_argument("--suite", metavar="S", help="such as module:variable, in place of the file's parameter")
     parser.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: 1, or all that fit on Ray)")
     parser.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT")
     parser.add_argument("--dry-run", action="store_true", help="check the file and list the runs; write nothing")
@@ -19,7 +20,7 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.sweep import run_sweep
 
-    summary = run_sweep(args.file, args.out, jobs=args.jobs, ray=args.ray, dry_run=args.dry_run)
+    summary = run_sweep(args.file, args.out, jobs=args.jobs, ray=args.ray, dry_run=args.dry_run, suite=args.suite)
     value = {
         "done": summary.count("done"),
         "skipped": summary.count("skipped", "elsewhere"),

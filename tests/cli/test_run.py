@@ -113,6 +113,8 @@ def test_eval_of_scripted_policies(capsys, tmp_path, policy, rate):
         ("run -p sft_step 3", "did you mean 'sft_steps'"),
         ("run -p rl_steps many", "rl_steps"),
         ("run -p suite nowhere:suite", "nowhere"),
+        ("run --suite nowhere:suite", "nowhere"),
+        ("run --suite core -p suite android", "different suites"),
         ("eval --policy oracle --split tset", "did you mean 'test'"),
         ("eval --policy oracle --episodes 0", "--episodes"),
         ("eval --policy ./nothing", "not a model folder"),

@@ -43,11 +43,12 @@ def run_sweep(
     jobs: int | None = None,
     ray: str | None = None,
     dry_run: bool = False,
+    suite: str | None = None,
 ) -> Summary:
     """Run what a sweep file asks for and `out` lacks. A failed run is in the summary; only bad input raises."""
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be 1 or more, not {jobs}")
-    spec = read_spec(Path(file))
+    spec = read_spec(Path(file), suite)
     out = Path("runs", spec.path.stem) if out is None else Path(out)
     _check_folder(out)
     runs = plan_runs(spec, out)
@@ -62,7 +63,7 @@ def run_sweep(
         outcomes |= _execute(spec, pending, jobs, ray)
         _warn_of_changes(pending)
     ended = [(run, outcomes[run.key]) for run in runs]
-    command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out)])
+    command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *(["--suite", suite] if suite else [])])
     try:
         with FileLock(out / "runs" / ".lock"):  # of two sweeps, the later to merge sees the runs of both
             return Summary(out, ended, merge_results(runs, out, command))

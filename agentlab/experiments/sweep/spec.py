@@ -35,7 +35,8 @@ class Spec:
     gpus: float | None
 
 
-def read_spec(path: Path) -> Spec:
+def read_spec(path: Path, suite: str | None = None) -> Spec:
+    """`suite` takes the place of the file's parameter of that name."""
     document = read_document(path)
     top = document.mapping("a sweep file")
     if "format_version" in top and top["format_version"].value() not in (FORMAT_VERSION, str(FORMAT_VERSION)):
@@ -63,6 +64,11 @@ def read_spec(path: Path) -> Spec:
         if any(name in fixed for fixed in (parameters, *arms.values())):
             raise entry.error(f"{name} is in the grid and also has a fixed value; keep one of them")
         grid[name] = [setting(name, value) for value in entry.content]
+    if suite is not None:
+        entry = Entry(suite, "--suite", quoted=True)
+        if any("suite" in varied for varied in (grid, *arms.values())):
+            raise entry.error(f"{path} varies the suite in its grid or its arms; keep one of them")
+        parameters["suite"] = setting("suite", entry)
     if max(len(arms), 1) * math.prod(map(len, grid.values())) > MAX_RUNS:
         raise given["grid"].error(f"more than {MAX_RUNS:,} runs; split the sweep")
     return Spec(

@@ -192,13 +192,21 @@ def test_the_key_follows_configuration_inputs_and_code(bench, monkeypatch):
 def test_the_key_follows_a_users_suite(bench, monkeypatch):
     def key(goal):
         Path("swept.py").write_text(SUITE.replace("GOAL", goal))
-        return plan(bench.write("parameters: {suite: 'swept:suite'}", CELL))[0].key
+        return plan(bench.write("parameters: {suite: 'swept:suite'}", "profile = 'smoke'\nsuite = None"))[0].key
 
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert key("Old") != key("New") == key("New") != key("Old") == key("Old")
     with pytest.raises(InputError, match=r"sweep.yaml, line 2: suite swept:suite: .*SyntaxError"):
         key('"')
     del sys.modules["swept"]
+
+
+def test_the_flag_names_the_suite_unless_the_file_varies_it(bench, capsys):
+    flags, cell = ["--suite", "android", "--dry-run", "--json"], "profile = 'smoke'\nsuite = None"
+    assert main(["sweep", bench.write("parameters: {suite: core}", cell), *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["runs"][0]["config"]["suite"] == "android"
+    assert main(["sweep", bench.write("grid: {suite: [core]}", cell), *flags]) == 2
+    assert "--suite: sweep.yaml varies the suite" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suite", ["__main__:suite", "written_by_a_cell:suite"])

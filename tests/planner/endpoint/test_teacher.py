@@ -21,7 +21,8 @@ def test_a_teachers_slip_is_masked_and_its_outage_is_made_up_for(mock, core_suit
     tasks, compact = core_suite.tasks("train", 8), make_policy().format
     mock.solve(tasks)
     solve, mock.usual, down = mock.usual, teach, [tasks[1].goal]
-    assert len(first := shown()) == 7
+    first = shown()
+    assert len(first) == 7
     kinds = token_kinds(tokenise(first[0], compact), compact)
     masked, trained = ("".join(text for text, kind in kinds if kind == wanted) for wanted in ("masked", "trained"))
     assert masked.startswith('add_note {"te') and f"> {tasks[0].solution[0].action.name}" in trained
@@ -51,5 +52,5 @@ def test_a_teacher_plays_every_role_of_a_team(core_suite):
 
 def test_a_teacher_that_never_answers_fails_the_run(mock, core_suite):
     mock.usual = mock.error(400, "no tools here")
-    with pytest.raises(RunError, match="every demonstration .* no tools here"):
+    with pytest.raises(RunError, match=r"every demonstration .* no tools here"):
         demonstrations(core_suite.tasks("train", 2), teacher=mock.policy())
