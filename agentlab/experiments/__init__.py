@@ -11,9 +11,24 @@ _MODULES = {
     "estimate": "statistics",
     "evaluate": "evaluation",
     "read_results": "results",
+    "record_ladder": "ladder",
+    "record_role_training": "team_studies",
+    "record_teams": "team_studies",
     "resolve": "config",
 }
-__all__ = ["Config", "Run", "blame", "compare", "estimate", "evaluate", "read_results", "resolve"]
+__all__ = [
+    "Config",
+    "Run",
+    "blame",
+    "compare",
+    "estimate",
+    "evaluate",
+    "read_results",
+    "record_ladder",
+    "record_role_training",
+    "record_teams",
+    "resolve",
+]
 
 
 def __getattr__(name: str) -> Any:

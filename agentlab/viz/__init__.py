@@ -5,17 +5,27 @@ from agentlab.viz.blame import blame_figure
 from agentlab.viz.browser import run_browser
 from agentlab.viz.care import care_explorer
 from agentlab.viz.curves import rl_figure, sft_figure
+from agentlab.viz.judges import judge_figure, judge_table
 from agentlab.viz.mask import loss_mask
 from agentlab.viz.play import playground
 from agentlab.viz.recorded import load_results
 from agentlab.viz.report import write_report
 from agentlab.viz.saving import export
+from agentlab.viz.scaling import Scaling
 from agentlab.viz.stepper import episode_view
-from agentlab.viz.studies import calibration_ablation, efficiency_ablation, interface_ablation, masking_ablation
+from agentlab.viz.studies import (
+    calibration_ablation,
+    efficiency_ablation,
+    interface_ablation,
+    masking_ablation,
+    role_ablation,
+    team_ablation,
+)
 from agentlab.viz.success import success_figure, template_figure
 from agentlab.viz.summary import conclusion, summary_table
 
 __all__ = [
+    "Scaling",
     "blame_figure",
     "calibration_ablation",
     "care_explorer",
@@ -24,15 +34,19 @@ __all__ = [
     "episode_view",
     "export",
     "interface_ablation",
+    "judge_figure",
+    "judge_table",
     "load_results",
     "loss_mask",
     "masking_ablation",
     "playground",
     "rl_figure",
+    "role_ablation",
     "run_browser",
     "sft_figure",
     "success_figure",
     "summary_table",
+    "team_ablation",
     "template_figure",
     "training_figure",
     "write_report",

@@ -27,9 +27,15 @@ COLOURS = {
     "uiautomator2": "#cc79a7",
     "relative": "#e69f00",
     **dict.fromkeys(("planner", "manager"), "#d55e00"),
-    **dict.fromkeys(("actor", "worker"), "#0072b2"),
+    **dict.fromkeys(("actor", "worker"), "#56b4e9"),
     **dict.fromkeys(("memory", "notetaker"), "#009e73"),
     "reflector": "#cc79a7",
+    "joint": "#cc79a7",
+    **dict.fromkeys(("all", "single"), "#444444"),
+    **dict.fromkeys(("three", "three_no_notes"), "#d55e00"),
+    **dict.fromkeys(("three_text", "three_vectors"), "#009e73"),
+    "three_batched": "#e69f00",
+    **dict.fromkeys(("four", "four_no_reflector", "four_no_notes"), "#0072b2"),
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
 TITLES = {
@@ -47,6 +53,18 @@ TITLES = {
     "taps": "Taps",
     "batched": "Batched taps",
     "uiautomator2": "Taps over uiautomator2",
+    "planner": "Planner RL",
+    "actor": "Actor RL",
+    "joint": "Joint RL",
+    "single": "Single agent",
+    "three": "Three roles",
+    "three_no_notes": "Three, no notes",
+    "three_text": "Three, text recall",
+    "three_vectors": "Three, vector recall",
+    "three_batched": "Three, batched",
+    "four": "Four roles",
+    "four_no_reflector": "Four, no reflector",
+    "four_no_notes": "Four, no notes",
 }
 
 

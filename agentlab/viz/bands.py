@@ -22,8 +22,11 @@ PANELS = {
 }
 
 
-def training_figure(results: Results) -> Figure:
-    """Success, tokens, advantage scale and the share of groups in each regime against the step, for every arm."""
+def training_figure(results: Results, regimes: bool = True) -> Figure:
+    """Success, tokens, advantage scale and the share of groups in each regime against the step, for every arm.
+
+    Without `regimes`, which are CARE's, it has the first three panels only.
+    """
     import seaborn
 
     curve = curve_of(results, "rl", "care")
@@ -34,10 +37,10 @@ def training_figure(results: Results) -> Figure:
     curve["step"] = curve.groupby("window")["step"].transform("mean")
     means = curve.groupby(["arm", "seed", "window"], sort=False).mean().reset_index()
     names = list(means["arm"].unique())
-    figure = Chart(10, 8.4)
+    figure = Chart(10, 8.4 if regimes else 4)
     figure.headline("Training, arm by arm")
-    panels = list(figure.subplots(3, 3, sharex=True).flat)
-    for axes, (column, (heading, unit)) in zip(panels, PANELS.items(), strict=True):
+    panels = list(figure.subplots(3 if regimes else 1, 3, sharex=True).flat)
+    for axes, (column, (heading, unit)) in zip(panels, PANELS.items(), strict=False):
         if column in means:
             shown = means.assign(value=means[column] * (100 if unit.startswith("%") else 1))
             look = {"palette": {name: colour(name) for name in names}, "err_kws": {"alpha": 0.14, "linewidth": 0}}
@@ -47,13 +50,14 @@ def training_figure(results: Results) -> Figure:
         axes.set(xlabel="Step", ylabel=unit, ylim=(max(low, 0), min(high, 100) if unit.startswith("%") else high))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     keys = [panels[0].plot([], [], color=colour(name))[0] for name in names]
-    figure.legend(keys, [literal(title(name)) for name in names], loc="upper right", ncols=3, frameon=False)
+    figure.legend(keys, [literal(title(name)) for name in names], loc="upper right", ncols=4 - regimes, frameon=False)
     seeds = span(list(means.groupby("arm")["seed"].nunique()), "seed")
     figure.caption(
         f"{setting(results)} · {seeds} an arm",
         f"Rollouts on training tasks{f', in means of {width} steps' * (width > 1)}. Bands are 95% t intervals over "
-        "seeds. At one seed the arms meet the same tasks, so they rise and fall together. Vanilla GRPO has every group "
-        "in the outcome regime.",
+        "seeds. At one seed the arms meet the same tasks, so they rise and fall together."
+        + " Vanilla GRPO has every group in the outcome regime."
+        * regimes,
     )
     return figure
 

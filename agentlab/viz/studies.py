@@ -1,4 +1,4 @@
-"""What the masking and the calibration ablations measure, and which arms they set against each other."""
+"""What each ablation measures, and which arms it sets against each other."""
 
 import pandas as pd
 
@@ -7,6 +7,7 @@ from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.arms import Arm
 
 FLAKY = ("flaky_contact", "flaky_alarm")  # the templates of `core` on which a check pays only now and then
+NOTED = ("alarm_for_event", "text_contact")  # on the screen, these carry a fact from one app to another
 
 
 def _faulted(arm: Arm) -> pd.DataFrame:
@@ -21,6 +22,10 @@ def _steady(arm: Arm) -> pd.DataFrame:
     return arm.trained[~arm.trained["template"].isin(FLAKY)]
 
 
+def _noted(arm: Arm) -> pd.DataFrame:
+    return arm.trained[arm.trained["template"].isin(NOTED)]
+
+
 SUCCESS = Measure("Success")
 HELD_OUT = Measure("Success on held-out templates", rows=lambda arm: arm.held_out, fixed_templates=True)
 INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode")
@@ -31,6 +36,12 @@ CALLS = Measure("Call tokens", "call_tokens", "tokens an episode")
 STEADY_SUCCESS = Measure("Success on the other tasks", rows=_steady)
 FLAKY_SUCCESS = Measure("Success on flaky tasks", rows=_flaky, fixed_templates=True)
 FLAKY_CALLS = Measure("Call tokens on flaky tasks", "call_tokens", "tokens an episode", _flaky, fixed_templates=True)
+# Teams work on a few templates that were chosen for being short.
+TEAM_SUCCESS = Measure("Success", fixed_templates=True)
+NOTED_SUCCESS = Measure("Success where a fact is carried over", rows=_noted, fixed_templates=True)
+TEAM_TOKENS = Measure("Output tokens", "output_tokens", "tokens an episode", fixed_templates=True)
+TEAM_TURNS = Measure("Model calls", "turns", "calls an episode", fixed_templates=True)
+TEAM_INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode", fixed_templates=True)
 
 
 def masking_ablation(results: Results) -> Ablation:
@@ -71,3 +82,21 @@ def interface_ablation(results: Results) -> Ablation:
     )
     contrasts = [("tools", "taps"), ("taps", "batched"), ("taps", "uiautomator2")]
     return Ablation(results, "The reference solutions, by interface", measures, contrasts)
+
+
+def role_ablation(results: Results) -> Ablation:
+    """RL on each role against none, and the planner's against the other choices."""
+    contrasts = [("sft", "planner"), ("sft", "actor"), ("sft", "joint")]
+    contrasts += [("planner", other) for other in ("actor", "joint", "relative")]
+    return Ablation(
+        results, "Train the planner, the actor or both?", (TEAM_SUCCESS, TEAM_INVALID, TEAM_TOKENS), contrasts
+    )
+
+
+def team_ablation(results: Results) -> Ablation:
+    """Each team against a single agent, and each part of a team on against off."""
+    contrasts = [("single", "three"), ("single", "four"), ("three", "four"), ("three_no_notes", "three")]
+    contrasts += [("three", f"three_{part}") for part in ("text", "vectors", "batched")]
+    contrasts += [(f"four_no_{part}", "four") for part in ("reflector", "notes")]
+    measures = (TEAM_SUCCESS, NOTED_SUCCESS, TEAM_TURNS, TEAM_TOKENS)
+    return Ablation(results, "Which parts of a team pay?", measures, contrasts)

@@ -1,0 +1,196 @@
+"""A size ladder's results: the cells, the gain per tenfold size, and how best to split a budget."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from agentlab.errors import InputError
+from agentlab.experiments.results import Results
+from agentlab.experiments.statistics import DEFAULT_MARGIN, KEYS, Comparison, Estimate, compare, estimate
+from agentlab.viz import scaling_figures
+from agentlab.viz.arms import arms, setting, span
+from agentlab.viz.markup import count
+from agentlab.viz.scaling_figures import short
+from agentlab.viz.studies import SUCCESS
+from agentlab.viz.summary import Conclusion
+
+ROLES = ("planner", "actor", "memory")
+ALL = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One team. `sizes` has the parameters of each role."""
+
+    sizes: dict[str, int]
+    rows: pd.DataFrame
+    success: Estimate
+
+    @property
+    def flops(self) -> float:
+        """An episode's mean, at two operations for each parameter and token. It leaves out attention."""
+        tokens = self.rows.reindex(columns=[f"{r}_{kind}put_tokens" for r in self.sizes for kind in ("in", "out")])
+        return 2 * float(tokens.fillna(0).mean().to_numpy() @ np.repeat(list(self.sizes.values()), 2))
+
+
+class Scaling:
+    """Intervals are over seeds and tasks, with the templates fixed."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.arms = results, arms(results)
+        self.roles = [role for role in ROLES if f"{role}_parameters" in results.episodes]
+        if self.roles[:2] != list(ROLES[:2]):
+            raise InputError("these are no ladder's results: they lack planner_parameters or actor_parameters")
+        self.cells = [
+            Cell({role: int(rows[f"{role}_parameters"].iloc[0]) for role in self.roles}, rows, found)
+            for rows in (arm.trained for arm in self.arms)
+            if rows["success"].notna().any() and (found := estimate(rows, fixed_templates=True))
+        ]
+        self.sizes = sorted({size for cell in self.cells for size in cell.sizes.values()})
+
+    def __repr__(self) -> str:
+        return f"<Scaling: {count(len(self.cells), 'team')} of {count(len(self.sizes), 'size')}>"
+
+    def cell(self, **sizes: int) -> Cell | None:
+        """A role that is not named has the smallest size."""
+        wanted = {role: sizes.get(role, self.sizes[0]) for role in self.roles}
+        return next((cell for cell in self.cells if cell.sizes == wanted), None)
+
+    @cached_property
+    def series(self) -> dict[str, dict[int, Cell]]:
+        """For each role, and for `all`, the team at each size."""
+        scaled = {**{role: [role] for role in self.roles}, ALL: self.roles}
+        found = {
+            name: {size: cell for size in self.sizes if (cell := self.cell(**dict.fromkeys(roles, size)))}
+            for name, roles in scaled.items()
+        }
+        return {name: cells for name, cells in found.items() if len(cells) > 1}
+
+    def slope(self, name: str, less: str | None = None) -> Comparison:
+        """The least-squares gain in success per tenfold size, or its excess over that of the series `less`."""
+        weights: dict[Cell, float] = {}
+        for sign, each in ((1, name), (-1, less)):
+            if each:
+                x = np.log10(list(self.series[each]))
+                for cell, weight in zip(self.series[each].values(), (x - x.mean()) / x.var() / len(x), strict=True):
+                    weights[cell] = weights.get(cell, 0) + sign * weight
+        return _contrast(weights, len(self.series) - (less is not None))
+
+    def fit(self, name: str) -> float | None:
+        """R² of the line through the series' means. Two points, or equal ones, have none."""
+        means = [cell.success.mean for cell in self.series[name].values()]
+        enough = len(means) > 2 and len(set(means)) > 1
+        return float(np.corrcoef(np.log10(list(self.series[name])), means)[0, 1] ** 2) if enough else None
+
+    def slopes(self) -> pd.DataFrame:
+        """Points of success per tenfold size, corrected for the number of series."""
+        rows = {
+            name: {
+                "Points per tenfold size (95% interval)": points(self.slope(name)),
+                "R²": "" if (fit := self.fit(name)) is None else f"{fit:.2f}",
+                "Less the planner's": "" if name == "planner" else points(self.slope(name, "planner")),
+            }
+            for name in self.series
+        }
+        return pd.DataFrame(rows).T.rename_axis("Scaled")
+
+    def splits(self) -> pd.DataFrame:
+        """Each budget of parameters for planner and actor, spent on one or on the other, and the best team in it."""
+        pairs = [
+            (small, large, first, second)
+            for small, large in combinations(self.sizes, 2)
+            if (first := self.cell(planner=large, actor=small)) and (second := self.cell(planner=small, actor=large))
+        ]
+        rows = {}
+        for small, large, first, second in sorted(pairs, key=lambda pair: pair[0] + pair[1]):
+            best = self.best(small + large)
+            rows[f"{short(large)} + {short(small)}"] = {
+                "Larger planner (%)": SUCCESS.number(first.success.mean),
+                "Larger actor (%)": SUCCESS.number(second.success.mean),
+                "Difference (95% interval)": points(_contrast({first: 1, second: -1}, len(pairs))),
+                "Best within the budget": f"{_team(best)}: {best.success.mean:.1%}",
+            }
+        return pd.DataFrame(rows).T.rename_axis("Budget")
+
+    def best(self, budget: float) -> Cell:
+        """Of the grid's teams whose planner and actor have at most so many parameters together."""
+        grid = [cell for cell in self.cells if cell.sizes.get("memory", self.sizes[0]) == self.sizes[0]]
+        if not (within := [cell for cell in grid if cell.sizes["planner"] + cell.sizes["actor"] <= budget]):
+            raise InputError(f"no team fits a budget of {budget:,.0f} parameters")
+        return max(within, key=lambda cell: cell.success.mean)
+
+    def heat_map(self) -> Figure:
+        return scaling_figures.heat_map(self)
+
+    def curves(self) -> Figure:
+        return scaling_figures.curves(self)
+
+    def compute_figure(self) -> Figure:
+        return scaling_figures.compute(self)
+
+    def scale(self) -> str:
+        seeds = span([cell.success.seeds for cell in self.cells], "seed")
+        sizes = [size for cell in self.cells for size in cell.rows.groupby("seed").size()]
+        return f"{seeds} of {span(sizes, 'episode')} a team"
+
+    def setting(self) -> str:
+        """Without the configuration's model, which a ladder does not use."""
+        unnamed = replace(self.results, manifest={"suite": self.results.manifest.get("suite")})
+        ladder = self.results.manifest.get("config", {}).get("ladder")
+        models = ", ".join(
+            name.rpartition("/")[2] for name in (ladder.split(",") if isinstance(ladder, str) else ladder or ())
+        )
+        return " · ".join(filter(None, (models, setting(unnamed, self.arms), self.scale())))
+
+    def conclusion(self) -> Conclusion:
+        gains = "; ".join(f"{name} {points(self.slope(name))}" for name in self.series)
+        paragraphs = [("Points per tenfold size.", f"{gains[0].upper()}{gains[1:]}.")] if gains else []
+        if {"planner", "actor"} <= self.series.keys():
+            found = self.slope("planner", "actor")
+            words = {
+                "better": "Size pays more in the planner",
+                "worse": "Size pays more in the actor",
+                "equivalent": "Size pays alike in both",
+                "undecided": "It is undecided where size pays more",
+            }
+            paragraphs.append(("Planner against actor.", f"{words[found.verdict]}: {points(found)}."))
+        best = self.best(self.sizes[0] + self.sizes[-1])
+        spent = f"Within {short(self.sizes[-1])} + {short(self.sizes[0])} parameters"
+        paragraphs.append(("A fixed budget.", f"{spent}, the best team has {_team(best)}: {best.success.mean:.1%}."))
+        limits = (
+            f"{self.scale()}, on {count(self.cells[0].success.templates, 'fixed template')}. A role that is not scaled "
+            "has the smallest size, which caps what the others can gain. The best team is picked on the episodes that "
+            "score it, so its rate is a little high."
+        )
+        return Conclusion((*paragraphs, ("Limits.", limits)))
+
+
+def points(found: Comparison) -> str:
+    return SUCCESS.with_interval(found.difference, found.interval, "+")
+
+
+def _team(cell: Cell) -> str:
+    return f"planner {short(cell.sizes['planner'])}, actor {short(cell.sizes['actor'])}"
+
+
+def _contrast(weights: Mapping[Cell, float], family: int) -> Comparison:
+    """A weighted sum of the cells' success whose weights add up to zero.
+
+    It is a multiple of the difference between two weighted means, each a rate for every seed and task.
+    """
+    outcomes = pd.concat([cell.rows.groupby(list(KEYS))["success"].mean() for cell in weights], axis=1).dropna()
+    signed = np.array(list(weights.values()))
+    total = float(signed.clip(min=0).sum())
+    sides = (outcomes @ (sign * signed).clip(min=0) / total for sign in (-1, 1))
+    a, b = (side.astype(float).clip(0, 1).rename("success").reset_index() for side in sides)
+    margin = DEFAULT_MARGIN / total
+    found = compare(a, b, margin=margin, fixed_templates=True, family=family)
+    low, high = found.interval
+    return replace(
+        found, difference=total * found.difference, interval=(total * low, total * high), margin=DEFAULT_MARGIN
+    )
