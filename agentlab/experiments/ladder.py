@@ -68,7 +68,7 @@ def record_ladder(
         own = {f"{role}_parameters": sizes[rung] for role, rung in zip(roles, cell, strict=True)}
         arms[name] = [with_columns(episode, own | _rescues(episode)) for episode in played]
     parameters = {"train": True, "ladder": ",".join(ladder), "learning_rates": ",".join(map(str, rates))}
-    return run.write(arms, {"sft": pd.concat(curves)}, parameters, ladder=dict(zip(ladder, sizes, strict=True)))
+    return run.write(arms, {"sft": pd.concat(curves)}, parameters, ladder=ladder)
 
 
 def _cells(rungs: int, roles: int) -> list[tuple[int, ...]]:

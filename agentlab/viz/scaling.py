@@ -10,10 +10,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
+from agentlab.experiments.config import listed
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import DEFAULT_MARGIN, KEYS, Comparison, Estimate, compare, estimate
 from agentlab.viz import scaling_figures
-from agentlab.viz.arms import arms, setting, span
+from agentlab.viz.arms import arms, configuration, setting, span
 from agentlab.viz.markup import count
 from agentlab.viz.scaling_figures import short
 from agentlab.viz.studies import SUCCESS
@@ -141,10 +142,8 @@ class Scaling:
     def setting(self) -> str:
         """Without the configuration's model, which a ladder does not use."""
         unnamed = replace(self.results, manifest={"suite": self.results.manifest.get("suite")})
-        ladder = self.results.manifest.get("config", {}).get("ladder")
-        models = ", ".join(
-            name.rpartition("/")[2] for name in (ladder.split(",") if isinstance(ladder, str) else ladder or ())
-        )
+        ladder = listed(self.results.manifest.get("ladder") or configuration(self.results).get("ladder"))
+        models = ", ".join(str(name).rpartition("/")[2] for name in ladder)
         return " · ".join(filter(None, (models, setting(unnamed, self.arms), self.scale())))
 
     def conclusion(self) -> Conclusion:
