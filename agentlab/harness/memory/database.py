@@ -7,6 +7,7 @@ another process reads it.
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -137,14 +138,23 @@ class Database:
             self._connection.close()
 
 
+def keyword_offset(user: str) -> int:
+    """Added to a record's id in the keyword index, so that a search reads past no other user's matches."""
+    return zlib.crc32(user.encode()) >> 10 << 40
+
+
+def index_terms(db: sqlite3.Connection, user: str, id: int, words: list[str]) -> None:
+    db.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (keyword_offset(user) + id, " ".join(words)))
+
+
 def erase(db: sqlite3.Connection, ids: list[int]) -> None:
     """Remove records from every table. `Database.scrub` must follow the commit."""
     for table, column in (("records", "id"), ("vectors", "record"), ("evidence", "record")):
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(id,) for id in ids])
     # FTS5's own deletion keeps the terms and adds a marker for each, so the index is built again without them.
     db.execute("INSERT INTO keywords (keywords) VALUES ('delete-all')")
-    rows = ((id, " ".join(terms(text))) for id, text in db.execute("SELECT id, text FROM records"))
-    db.executemany("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", rows)
+    for user, id, text in db.execute("SELECT user, id, text FROM records ORDER BY user, id"):
+        index_terms(db, user, id, terms(text))
     db.execute("UPDATE deletions SET made = made + 1")
 
 

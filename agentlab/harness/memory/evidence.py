@@ -1,6 +1,7 @@
 """Records as text for a model's context."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -23,13 +24,10 @@ def as_evidence(records: Iterable[Record], max_characters: int | None = None) ->
     """
     if max_characters is not None and max_characters < MIN_CHARACTERS:
         raise InputError(f"max_characters must be {MIN_CHARACTERS} or more, not {max_characters}")
-    room = float("inf") if max_characters is None else max_characters - len(HEADER)
+    room = math.inf if max_characters is None else max_characters - len(HEADER)
     lines: list[tuple[float, int, str]] = []
     for record in records:
-        line, kept = _line(record, record.text), len(record.text)
-        while len(line) >= room and not lines and kept:
-            kept = min(kept - 1, int(kept * (room - 1) / len(line)))
-            line = _line(record, f"{record.text[:kept]}…")
+        line = describe(record, math.inf if lines else room - 1)
         if len(line) >= room:
             break
         room -= len(line) + 1
@@ -37,27 +35,30 @@ def as_evidence(records: Iterable[Record], max_characters: int | None = None) ->
     return "\n".join([HEADER, *(line for *_, line in sorted(lines))]) if lines else ""
 
 
-def describe(record: Record) -> str:
+def describe(record: Record, limit: float = math.inf) -> str:
     """The line of one record."""
-    return _line(record, record.text)
-
-
-def _line(record: Record, text: str) -> str:
     notes = [f"{record.time:%Y-%m-%d %H:%M}", record.kind, f"trust {record.trust}"]
     if record.source:
-        notes.append(f"from {_quoted(record.source[:MAX_SOURCE])}")
+        notes.append(f"from {_quoted(record.source, MAX_SOURCE)}")
     if record.status:
         notes.append(record.status)
     if record.trigger and record.trigger.at:
         notes.append(f"due {record.trigger.at:%Y-%m-%d %H:%M}")
     if record.superseded_by:
         notes.append(f"superseded by #{record.superseded_by}")
-    return f"#{record.id} ({', '.join(notes)}) {_quoted(text)}"
+    start = f"#{record.id} ({', '.join(notes)}) "
+    return start + _quoted(record.text, limit - len(start))
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: str, limit: float) -> str:
     """A JSON string that cannot end its line or its quotes, open a special token, or hide characters."""
-    return _SUSPECT.sub(_escaped, json.dumps(text, ensure_ascii=False))
+    kept = len(text)
+    while True:
+        shown = text if kept == len(text) else f"{text[:kept]}…"
+        quoted = _SUSPECT.sub(_escaped, json.dumps(shown, ensure_ascii=False))
+        if len(quoted) <= limit or not kept:
+            return quoted
+        kept = max(0, min(kept - 1, int(kept * limit / len(quoted))))
 
 
 def _escaped(match: re.Match[str]) -> str:

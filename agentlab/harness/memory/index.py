@@ -8,19 +8,20 @@ from array import array
 from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from agentlab.errors import InputError
-from agentlab.harness.memory.database import Database
+from agentlab.harness.memory.database import Database, keyword_offset
 from agentlab.harness.memory.embedding import STORED, Embedder
 from agentlab.harness.memory.records import KINDS
 from agentlab.harness.memory.shelf import Shelf
 
 BLOCK = 2048  # vectors are kept in blocks, so that an addition never copies them all
 PAUSE = 30 * 60  # seconds between two turns that end a sitting
-GLIMPSE = 500  # matches of a term that are read to judge how common it is
-MAX_MATCHES = 120_000  # once a query has read so many, its commoner terms are left out
+GLIMPSES = 5_000  # matches that are read, over all of a query's terms, to judge how common each is
+MAX_MATCHES = 25_000  # that are read after that, for the rarest terms first
 
 COLUMNS = {
     "id": np.int64,
@@ -38,7 +39,16 @@ FROM records LEFT JOIN vectors ON record = id AND space = ? WHERE user = ? AND i
 """
 # The `+` stops SQLite from scanning the user's records in place of the few that are superseded.
 _REPLACED = "SELECT id, superseded_by FROM records WHERE superseded_by > ? AND superseded_by <= ? AND +user = ?"
-_MATCHES = "SELECT group_concat(rowid) FROM (SELECT rowid FROM keywords WHERE keywords MATCH ? AND rowid >= ? LIMIT ?)"
+_MATCHES = """
+SELECT group_concat(rowid - :offset) FROM (
+    SELECT rowid FROM keywords WHERE keywords MATCH :term AND rowid BETWEEN :offset AND :offset + :last
+    ORDER BY rowid DESC LIMIT :limit)
+"""
+
+
+class Match(NamedTuple):
+    places: np.ndarray
+    holders: float  # how many records hold the term, which is an estimate when `places` are only the newest
 
 
 class Index:
@@ -136,21 +146,31 @@ class Index:
         query = vector.astype(np.float32)
         return np.concatenate([np.zeros(1, np.float32), *(block @ query for block in self._blocks)])
 
-    def matches(self, db: sqlite3.Connection, terms: list[str]) -> list[np.ndarray]:
-        """The places of the records that hold each term.
+    def matches(self, db: sqlite3.Connection, terms: list[str]) -> list[Match]:
+        """The records that hold each term, at a bounded cost: past the budget, a common term gives only its newest.
 
-        FTS5's own `bm25` would count other users' records, and takes over 100 ms for a word that 100,000 records hold.
+        FTS5's own `bm25` would count other users' records, and would score every record that holds a common word.
         """
+        count = len(self) - 1
+        values = {"offset": keyword_offset(self._user), "last": int(self.columns["id"][-1])}
 
-        def read(term: str, limit: int) -> np.ndarray:
-            (ids,) = db.execute(_MATCHES, (f'"{term}"', int(self.columns["id"][1]), limit)).fetchone()
-            return np.fromstring(ids or "", np.int64, sep=",")
+        def newest(term: str, limit: int) -> np.ndarray:
+            (ids,) = db.execute(_MATCHES, {**values, "term": f'"{term}"', "limit": limit}).fetchone()
+            places = self.places(np.fromstring(ids or "", np.int64, sep=",")[::-1])
+            return places[places > 0]
 
-        glimpses = {term: read(term, GLIMPSE) for term in terms}
-        found = [ids for ids in glimpses.values() if len(ids) < GLIMPSE]
-        common = [term for term, ids in glimpses.items() if len(ids) == GLIMPSE]
-        for term in sorted(common, key=lambda term: -glimpses[term][-1]):  # a rarer term's glimpse reaches further
-            if sum(map(len, found)) < MAX_MATCHES:
-                found.append(read(term, -1))
-        places = (self.places(ids) for ids in found)
-        return [own for some in places if len(own := some[some > 0])]
+        glimpse = GLIMPSES // max(len(terms), 10)
+        read = {term: newest(term, glimpse) for term in terms}
+        estimates = {
+            term: count * glimpse / (len(self) - places.min())
+            for term, places in read.items()
+            if len(places) == glimpse
+        }
+        budget = MAX_MATCHES
+        for term in sorted(estimates, key=estimates.__getitem__):
+            if estimates[term] > budget:
+                break
+            read[term] = newest(term, budget)
+            budget -= len(read[term])
+            del estimates[term]
+        return [Match(places, estimates.get(term, len(places))) for term, places in read.items() if len(places)]

@@ -14,7 +14,7 @@ from datetime import datetime
 import numpy as np
 
 from agentlab.harness.memory import dates
-from agentlab.harness.memory.index import Index
+from agentlab.harness.memory.index import Index, Match
 from agentlab.harness.memory.records import KINDS, Kind, Record
 from agentlab.harness.memory.words import terms
 
@@ -32,7 +32,7 @@ LENGTH = 0.1  # an exponent, since a very short turn seldom holds a fact
 RECENCY, ASKED_RECENCY = 0.05, 0.3  # for the newest record against the oldest
 MIN_SPAN = 30 * 86400  # seconds; records that are all from one hour are equally recent
 IMPORTANCE = 0.6
-ALIKE, REPEATED = 0.6, 0.7  # the share of common terms at which a record starts to lose, and what a copy loses
+ALIKE, REPEATED = 0.6, 0.9  # the share of common terms at which a record starts to lose, and what a copy loses
 MAX_RIVALS = 100  # only the first results count as coming before, which keeps a large k quick
 SPARE = 200  # candidates beyond k, which may take the place of repeats
 
@@ -48,7 +48,7 @@ class Query:
     history: bool
 
 
-def scores(index: Index, query: Query, matches: list[np.ndarray]) -> np.ndarray:
+def scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
     """A score for each place, which is 0 for a record that must not be returned."""
     columns, seconds = index.columns, index.columns["seconds"]
     known = seconds <= (query.until.timestamp() if query.until else np.inf)
@@ -85,12 +85,12 @@ def scores(index: Index, query: Query, matches: list[np.ndarray]) -> np.ndarray:
     return score
 
 
-def _keywords(index: Index, matches: list[np.ndarray]) -> np.ndarray:
+def _keywords(index: Index, matches: list[Match]) -> np.ndarray:
     """BM25, where a term counts once in a record, on a scale that does not grow with the store."""
     count, length = len(index) - 1, index.columns["length"]
     own, nearby = np.zeros(len(index)), np.zeros(len(index))
-    for places in matches:
-        weight = math.log(1 + (count - len(places) + 0.5) / (len(places) + 0.5)) / math.log(count + 1)
+    for places, holders in matches:
+        weight = math.log(1 + (count - holders + 0.5) / (holders + 0.5)) / math.log(count + 1)
         own[places] += weight
         following = index.after[places]
         nearby[np.concatenate([places, index.before[places], following, index.after[following]])] += weight  # once each
@@ -155,7 +155,8 @@ def diverse(index: Index, score: np.ndarray, k: int, fetch: Callable[[int], list
         record, words = seen[key]
         rivals = chosen[compared:MAX_RIVALS]
         overlap = max((len(words & other) / max(len(words | other), 1) for other in rivals), default=0)
-        value = base[-key] * (1 - REPEATED * max(overlap - ALIKE, 0) / (1 - ALIKE))
+        # The cube spares records that differ in one detail, such as the entries of a list.
+        value = base[-key] * (1 - REPEATED * (max(overlap - ALIKE, 0) / (1 - ALIKE)) ** 3)
         if value < -negative:
             heapq.heappush(heap, (-value, key, len(chosen)))
         else:

@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from agentlab.errors import InputError
+from agentlab.harness.memory.database import index_terms
 from agentlab.harness.memory.dates import tells_when
 from agentlab.harness.memory.records import TRUST, Record, Trigger
 from agentlab.harness.memory.words import label_terms, terms
@@ -58,7 +59,7 @@ class Shelf:
         }
         id = self.db.execute(f"INSERT INTO records ({', '.join(row)}) VALUES (:{', :'.join(row)})", row).lastrowid
         assert id is not None
-        self.db.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (id, " ".join(words)))
+        index_terms(self.db, self.user, id, words)
         self.db.executemany("INSERT INTO evidence VALUES (?, ?)", [(id, cited) for cited in record.evidence])
         self.db.executemany("UPDATE records SET superseded_by = ? WHERE id = ?", [(id, old.id) for old in earlier])
         return replace(record, id=id, trust=trust)
