@@ -103,8 +103,8 @@ def _with_neighbours(index: Index, own: np.ndarray) -> np.ndarray:
     for share in NEIGHBOURS:
         earlier, later = earlier[index.before], later[index.after]
         score += share * (earlier + later)
-    # A record with no neighbours stands in for them itself, or a curated fact would lose to any talk on its subject.
-    score += NEIGHBOURS[0] * own * (index.before + index.after == 0)
+    # The other kinds have no neighbours and stand in for one, or a curated fact would lose to any talk on its subject.
+    score += NEIGHBOURS[0] * own * (index.columns["kind"] != KINDS.index("episodic"))
     best = np.zeros(len(index))
     np.maximum.at(best, index.sitting, own)
     return score + SITTING * best[index.sitting] * (score > 0)

@@ -132,10 +132,17 @@ def test_yesterday_is_counted_from_the_end_of_the_search():
 def test_recency_importance_and_filters():
     memory = Memory(embedder=None)
     old = memory.add("My gym is Atlas", time="2020-01-01", importance=0.7, kind="user_model")
-    new = memory.add("My gym is Orion", time="2025-01-01")
+    new = memory.add("My gym is Orion", time="2025-01-01", kind="long_term")
     assert memory.search("gym") == [old, new]
     assert memory.search("my current gym") == [new, old]
-    assert memory.search("gym", since="2024-01-01") == memory.search("gym", kind="episodic") == [new]
+    assert memory.search("gym", since="2024-01-01") == memory.search("gym", kind="long_term") == [new]
+
+
+def test_of_two_versions_the_later_comes_first_whatever_was_said_beside_it():
+    memory = Memory(embedder=None)
+    memory.add("I live in Paris", time="2020-01-01")
+    later, _ = (memory.add(text, time="2024-01-01") for text in ("I live in Berlin", "My sister is Maria"))
+    assert memory.search("Where do I live?")[0] == later
 
 
 def test_repeats_do_not_crowd_out_another_record(memory):
@@ -231,10 +238,23 @@ def test_a_model_folder_is_shared_and_leaves_the_random_state_alone(tmp_path):
         Memory(embedder=tmp_path / "missing").add("dog")
 
 
-def test_the_default_model_finds_paraphrases_and_does_not_drown_keywords(path):
+@pytest.fixture
+def _default_model():
     with warnings.catch_warnings(action="ignore"):
         if embedding.Embedder(embedding.DEFAULT_MODEL)(["probe"]) is None:
             pytest.skip("the default model cannot be loaded")
+
+
+@pytest.mark.usefixtures("_default_model")
+def test_the_manual_opens_with_a_recipe_that_works(tmp_path, monkeypatch, capsys):
+    recipe = (ROOT / "docs" / "memory.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    exec(recipe, {})
+    assert capsys.readouterr().out == "D1:3 Ana: We adopted a beagle called Biscuit\n"
+
+
+@pytest.mark.usefixtures("_default_model")
+def test_the_default_model_finds_paraphrases_and_does_not_drown_keywords(path):
     memory = Memory(path)
     for text in FACTS:
         memory.add(text, source="chat", time=DAY)
