@@ -66,7 +66,7 @@ def read_spec(path: Path, suite: str | None = None) -> Spec:
         grid[name] = [setting(name, value) for value in entry.content]
     if suite is not None:
         entry = Entry(suite, "--suite", quoted=True)
-        if any("suite" in varied for varied in (grid, *arms.values())):
+        if "suite" in grid or any("suite" in arm for arm in arms.values()):
             raise entry.error(f"{path} varies the suite in its grid or its arms; keep one of them")
         parameters["suite"] = setting("suite", entry)
     if max(len(arms), 1) * math.prod(map(len, grid.values())) > MAX_RUNS:

@@ -70,7 +70,8 @@ def test_smollm2_answers_as_it_does_in_process(server, ask):
         ask(EndpointPolicy(f"{server}/nowhere", folder))
 
 
-def test_a_merged_adapter_scores_the_same_when_served(server, make_policy, core_suite, tmp_path, capsys):
+def test_a_merged_adapter_scores_the_same_when_served(server, make_policy, core_suite, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict)  # float32 on any processor, as in the server
     policy = taught(make_policy("qwen3"), core_suite.tasks("test", 3), tmp_path, 70)
     policy.save(tmp_path / "base")
     policy = LocalPolicy.load(tmp_path / "base", lora_rank=4, precision="float32")
