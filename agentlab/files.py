@@ -1,11 +1,25 @@
-"""Writes that a crash cannot leave half done."""
+"""Writes that a crash cannot leave half done, and JSON records as people save them."""
 
+import codecs
+import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
+
+from agentlab.errors import InputError
+
+MAX_LINE = 64 * 2**20  # characters in one record of JSON Lines
+MAX_DOCUMENT = 256 * 2**20  # characters in a JSON file, which is held whole
+MAX_DEPTH = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")  # what a byte that is not UTF-8 is read as
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_GAP = re.compile(r"[\s,\ufeff]*")
+_DECODER = json.JSONDecoder(strict=False)
 
 
 @contextmanager
@@ -26,3 +40,110 @@ def replacing(path: Path) -> Iterator[TextIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text)
+
+
+class JsonRecord(NamedTuple):
+    line: int  # on which it starts
+    value: Any  # the text as it stands, if there is a problem
+    problem: str = ""
+
+
+def json_records(path: Path) -> Iterator[JsonRecord]:
+    """Each line of JSON Lines, which streams, or each item of a JSON array. The content decides, not the suffix."""
+    try:
+        with path.open("rb") as raw:
+            start = raw.peek(4)[:4]
+            utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            if not utf16 and (b"\0" in start or start.startswith((b"PK\3", b"\x1f\x8b", b"PAR1"))):
+                raise InputError(f"{path}: not a text file; unpack it, or save it as UTF-8 JSON")
+            encoding, errors = ("utf-16", "surrogatepass") if utf16 else ("utf-8-sig", "surrogateescape")
+            with open(raw.fileno(), encoding=encoding, errors=errors, closefd=False) as file:
+                file.seek(0)
+                by_line = _is_json_lines(file)
+                file.seek(0)
+                yield from _by_line(file) if by_line else _by_item(file.read(MAX_DOCUMENT + 1), path)
+    except UnicodeError:
+        raise InputError(f"{path}: not valid UTF-16; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or 'must be a file, not a pipe'}") from None
+
+
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := list(chain.from_iterable(nested))):
+            return False
+    return True
+
+
+def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank. One over the limit is cut just past it."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+        rest = line
+        while len(rest) > MAX_LINE and not rest.endswith("\n"):
+            rest = file.readline(MAX_LINE + 1)
+        if line := line if len(line) > MAX_LINE else line.strip().lstrip("\ufeff"):
+            yield number, line
+
+
+def _is_json_lines(file: TextIO) -> bool:
+    """A damaged first line must not hide the records after it, so the next lines have a say."""
+    head = [line for _, line in islice(_lines(file), 3)]
+    if len(head) < 2:
+        return not head or not head[0].startswith("[")
+    whole = [line[0] in "{[" and not _parse(0, line).problem for line in head]
+    if whole[0] or head[0][0] not in "{[":
+        return True
+    return head[0] not in ("[", "{") and not head[0].endswith(("[", ",")) and any(whole[1:])
+
+
+def _by_line(file: TextIO) -> Iterator[JsonRecord]:
+    for number, line in _lines(file):
+        if len(line) > MAX_LINE:
+            yield JsonRecord(number, line[:1000], f"longer than the limit of {MAX_LINE // 2**20} MB")
+        else:
+            yield _parse(number, line)
+
+
+def _parse(line: int, text: str) -> JsonRecord:
+    try:
+        return _checked(line, _DECODER.decode(text), text)
+    except (ValueError, RecursionError) as error:
+        return JsonRecord(line, text, _not_json(error, "column {0.colno}"))
+
+
+def _by_item(text: str, path: Path) -> Iterator[JsonRecord]:
+    if len(text) > MAX_DOCUMENT:
+        raise InputError(
+            f"{path}: a JSON file may hold {MAX_DOCUMENT // 2**20} MB; save it as JSON Lines, which streams"
+        )
+    line, counted, end, inside = 1, 0, 0, False
+    while (start := _GAP.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, start), start
+        if text[start] == "[]"[inside]:
+            inside, end = not inside, start + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            cause = _not_json(error, "line {0.lineno}, column {0.colno}")
+            yield JsonRecord(line, text[start:], f"{cause}; the rest of the file cannot be read")
+            return
+        yield _checked(line, value, text[start:end])
+    if inside:
+        yield JsonRecord(line + text.count("\n", counted), "", "the array is not closed; the file may be cut short")
+
+
+def _checked(line: int, value: Any, text: str) -> JsonRecord:
+    if not text.isascii() and _SURROGATE.search(text):
+        return JsonRecord(line, text, "not UTF-8 text; save the file as UTF-8")
+    if _ESCAPED_SURROGATE.search(text) and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        return JsonRecord(line, text, "holds half of a character (a lone surrogate), as when text is cut in an emoji")
+    return JsonRecord(line, value)
+
+
+def _not_json(error: Exception, place: str) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at {place.format(error)})"
+    return "nested too deeply" if isinstance(error, RecursionError) else "holds a number with too many digits"

@@ -12,8 +12,9 @@ _MODULES = {
     "evaluate": "evaluation",
     "read_results": "results",
     "resolve": "config",
+    "score_bfcl": "bfcl.scoring",
 }
-__all__ = ["Config", "Run", "blame", "compare", "estimate", "evaluate", "read_results", "resolve"]
+__all__ = ["Config", "Run", "blame", "compare", "estimate", "evaluate", "read_results", "resolve", "score_bfcl"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,162 @@
+"""BFCL's question files, and the allowed answers in `possible_answer` beside them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from agentlab.episode import ToolSpec
+from agentlab.errors import InputError
+from agentlab.experiments.fingerprint import fingerprint
+from agentlab.files import MAX_DEPTH, json_records, too_deep
+
+ANSWERS = "possible_answer"
+ID = re.compile(r"([a-z]\w*?)_\d[\d-]*", re.I)
+UNSUPPORTED = re.compile("java|multi_turn|memory|web_search|format_sensitivity|exec|rest|sql")
+JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
+
+Allowed = dict[str, list[Any]]  # the values that each argument may have; "" means that it may be left out
+
+
+class _Said(BaseModel):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class _Parameters(BaseModel):
+    properties: dict[str, dict[str, Any]] = {}
+    required: list[str] = []
+
+
+class _Function(BaseModel):
+    name: str
+    description: str = ""
+    parameters: _Parameters
+
+
+class _Asked(BaseModel):
+    question: Annotated[list[Annotated[list[_Said], Field(min_length=1)]], Field(min_length=1, max_length=1)]
+    function: list[_Function]
+
+
+class _Answered(BaseModel):
+    ground_truth: Annotated[list[Annotated[dict[str, Allowed], Field(min_length=1, max_length=1)]], Field(min_length=1)]
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    category: str
+    messages: tuple[tuple[str, str], ...]  # role and text
+    tools: tuple[ToolSpec, ...]  # with BFCL's types turned into JSON Schema's
+    expected: tuple[tuple[str, Allowed], ...]  # empty where it only matters whether there is a call
+    key: int  # a hash of all the above, so that runs pair and resume only on the very same question
+    tuples: frozenset[tuple[str, str]]  # the functions' arguments that may be a tuple as well as a list
+
+
+def read_questions(paths: Iterable[str | Path]) -> list[Question]:
+    """The questions of these files. A folder stands for its `BFCL*` files of the categories that can be scored."""
+    found: dict[str, Question] = {}
+    for file in (file for path in paths for file in _files(Path(path).expanduser())):
+        for place, question in _read(file):
+            if found.setdefault(question.id, question) is not question:
+                raise InputError(f"{place}: the question {question.id} was given before")
+    if not found:
+        raise InputError("give at least one file of BFCL questions")
+    return list(found.values())
+
+
+def sample(questions: list[Question], limit: int | None, seed: int) -> list[Question]:
+    """Drawn by id, so a larger sample holds the smaller one, whatever the order of the files."""
+    if limit is not None and limit < 1:
+        raise InputError(f"limit must be 1 or more, not {limit}")
+    chosen = set(sorted((q.id for q in questions), key=lambda name: fingerprint([seed, name]))[:limit])
+    return [question for question in questions if question.id in chosen]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = [file for file in sorted(path.glob("BFCL*.json*")) if not UNSUPPORTED.search(file.name)]
+    if not files:
+        raise InputError(f"{path}: holds no single-turn BFCL file, such as BFCL_v4_simple_python.json")
+    return files
+
+
+def _read(path: Path) -> Iterator[tuple[str, Question]]:
+    answers: dict[str, tuple[str, Any]] | None = None
+    beside = path.parent / ANSWERS / path.name
+    for place, name, record in _records(path):
+        if not (match := ID.fullmatch(name)):
+            raise InputError(f"{place}: the id {name[:60]!r} must be a category and a number, such as multiple_7")
+        if UNSUPPORTED.search(category := match[1].lower()):
+            raise InputError(f"{place}: {category} cannot be scored; only the single-turn Python categories can")
+        if "ground_truth" in record and "question" not in record:
+            raise InputError(f"{place}: holds answers; give the file of questions, in the folder above {ANSWERS}")
+        asked, expected = _valid(_Asked, record, place), []
+        if not category.endswith("relevance"):
+            if answers is None and not beside.is_file():
+                raise InputError(f"{path}: its answers must be in {beside}")
+            answers = answers or {name: (where, answer) for where, name, answer in _records(beside)}
+            if name not in answers:
+                raise InputError(f"{place}: {beside} has no answer for {name}")
+            where, answer = answers[name]
+            expected = [next(iter(call.items())) for call in _valid(_Answered, answer, where).ground_truth]
+        tools = tuple(
+            ToolSpec(function.name, function.description, _schema(written["parameters"]))
+            for function, written in zip(asked.function, record["function"], strict=True)
+        )
+        if len(tools) == 1:  # the leaderboard then goes by the function's name, which a few answers misspell
+            expected = [(tools[0].name, allowed) for _, allowed in expected]
+        if missing := [wanted for wanted, _ in expected if wanted not in {tool.name for tool in tools}]:
+            raise InputError(f"{place}: the answer calls {missing[0]}, which the question does not offer")
+        messages = tuple((said.role, said.content) for said in asked.question[0])
+        key = fingerprint([name, messages, [vars(tool) for tool in tools], expected])
+        tuples = frozenset(
+            (function.name, argument)
+            for function in asked.function
+            for argument, schema in function.parameters.properties.items()
+            if schema.get("type") == "tuple"
+        )
+        yield place, Question(name, category, messages, tools, tuple(expected), int(key[:9], 16), tuples)
+
+
+def _records(path: Path) -> list[tuple[str, str, dict[str, Any]]]:
+    records = []
+    for line, value, problem in json_records(path):
+        place = f"{path}, line {line}"
+        if problem or too_deep(value):
+            raise InputError(f"{place}: {problem or f'nested more than {MAX_DEPTH} deep'}")
+        if not isinstance(value, dict) or not isinstance(value.get("id"), str):
+            raise InputError(f"{place}: not a BFCL record, which is an object with an id")
+        records.append((place, value["id"].strip(), value))
+    if not records:
+        raise InputError(f"{path}: is empty")
+    return records
+
+
+def _valid(model: type[Model], record: Any, place: str) -> Model:
+    try:
+        return model.model_validate(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _schema(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    changed = dict(schema)
+    if isinstance(kind := schema.get("type"), str):
+        changed["type"] = JSON_TYPES.get(kind, kind)
+    if "items" in schema:
+        changed["items"] = _schema(schema["items"])
+    if isinstance(schema.get("properties"), dict):
+        changed["properties"] = {name: _schema(each) for name, each in schema["properties"].items()}
+    return changed

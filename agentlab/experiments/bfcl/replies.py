@@ -1,0 +1,205 @@
+"""How a question is put to a policy, and how calls are read from what it writes. Nothing written is ever run."""
+
+import ast
+import json
+import operator
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentlab.episode import Action, Message, Reply, ToolSpec
+from agentlab.experiments.bfcl.questions import Question
+from agentlab.planner.compact import read_reply
+
+# A change to this text, to the reading of replies or to a verdict needs a new `SUITE` version.
+PROMPT = """\
+Answer the last request with calls to the functions that are listed before it, and write nothing else. \
+If none fits, say so.
+Write calls as [f(a=1, b=["x"]), g(c=True)], or as JSON objects with a name and arguments, \
+or one a line as > f 1 | ["x"]"""
+# Our own, one in the compact syntax and one in the leaderboard's. Without them a small model makes no call at all.
+EXAMPLES = (
+    (
+        """\
+Functions:
+garden.water_beds: Water some beds of the garden.
+- beds (array of string, required): The names of the beds.
+- litres (number, required): How much each bed gets.
+
+Request: Give the roses and the herbs 2.5 litres each.""",
+        '> garden.water_beds ["roses", "herbs"] | 2.5',
+    ),
+    (
+        """\
+Functions:
+ferry.cancel: Cancel a crossing.
+- booking (string, required): The number of the booking.
+ferry.reserve_seats: Reserve seats on a ferry.
+- port (string, required): Where the ferry goes.
+- seats (integer, required): How many seats.
+- car (boolean): Whether a car comes along.
+
+Request: I need three seats on the ferry to Tallinn, and we are taking the car.""",
+        '[ferry.reserve_seats(port="Tallinn", seats=3, car=True)]',
+    ),
+)
+NATIVE_PROMPT = "Answer the request with calls to the functions. If none fits, say so."
+MAX_REPLY = 100_000  # characters that are searched for calls
+MAX_STARTS = 50
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.USub: operator.neg,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+}
+UNREADABLE = (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError)
+
+
+def put(question: Question, native: bool) -> tuple[tuple[Message, ...], tuple[ToolSpec, ...]]:
+    """Without `native` the policy gets no tools, so no call format adds to the text and every policy reads the same.
+
+    The functions come last, so that questions share the rest as a prefix.
+    """
+    system = [NATIVE_PROMPT if native else PROMPT, *(text for role, text in question.messages if role == "system")]
+    chat = [(role, text) for role, text in question.messages if role != "system"] or [("user", "")]
+    if not native:
+        functions = "\n".join(map(_described, question.tools))
+        earlier = "".join(f"{role.title()}: {text}\n" for role, text in chat[:-1])
+        asked = f"Functions:\n{functions}\n\n{earlier}Request: {chat[-1][1]}"
+        examples = [pair for example in EXAMPLES for pair in zip(("user", "assistant"), example, strict=True)]
+        chat = [*examples, ("user", asked)]
+    messages = [
+        Message("user", (text,)) if role == "user" else Message("assistant", reply=Reply(thought=text, text=text))
+        for role, text in chat
+    ]
+    tools = tuple(replace(tool, name=_api_name(tool)) for tool in question.tools) if native else ()
+    return (Message("system", ("\n\n".join(system),)), *messages), tools
+
+
+def calls_in(reply: Reply, question: Question, native: bool) -> tuple[Action, ...]:
+    if not native:
+        return read_calls(reply.text or reply.thought, question.tools) or reply.actions
+    names = {_api_name(tool): tool.name for tool in question.tools}
+    return tuple(replace(action, name=names.get(action.name, action.name)) for action in reply.actions)
+
+
+def read_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
+    """The leaderboard's Python syntax for the whole reply; or else, after any reasoning, JSON, compact or Python."""
+    text = text.rpartition("</think>")[2][:MAX_REPLY]
+    if calls := _python(text) or _json(text):
+        return calls
+    # In prose, only the name of an offered function marks a call: `> Note` is a quotation.
+    names = {tool.name for tool in tools}
+    by_line = tuple(call for line in text.splitlines()[:1000] for call in _python(line))
+    found = (calls for calls in (_compact(text, tools), by_line) if any(call.name in names for call in calls))
+    return next(found, ())
+
+
+def _described(tool: ToolSpec) -> str:
+    """All that the schema says. Shown as JSON, it is what a small model would copy."""
+    lines = [f"{tool.name}: {tool.description}"]
+    for name, schema in tool.parameters.get("properties", {}).items():
+        rest = dict(schema)
+        kind, said = rest.pop("type", "any"), rest.pop("description", "")
+        if isinstance(items := rest.get("items"), dict) and items.keys() == {"type"}:
+            kind = f"{kind} of {rest.pop('items')['type']}"
+        required = ", required" * (name in tool.parameters.get("required", ()))
+        more = "".join(f" {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in rest.items())
+        lines.append(f"- {name} ({kind}{required}): {said}{more}")
+    return "\n".join(lines)
+
+
+def _api_name(tool: ToolSpec) -> str:
+    """Hosted APIs allow no dot in a name."""
+    return tool.name.replace(".", "_")
+
+
+def _python(text: str) -> tuple[Action, ...]:
+    text = text.strip("`\n ")
+    try:
+        listed = _expression(f"[{text.removeprefix('[').removesuffix(']')}]")
+        return tuple(map(_call, listed.elts)) if isinstance(listed, ast.List) else ()
+    except UNREADABLE:
+        return ()
+
+
+def _expression(text: str) -> ast.expr:
+    with warnings.catch_warnings(action="ignore"):  # of odd escapes in a model's text
+        return ast.parse(text, mode="eval").body
+
+
+def _call(node: ast.expr) -> Action:
+    """As on the leaderboard, an argument without a name is dropped."""
+    if not isinstance(node, ast.Call):
+        raise ValueError("not a call")
+    return Action(ast.unparse(node.func), {str(word.arg): _value(word.value) for word in node.keywords})
+
+
+def _value(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant(value=str() | int() | float() | None as value):
+            return value
+        case ast.List(elts=items):
+            return [_value(item) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(_value(item) for item in items)
+        case ast.Dict(keys=keys, values=values):
+            return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
+        case ast.UnaryOp(op=op, operand=operand):
+            return _arithmetic(op, _value(operand))
+        case ast.BinOp(op=op, left=left, right=right):
+            return _arithmetic(op, _value(left), _value(right))
+        case ast.Name() | ast.Call() | ast.Subscript() | ast.Constant():
+            return ast.unparse(node)
+    raise ValueError("not a value")
+
+
+def _arithmetic(op: ast.AST, *numbers: Any) -> int | float:
+    if type(op) not in OPERATORS or not all(isinstance(number, int | float) for number in numbers):
+        raise ValueError("not arithmetic")
+    float(OPERATORS[type(op)](*map(float, numbers)))  # overflows at once where whole numbers would grow for ever
+    return OPERATORS[type(op)](*numbers)
+
+
+def _json(text: str) -> tuple[Action, ...]:
+    """Objects with a name and arguments, wherever they stand: alone, in a list, in tags or in a code block."""
+    calls, end, decoder = [], 0, json.JSONDecoder()
+    for start in list(re.finditer(r'\{\s*"(?:name|arguments)"', text))[:MAX_STARTS]:
+        if start.start() < end:
+            continue
+        try:
+            found, end = decoder.raw_decode(text, start.start())
+            arguments = found.get("arguments", None if "description" in found else found.get("parameters"))
+            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        except UNREADABLE:
+            continue
+        if isinstance(found.get("name"), str) and isinstance(arguments, dict):
+            calls.append(Action(found["name"], arguments))
+    return tuple(calls)
+
+
+def _compact(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
+    """The compact format has only words and plain numbers by position. Here a word may also be a list or an object."""
+    calls = []
+    for call in read_reply(text, tools).actions:
+        schemas = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == call.name), {})
+        if not re.search(rf"> ?{re.escape(call.name)}\s+\{{", text):
+            words = {name: word for name, word in call.arguments.items() if word != ""}  # an empty place is skipped
+            call = Action(call.name, {name: _typed(word, schemas.get(name, {})) for name, word in words.items()})
+        calls.append(call)
+    return tuple(calls)
+
+
+def _typed(word: Any, schema: dict[str, Any]) -> Any:
+    if not isinstance(word, str) or schema.get("type") == "string":
+        return word
+    for read in (json.loads, lambda text: _value(_expression(text))):
+        try:
+            return read(word)
+        except UNREADABLE:
+            continue
+    return word

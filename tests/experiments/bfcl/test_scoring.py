@@ -1,0 +1,113 @@
+import json
+import re
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from agentlab import cli
+from agentlab.episode import Action, Reply
+from agentlab.errors import InputError, RunError
+from agentlab.experiments import read_results, score_bfcl
+
+
+def cooling(context):
+    found = re.search(r"Cool it for (\d+)", context.messages[-1].parts[0])
+    return f"[cool(minutes={found[1]})]" if found else "I cannot."
+
+
+def test_results_pair_and_can_be_published(folder, writer, tmp_path, capsys):
+    arms = {"before": writer(lambda _: "[cool(minutes=0)]"), "after": writer(cooling)}
+    scores = score_bfcl(arms, folder, out=tmp_path / "out")
+    row = scores.summary.set_index(["arm", "category"]).loc["after", "all"]
+    assert (row.questions, row.accuracy) == (24, 21 / 24)
+    assert (row.low, row.high) == pytest.approx((0.6900, 0.9566), abs=1e-4)
+    assert "after, all: 87.5% correct" in repr(scores)
+    results = read_results(tmp_path / "out")
+    assert results.manifest["suite"] == "bfcl@1" and results.episodes["reason"].str.len().min() > 0
+    assert results.episodes.query("arm == 'before' and template == 'multiple'")["right_function"].all()
+    for name in ("episodes.csv", "manifest.json"):
+        assert not re.search(f"secret|Apple|{re.escape(str(tmp_path))}", (tmp_path / "out" / name).read_text())
+    assert cli.main(["compare", str(tmp_path / "out"), "--fixed-templates", "--json"]) == 0
+    compared = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert (compared["verdict"], compared["tasks"]) == ("better", 24)
+
+
+def test_an_interrupted_run_asks_nothing_twice(folder, writer, tmp_path):
+    def tiring(context):
+        if len(first.seen) == 7:
+            raise KeyboardInterrupt
+        return cooling(context)
+
+    first, second = writer(tiring), writer(cooling)
+    with pytest.raises(KeyboardInterrupt):
+        score_bfcl(first, folder, out=tmp_path / "out")
+    assert len(first.released) == 7 + 16
+    with (tmp_path / "out/replies/writer.jsonl").open("a") as file:
+        file.write('{"id": "multi')
+    resumed = score_bfcl(second, folder, out=tmp_path / "out")
+    assert len(second.seen) == 17
+    assert resumed.questions.equals(score_bfcl(writer(cooling), folder).questions)
+    with pytest.raises(InputError, match="made with max_tokens 256, not 9"):
+        score_bfcl(second, folder, out=tmp_path / "out", max_tokens=9)
+
+
+def test_stored_replies_of_version_1_are_scored_without_a_model(folder, writer, tmp_path):
+    (tmp_path / "out/replies").mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("replies_v1.jsonl"), tmp_path / "out/replies/writer.jsonl")
+    scores = score_bfcl(writer(None), folder / "BFCL_v4_parallel.json", out=tmp_path / "out")
+    assert list(scores.questions["verdict"]) == ["correct"]
+
+
+def test_a_failure_of_the_service_is_no_verdict_and_is_asked_again(folder, writer, tmp_path):
+    down = SimpleNamespace(failure="503")
+    flaky = writer(lambda context: down if "Who won" in context.messages[-1].parts[0] else cooling(context))
+    total = score_bfcl(flaky, folder, out=tmp_path / "out").summary.iloc[-1]
+    assert (total.questions, total.environment_errors) == (23, 1)
+    total = score_bfcl(mended := writer(cooling), folder, out=tmp_path / "out").summary.iloc[-1]
+    assert (total.questions, len(mended.seen)) == (24, 1)
+    with pytest.raises(RunError, match="503"):
+        score_bfcl(writer(lambda _: down), folder)
+
+
+def test_native_calls_get_json_schemas_and_names_without_dots(folder, writer):
+    policy = writer(lambda _: Reply((Action("oven_bake", {"dish": "apple pie", "minutes": 40}),)))
+    scores = score_bfcl(policy, folder / "BFCL_v4_simple_python.json", native=True)
+    (tool,) = policy.seen[0].tools
+    assert (tool.name, tool.parameters["type"]) == ("oven_bake", "object")
+    assert tool.parameters["properties"]["place"] == {"type": "array", "items": {"type": "number"}}
+    assert list(scores.questions["verdict"]) == ["correct"]
+
+
+def test_other_results_are_not_replaced(folder, writer, tmp_path):
+    (tmp_path / "episodes.csv").write_text("mine")
+    with pytest.raises(InputError, match="other results"):
+        score_bfcl(writer(cooling), folder, out=tmp_path)
+
+
+def test_models_read_the_same_tokens_with_or_without_a_tool_list(folder, make_policy, tmp_path):
+    arms = {"listed": make_policy(list_tools=True), "unlisted": make_policy(list_tools=False)}
+    options = {"limit": 2, "max_tokens": 3, "out": tmp_path / "out"}
+    score_bfcl(arms, folder, **options)
+    listed, unlisted = (
+        [json.loads(line)["reply"] for line in (tmp_path / f"out/replies/{arm}.jsonl").read_text().splitlines()[1:]]
+        for arm in arms
+    )
+    assert len(listed) == 2 and listed == unlisted
+    with pytest.raises(InputError, match="made with weights"):
+        score_bfcl({"listed": make_policy(lora=True)}, folder, **options)
+    with pytest.raises(InputError, match="would not be shown"):
+        score_bfcl(arms, folder, native=True)
+
+
+@pytest.mark.usefixtures("new_commands")
+def test_the_command(folder, make_policy, tmp_path, capsys):
+    make_policy().save(tmp_path / "model")
+    words = ["bfcl", str(folder), "--policy", str(tmp_path / "model"), "--limit", "2", "--max-tokens", "2"]
+    assert cli.main([*words, "--arms", "base", "--out", str(tmp_path / "out"), "--json"]) == 0
+    value = json.loads(capsys.readouterr().out)
+    assert (value["arm"], value["questions"], sum(value["verdicts"].values())) == ("base", 2, 2)
+    assert str(tmp_path) not in (tmp_path / "out/manifest.json").read_text()
+    for wrong in (["--arms", "a", "b"], ["--limit", "0"], ["--policy", "oracle"]):
+        assert cli.main([*words, *wrong]) == 2
