@@ -12,7 +12,13 @@ def register(commands: Commands) -> None:
     summary = "Score policies on single-turn files of the Berkeley Function Calling Leaderboard."
     add = add_command(commands, "bfcl", summary, _run).add_argument
     add("files", nargs="+", metavar="FILE", help="questions, with possible_answer beside them, or a folder of them")
-    add("--policy", required=True, action="append", metavar="P", help="a model's name or folder; may be repeated")
+    add(
+        "--policy",
+        required=True,
+        action="append",
+        metavar="P",
+        help="a model's name or folder, or URL#MODEL; repeatable",
+    )
     add("--arms", nargs="+", metavar="ARM", help="a name for each policy (default: its own)")
     add("--limit", type=int, metavar="N", help="a sample of the questions (default: all)")
     add("--seed", type=int, default=0, metavar="N", help="of that sample, and of the sampling")
@@ -32,8 +38,7 @@ def _run(args: argparse.Namespace) -> Result:
     if scripted := [name for name in args.policy if name.lower() in SCRIPTED]:
         raise InputError(f"{scripted[0]} plays only the phone's tasks; give --policy a model")
     sample(read_questions(args.files), args.limit, args.seed)  # a bad file is reported before a model is loaded
-    options = {"call_format": "native", "list_tools": True} if args.native else {}
-    policies = [load_policy(name, temperature=args.temperature, **options) for name in args.policy]
+    policies = [load_policy(name, temperature=args.temperature, **_options(name, args.native)) for name in args.policy]
     arms = dict(zip(args.arms or [policy.name for policy in policies], policies, strict=True))
     if len(arms) < len(policies):
         raise InputError("two policies have the same name; name them with --arms")
@@ -53,6 +58,11 @@ def _run(args: argparse.Namespace) -> Result:
         for row in part.tail(1).itertuples()
     ]
     return Result(values[-1] | {"arms": values}, repr(scores))
+
+
+def _options(name: str, native: bool) -> dict[str, object]:
+    """An endpoint always lists its tools."""
+    return {"call_format": "native"} | ({} if "://" in name else {"list_tools": True}) if native else {}
 
 
 def _command(args: argparse.Namespace) -> str:

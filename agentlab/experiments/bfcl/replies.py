@@ -72,10 +72,8 @@ def put(question: Question, native: bool) -> tuple[tuple[Message, ...], tuple[To
         asked = f"Functions:\n{functions}\n\n{earlier}Request: {chat[-1][1]}"
         examples = [pair for example in EXAMPLES for pair in zip(("user", "assistant"), example, strict=True)]
         chat = [*examples, ("user", asked)]
-    messages = [
-        Message("user", (text,)) if role == "user" else Message("assistant", reply=Reply(thought=text, text=text))
-        for role, text in chat
-    ]
+    # No message holds a `reply`: after one, the compact format would show the request as a tool's result.
+    messages = [Message("user" if role == "user" else "assistant", (text,)) for role, text in chat]
     tools = tuple(replace(tool, name=_api_name(tool)) for tool in question.tools) if native else ()
     return (Message("system", ("\n\n".join(system),)), *messages), tools
 
@@ -195,8 +193,10 @@ def _compact(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
 
 
 def _typed(word: Any, schema: dict[str, Any]) -> Any:
-    if not isinstance(word, str) or schema.get("type") == "string":
+    if not isinstance(word, str):
         return word
+    if schema.get("type") == "string":  # the examples show quotes, so they are not part of the value
+        return quoted[2] if (quoted := re.fullmatch(r"""(["'])((?:(?!\1).)*)\1""", word)) else word
     for read in (json.loads, lambda text: _value(_expression(text))):
         try:
             return read(word)

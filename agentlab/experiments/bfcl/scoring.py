@@ -27,6 +27,7 @@ from agentlab.progress import Progress
 SUITE = "bfcl@1"
 MAX_TOKENS = 256
 BATCH = 16
+ROLE = "caller"  # as `agent`, a vision model would ask for a screen
 INVALID = ("no_call", "wrong_type", "unexpected_argument")
 Paths = str | Path | Sequence[str | Path]
 
@@ -136,7 +137,8 @@ def _complete(
     missing = {question.key: question for question in questions if question.key not in journal.entries}
     progress = Progress(f"BFCL, {arm}", len(questions), len(questions) - len(missing))
     contexts = (
-        (key, Context(object(), *put(question, native), max_tokens, seed + key)) for key, question in missing.items()
+        (key, Context(object(), *put(question, native), max_tokens, seed + key, role=ROLE))
+        for key, question in missing.items()
     )
     failures, last = {}, time.monotonic()
     for key, reply in _replies(policy, contexts):

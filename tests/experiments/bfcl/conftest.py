@@ -80,10 +80,3 @@ class Writer:
 @pytest.fixture
 def writer():
     return Writer
-
-
-@pytest.fixture
-def new_commands(monkeypatch):
-    from agentlab import cli
-
-    monkeypatch.setattr(cli, "COMMANDS", tuple(dict.fromkeys([*cli.COMMANDS, "bfcl"])))

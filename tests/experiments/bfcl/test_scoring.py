@@ -10,6 +10,8 @@ from agentlab import cli
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.experiments import read_results, score_bfcl
+from agentlab.experiments.bfcl.questions import read_questions
+from agentlab.experiments.bfcl.replies import put
 
 
 def cooling(context):
@@ -101,7 +103,18 @@ def test_models_read_the_same_tokens_with_or_without_a_tool_list(folder, make_po
         score_bfcl(arms, folder, native=True)
 
 
-@pytest.mark.usefixtures("new_commands")
+def test_a_question_is_a_user_turn_of_the_models_own_chat_in_either_call_format(folder, make_policy):
+    from trl.chat_template_utils import qwen2_5_chat_template
+
+    messages, tools = put(read_questions([folder])[0], native=False)
+    compact, native = (
+        make_policy(template=qwen2_5_chat_template, call_format=name).format.render(messages, tools)
+        for name in ("compact", "native")
+    )
+    assert compact == native and compact.count("<|im_start|>user\nFunctions:") == 3
+    assert compact.endswith("<|im_end|>\n<|im_start|>assistant\n")
+
+
 def test_the_command(folder, make_policy, tmp_path, capsys):
     make_policy().save(tmp_path / "model")
     words = ["bfcl", str(folder), "--policy", str(tmp_path / "model"), "--limit", "2", "--max-tokens", "2"]

@@ -52,6 +52,7 @@ def test_arguments(folder, more, expected):
         "<think>cool(minutes=1)</think>[oven.bake(dish='apple pie', minutes=40)]",
         '<tool_call>{"name": "oven.bake", "arguments": {"dish": "apple pie", "minutes": 40}}</tool_call>',
         'Bake it. > oven.bake {"dish": "apple pie", "minutes": 40, "glaze": {"kind": "egg wash"}}',
+        '> oven.bake "apple pie" | 40',
         '> oven.bake apple pie | 40 | 1.8e2 | [1, 2] | on |  | {"kind": "egg wash"}',
     ],
 )
