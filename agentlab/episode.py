@@ -30,6 +30,8 @@ State = dict[str, dict[int | str, Record]]  # table -> key -> record
 ACTING = ("actor", "worker")  # the roles of a team that operate the screen
 TRANSIENT = "transient"
 MALFORMED = "malformed"
+REPORTED = "tool_error"  # in an imported result, whose text stays as it was recorded
+IMPORTED = "imported"  # the stop reason of a conversation that was recorded elsewhere
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
 INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})
 
@@ -61,7 +63,7 @@ class Observation:
     internal: bool = False  # the call went to the team's board, and not to the phone
 
     def __str__(self) -> str:
-        text = f"error: {self.text}" if self.error else self.text
+        text = f"error: {self.text}" if self.error and self.error != REPORTED else self.text
         return text if self.screen is None else f"{text}\n{self.screen}"
 
 
@@ -125,6 +127,7 @@ class Turn:
     role: str = "agent"
     parent: int | None = None  # index of the turn that delegated this one
     masked: str | None = None  # why the turn is left out of the loss
+    user: str | None = None  # what the user said after it, in an imported conversation
 
     @property
     def error(self) -> str | None:
@@ -141,6 +144,10 @@ class Verdict:
     outcome: Outcome
     progress: float
     reason: str
+
+    @property
+    def judged(self) -> bool:
+        return not self.reason.startswith("not judged")
 
 
 @dataclass(frozen=True)

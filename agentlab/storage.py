@@ -43,7 +43,7 @@ def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
 
 
 def read_episodes(path: str | Path) -> list[Episode]:
-    return [_parse(line, f"{path}, line {number}") for number, line in _lines(Path(path)) if line.strip()]
+    return [parse_episode(line, f"{path}, line {number}") for number, line in _lines(Path(path)) if line.strip()]
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -63,7 +63,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _parse(line: str, place: str) -> Episode:
+def parse_episode(line: str, place: str) -> Episode:
     try:
         record = json.loads(line)
     except RecursionError:

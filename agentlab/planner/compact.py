@@ -31,21 +31,25 @@ class CompactFormat(CallFormat):
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         system = self.text_of(messages[0])
         system = with_guide(system, tools) if self.list_tools else system
+        # Worked examples before the request are a chat, and only what follows a reply is the transcript.
+        first = next((index for index, message in enumerate(messages) if message.reply), len(messages))
         turns = (
             self.write(message.reply, (), tools) if message.reply else f" {self.text_of(message)}\n"
-            for message in messages[2:]
+            for message in messages[first:]
         )
-        return self._opening(system, self.text_of(messages[1])) + "".join(turns)
+        return self._opening(system, tuple((m.role, self.text_of(m)) for m in messages[1:first])) + "".join(turns)
 
-    def _through_template(self, system: str, goal: str) -> str:
+    def _through_template(self, system: str, said: tuple[tuple[str, str], ...]) -> str:
         if not self.tokenizer.chat_template:
-            return f"{self.tokenizer.bos_token or ''}{system}\nRequest: {goal}\n"
+            lines = (f"Request: {text}\n" if role == "user" else f"{text}{self.end}\n" for role, text in said)
+            return f"{self.tokenizer.bos_token or ''}{system}\n{''.join(lines)}"
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        chat = [{"role": role, "content": text} for role, text in said]
         try:
-            chat = [{"role": "system", "content": system}, {"role": "user", "content": goal}]
-            return self.tokenizer.apply_chat_template(chat, **options)
+            return self.tokenizer.apply_chat_template([{"role": "system", "content": system}, *chat], **options)
         except TemplateError:  # some templates have no system role
-            return self.tokenizer.apply_chat_template([{"role": "user", "content": f"{system}\n\n{goal}"}], **options)
+            chat[0]["content"] = f"{system}\n\n{chat[0]['content']}"
+            return self.tokenizer.apply_chat_template(chat, **options)
 
     def write(self, reply: Reply, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         if reply.text is not None:
@@ -82,7 +86,7 @@ def _write_call(action: Action, tools: Sequence[ToolSpec]) -> str:
     words = [("on" if value else "off") if isinstance(value, bool) else str(value) for value in values]
     line = f"{action.name} {' | '.join(words)}".strip()
     plain = not any("\n" in word or word.lstrip().startswith("{") for word in words)
-    if plain and (schemas is None or _read_call(line, tools) == action):
+    if plain and ((schemas is None and tools) or _read_call(line, tools) == action):
         return line
     return f"{action.name} {json.dumps(action.arguments, ensure_ascii=False)}"
 

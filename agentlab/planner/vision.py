@@ -127,16 +127,20 @@ class VisionPolicy:
 
     def _inputs(self, context: Context) -> Any:
         """A zero-width space breaks up each control token, so that text on the screen cannot end a turn."""
-        system, user = self.format.chat(context) if _operates(context) else _as_given(context)
+        system, *examples, user = self.format.chat(context) if _operates(context) else _as_given(context)
         images = [PIL.Image.open(io.BytesIO(part.png)).convert("RGB") for part in user.parts if isinstance(part, Image)]
         request = self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", str(user.parts[0]))
         guide = [{"type": "text", "text": system.parts[0]}]
         content = [{"type": "text", "text": request}, *({"type": "image"} for _ in images)]
+        said: list[dict[str, Any]] = [
+            {"role": m.role, "content": [{"type": "text", "text": m.parts[0]}]} for m in examples
+        ]
+        said.append({"role": "user", "content": content})
         try:
-            chat = [{"role": "system", "content": guide}, {"role": "user", "content": content}]
+            chat = [{"role": "system", "content": guide}, *said]
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         except TemplateError:  # some templates have no system role
-            chat = [{"role": "user", "content": guide + content}]
+            chat = [{"role": "user", "content": guide + said[0]["content"]}, *said[1:]]
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         start = self.tokenizer.bos_token
         inputs = self.processor(
@@ -174,11 +178,12 @@ def _operates(context: Context) -> bool:
     return context.role in ("agent", *ACTING)
 
 
-def _as_given(context: Context) -> tuple[Message, Message]:
-    system, user = context.messages
+def _as_given(context: Context) -> tuple[Message, ...]:
+    system, *examples, user = context.messages
     text = "".join(part for part in user.parts if isinstance(part, str))
     images = (part for part in user.parts if isinstance(part, Image))
-    return Message("system", (with_guide(str(system.parts[0]), context.tools),)), Message("user", (text, *images))
+    guided = Message("system", (with_guide(str(system.parts[0]), context.tools),))
+    return guided, *examples, Message("user", (text, *images))
 
 
 def needs_images(name: str) -> bool:

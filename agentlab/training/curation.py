@@ -66,11 +66,18 @@ def _opens(turn: Turn) -> bool:
     return [action.name for action in turn.reply.actions] == ["open"]
 
 
+def _all_masked(episode: Episode) -> bool:
+    return bool(episode.turns) and all(turn.masked for turn in episode.turns)
+
+
 def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) -> list[Episode]:
-    """The verified successes among marked episodes, with their erroneous turns treated as `masking` says."""
+    """The verified successes among marked episodes, with their erroneous turns treated as `masking` says.
+
+    One in which every turn is masked has nothing to teach, and is left out whatever the masking.
+    """
     if masking not in MASKINGS:
         raise unknown("masking", masking, MASKINGS)
-    kept = [episode for episode in episodes if episode.success]
+    kept = [episode for episode in episodes if episode.success and not _all_masked(episode)]
     if masking == "masked":
         return kept
     if masking == "dropped":

@@ -148,3 +148,11 @@ def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_sui
     say(policy, "Score: 3<end_of_utterance>")
     blind, seeing = (ModelJudge(policy, screenshots=look)([task], [episode])[0] for look in (None, screenshots))
     assert blind.label == seeing.label == "3" and seeing.cost.input_tokens > blind.cost.input_tokens
+
+
+def test_it_is_shown_worked_examples_as_a_chat(policy):
+    said = [("system", "Add."), ("user", "1 and 2"), ("assistant", "three"), ("user", "2 and 2")]
+    asked = Context(0, tuple(Message(role, (text,)) for role, text in said), (), 2, role="caller")
+    shown = policy.tokenizer.decode(policy._inputs(asked)["input_ids"][0])
+    assert shown.index("1 and 2") < shown.index("three") < shown.index("2 and 2")
+    assert policy.act([asked])[0].cost.output_tokens > 0
