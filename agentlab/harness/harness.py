@@ -75,6 +75,8 @@ def conversation(instructions: str, goal: str, turns: Sequence[Turn], screen: st
     for turn in turns:
         messages.append(Message("assistant", reply=turn.reply))
         messages += [Message("tool" if turn.reply.actions else "user", (str(seen),)) for seen in turn.observations]
+        if turn.user is not None:
+            messages.append(Message("user", (turn.user,)))
     return tuple(messages)
 
 

@@ -1,10 +1,12 @@
-"""Demonstrations, curation, SFT and RL. The names that need torch are imported on first use."""
+"""Demonstrations, imported trajectories, curation, SFT and RL. The names that need torch are imported on first use."""
 
 from typing import TYPE_CHECKING, Any
 
 from agentlab.training.curation import curate, mark_errors, score_curation
 from agentlab.training.demonstrator import demonstrations
 from agentlab.training.rows import token_kinds, tokenise
+from agentlab.training.trajectories.exporting import export_trajectories
+from agentlab.training.trajectories.importing import import_trajectories, read_trajectories
 
 if TYPE_CHECKING:
     from agentlab.training.fitting import Training, grpo_trainer, sft_trainer, train
@@ -13,8 +15,11 @@ __all__ = [
     "Training",
     "curate",
     "demonstrations",
+    "export_trajectories",
     "grpo_trainer",
+    "import_trajectories",
     "mark_errors",
+    "read_trajectories",
     "score_curation",
     "sft_trainer",
     "token_kinds",

@@ -1,7 +1,11 @@
 """From episodes to training rows."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from jinja2 import TemplateError
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
@@ -51,6 +55,38 @@ def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
     return found
 
 
+def within_window(data: Sequence[Row], window: int | None) -> list[Row]:
+    """End each row after its last trained turn that fits, with a warning. No turn or context is ever cut in two."""
+    if window is None or not (long := [row for row in data if len(row.ids) > window]):
+        return list(data)
+    kept = [row for row in (_shortened(row, window) for row in data) if row.trained]
+    before, after = (sum(len(row.trained) for row in each) for each in (data, kept))
+    advice = "choose a model with a longer window, shorter instructions, or list_tools off"
+    if not kept:
+        need = min(_turn_ends(row)[0] for row in long if row.trained)
+        raise InputError(f"the model reads {window:,} tokens, but the first turn to train on needs {need:,}; {advice}")
+    if after < before:
+        warnings.warn(
+            f"{len(long):,} of {len(data):,} rows are longer than the model's window of {window:,} tokens, up to "
+            f"{max(len(row.ids) for row in long):,}. Their turns that do not fit are left out: {before - after:,} of "
+            f"{before:,} trained tokens, and {len(data) - len(kept):,} whole rows. To keep them, {advice}",
+            stacklevel=2,
+        )
+    return kept
+
+
+def _turn_ends(row: Row) -> list[int]:
+    return [here + 1 for here, following in pairwise((*row.trained, 0)) if following != here + 1]
+
+
+def _shortened(row: Row, window: int) -> Row:
+    if len(row.ids) <= window:
+        return row
+    end = max((end for end in _turn_ends(row) if end <= window), default=0)
+    trained = tuple(position for position in row.trained if position < end)
+    return Row(row.ids[:end], trained, row.logprobs[: len(trained)], tuple(p for p in row.masked if p < end))
+
+
 def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str] = ()) -> Episode:
     """Give each turn the tokens that a model would have seen and written, except for the roles in `without`."""
     transcript, turns = Transcript(call_format), []
@@ -58,8 +94,14 @@ def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str]
         if turn.role in without:
             turns.append(replace(turn, reply=replace(turn.reply, tokens=None)))
             continue
-        transcript.open(messages, tools)
-        output = call_format.encode(call_format.write(turn.reply, messages, tools))
+        try:
+            transcript.open(messages, tools)
+            output = call_format.encode(call_format.write(turn.reply, messages, tools))
+        except TemplateError as error:  # some allow one call a turn, or need user and assistant to take turns
+            raise InputError(
+                f"{episode.metadata.get('source', episode.template)}, turn {len(turns) + 1}: the chat template refuses "
+                f"it ({error}); leave the episode out, or use the call format 'compact'"
+            ) from None
         turns.append(replace(turn, reply=transcript.close(turn.reply, output)))
     return replace(episode, turns=tuple(turns))
 

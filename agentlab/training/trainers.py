@@ -24,7 +24,7 @@ from agentlab.reward import CareSchedule, Judge
 from agentlab.tasks import Task
 from agentlab.training.experience import Experience
 from agentlab.training.groups import Outcome, StepScore, score_step
-from agentlab.training.rows import Row, rows, tokenise
+from agentlab.training.rows import Row, rows, tokenise, within_window
 from agentlab.training.update import Update
 
 
@@ -55,6 +55,7 @@ class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
         self, policy: LocalPolicy, data: Sequence[Row], args: SFTConfig, pack_tokens: int, **options: Any
     ) -> None:
         self.policy, self.pack_tokens = policy, pack_tokens
+        data = within_window(data, policy.window)
         dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
         _one_gpu(args)
         super().__init__(policy.model, args, train_dataset=dataset, processing_class=policy.tokenizer, **options)

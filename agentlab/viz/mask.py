@@ -13,6 +13,7 @@ KINDS = {
     "trained": ("b", "bold: in the loss"),
     "masked": ("del", "struck through: a model turn left out of the loss"),
 }
+MAX_TOKENS = 20_000  # that are shown; a long conversation with a row for each turn can have a million
 STYLE = """
 .al pre.tokens{white-space:pre-wrap;overflow-wrap:anywhere;line-height:1.8;margin:.5em 0;background:none}
 .al .tokens>*{margin-right:1px;padding:1px 0;border-radius:2px;background:#8882}
@@ -31,8 +32,12 @@ class LossMask:
             join([tag("span", tag(name, kind), css="tokens"), f" {count(totals[kind], 'token')}, {meaning}"])
             for kind, (name, meaning) in KINDS.items()
         )
-        tokens = tag("pre", *(_token(text, kind) for text, kind in self.tokens), css="tokens")
-        return str(block(tag("p", join(legend, "<br>")), tokens, style=STYLE))
+        tokens = tag("pre", *(_token(text, kind) for text, kind in self.tokens[:MAX_TOKENS]), css="tokens")
+        hidden = len(self.tokens) - MAX_TOKENS
+        note = (
+            tag("p", tag("small", f"Not shown, but counted above: {count(hidden, 'token')}.")) if hidden > 0 else None
+        )
+        return str(block(tag("p", join(legend, "<br>")), tokens, note, style=STYLE))
 
     def __repr__(self) -> str:
         totals = Counter(kind for _, kind in self.tokens)

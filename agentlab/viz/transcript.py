@@ -1,7 +1,7 @@
 """An episode and a phone as HTML, for the widgets and for the report."""
 
 from agentlab.emulator.state import Change
-from agentlab.episode import Cost, Episode, Record, Turn
+from agentlab.episode import IMPORTED, Cost, Episode, Record, Turn
 from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
 from agentlab.viz.screens import filmstrip, text_view
 from agentlab.viz.trace import Trace
@@ -13,7 +13,7 @@ MAX_PICTURES = 18  # of about 6 kB each
 def outcome(episode: Episode) -> str:
     if episode.stop == "running":
         return "running"
-    return "not judged" if _unjudged(episode) else episode.verdict.outcome.replace("_", " ")
+    return episode.verdict.outcome.replace("_", " ") if episode.verdict.judged else "not judged"
 
 
 def label(episode: Episode) -> str:
@@ -30,15 +30,16 @@ def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
 def heading(episode: Episode) -> Html:
     word, verdict = outcome(episode), episode.verdict
     badge = tag("b", word, css={"success": "good", "failure": "bad", "environment error": "bad"}.get(word, ""))
-    reason = "the task has no checks" if _unjudged(episode) else verdict.reason
+    reason = verdict.reason.removeprefix("not judged: ")
     facts = (
         episode.template and f"{episode.template}{' (held out)' if episode.held_out else ''}",
         episode.split and f"{episode.split} split, task seed {episode.task_seed}",
         episode.policy and f"policy: {episode.policy}",
         count(len(episode.turns), "turn"),
         count(episode.cost.output_tokens, "output token") if episode.cost.output_tokens else "",
-        "" if _unjudged(episode) else f"progress {verdict.progress:.0%}",
-        "" if word == "running" else f"stop reason: {episode.stop}",
+        f"progress {verdict.progress:.0%}" if verdict.judged else "",
+        "" if episode.stop in ("running", IMPORTED) else f"stop reason: {episode.stop}",
+        f"imported from {episode.metadata.get('source', 'elsewhere')}" if episode.stop == IMPORTED else "",
     )
     return join(
         [
@@ -73,12 +74,12 @@ def _fork(fork: object) -> Html:
 
 def turn_table(trace: Trace, at: int | None = None) -> Html:
     """Every turn. With `at`, that turn is marked and those after it fade."""
-    turns = trace.episode.turns
+    turns, imported = trace.episode.turns, trace.episode.stop == IMPORTED
     if not turns:
         return tag("p", "No turns.")
     columns = {
         "Turn": [_number(number, turn) for number, turn in enumerate(turns, 1)],
-        "Thought and call": [_said(turn) for turn in turns],
+        "Thought and call": [_said(turn, imported) for turn in turns],
         "Observation": [_seen(turn, screens=at is None) for turn in turns],
     }
     if trace.states:
@@ -92,7 +93,7 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
         for number, cells in enumerate(zip(*columns.values(), strict=True), 1)
     )
     missing = "state changes" if trace.episode.interface == "tools" else "pictures or state changes"
-    note = tag("p", tag("small", f"No {missing} are shown: {trace.note}.")) if trace.note else None
+    note = tag("p", tag("small", f"No {missing} are shown: {trace.note}.")) if trace.note and not imported else None
     return join([table(list(columns), rows, "turns"), note])
 
 
@@ -119,22 +120,20 @@ def transcript(trace: Trace, pictures: int = MAX_PICTURES) -> Html:
     return join([heading(trace.episode), filmstrip(trace, pictures), opening, turn_table(trace), phone])
 
 
-def _unjudged(episode: Episode) -> bool:
-    return episode.verdict.reason.startswith("not judged")
-
-
 def _number(number: int, turn: Turn) -> Html:
     return lines([number, None if turn.role == "agent" else tag("small", turn.role)])
 
 
-def _said(turn: Turn) -> Html:
+def _said(turn: Turn, imported: bool) -> Html:
     reply = turn.reply
+    if imported and not reply.actions and not reply.problem:
+        return lines([tag("small", "to the user:"), clip(reply.thought) or "(nothing)"])
     if not reply.actions:
         return lines([tag("small", "no valid call in:"), tag("code", clip(reply.text or reply.thought) or "(nothing)")])
     thought = tag("i", clip(reply.thought)) if reply.thought else None
     calls = [tag("code", clip(str(action))) for action in reply.actions]
-    ran = len(turn.observations)
-    return lines([thought, *calls[:ran], *(join([call, " (not run)"]) for call in calls[ran:])])
+    ran, without = len(turn.observations), " (no result)" if imported else " (not run)"
+    return lines([thought, *calls[:ran], *(join([call, without]) for call in calls[ran:])])
 
 
 def _seen(turn: Turn, screens: bool) -> Html:
@@ -143,7 +142,8 @@ def _seen(turn: Turn, screens: bool) -> Html:
         join([tag("b", seen.error, css="bad"), " ", clip(seen.text)]) if seen.error else clip(seen.text)
         for seen in turn.observations
     )
-    return join([texts, *views])
+    user = None if turn.user is None else join([tag("b", "User: "), clip(turn.user)])
+    return lines([join([texts, *views]), user])
 
 
 def _changed(found: list[Change]) -> Html:

@@ -1,0 +1,1 @@
+"""Conversations from other tools as episodes, and episodes as OpenAI messages."""

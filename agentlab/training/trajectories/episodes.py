@@ -1,0 +1,175 @@
+"""From a dialogue to an episode: its turns, their masks and its outcome."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Outcome, Reply, ToolSpec, Turn, Verdict
+from agentlab.errors import InputError
+from agentlab.training.trajectories.messages import Dialogue, Requested, Said, decoded
+
+ErrorRule = Callable[[str], object]
+
+UNJUDGED = Verdict("success", 1.0, "not judged: the record has no outcome, so it counts as a demonstration")
+FULL_REWARD = 1 - 1e-6  # as in tau-bench
+TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# "Error rate: 2%" and "No errors" are results.
+ERROR = re.compile(
+    r"""[\s"\[<]*(
+        (?i:(tool[ ])?(error|exception)(\s*($|[:!,.(\[\]>"\n]|-\s)|[ ](\d{3}|code|occurred|while|when|in|\w+ing)\b))
+        | [\w.]+(Error|Exception)[:(] | Traceback[ ]\( | (?i:failed(:|[ ]to\b)|an[ ]error[ ]occurred)
+    )""",
+    re.VERBOSE,
+)
+
+
+def looks_like_error(result: str) -> bool:
+    """The default rule: text that opens as an error message does, or a JSON object that reports an error."""
+    if not result.lstrip().startswith("{"):
+        return bool(ERROR.match(result[:1000]))
+    if not re.search("error|fail|false", result.lower()) or not isinstance(value := decoded(result), dict):
+        return False
+    fields = {key.lower(): each for key, each in value.items()}
+    return (
+        any(fields.get(key) for key in ("error", "errors", "is_error", "iserror"))
+        or any(fields.get(key) is False for key in ("success", "ok"))
+        or str(fields.get("status")).lower() in ("error", "failed", "failure")
+    )
+
+
+@dataclass
+class _Exchange:
+    """A model's message and all that follows it, up to its next."""
+
+    said: Said
+    results: dict[int, Said] = field(default_factory=dict)  # by the index of their call
+    user: list[str] = field(default_factory=list)
+
+
+def to_episode(
+    dialogue: Dialogue, place: str, is_error: ErrorRule | None, tools: Sequence[ToolSpec], notes: Counter[str]
+) -> Episode:
+    """`tools` are for a dialogue without its own."""
+    system, goal, exchanges = _exchanges(dialogue.messages, notes)
+    if not exchanges:
+        raise InputError("has no assistant message")
+    turns = tuple(_turn(exchange, is_error, notes) for exchange in exchanges)
+    task = str(dialogue.fields.get("task_id"))
+    return Episode(
+        "\n\n".join(goal),
+        "\n\n".join(filter(None, system)),
+        _offered(dialogue.tools or tuple(tools), turns, notes),
+        turns,
+        IMPORTED,
+        _verdict(dialogue.fields),
+        template=dialogue.format,
+        task_seed=int(task) if re.fullmatch("[0-9]{1,18}", task) else 0,
+        policy=str(dialogue.fields.get("model", "")),
+        metadata={"source": place, "fields": dialogue.fields},
+    )
+
+
+def _exchanges(messages: Sequence[Said], notes: Counter[str]) -> tuple[list[str], list[str], list[_Exchange]]:
+    system: list[str] = []
+    goal: list[str] = []
+    exchanges: list[_Exchange] = []
+    waiting: list[tuple[Requested, _Exchange, int]] = []
+    for previous, said in zip([None, *messages], messages, strict=False):
+        if said.role == "assistant":
+            if not (previous and previous.calls):  # ids repeat, so a result is only matched to the calls just made
+                waiting = []
+            exchanges.append(_Exchange(said))
+            waiting += [(call, exchanges[-1], index) for index, call in enumerate(said.calls)]
+        elif said.role == "tool":
+            _, exchange, index = waiting.pop(_answered(said, [call for call, _, _ in waiting]))
+            exchange.results[index] = said
+        elif exchanges:
+            if said.role == "system":
+                notes["system messages in mid-dialogue are read as the user's"] += 1
+            exchanges[-1].user.append(said.text)
+        else:
+            (system if said.role == "system" else goal).append(said.text)
+    return system, goal, exchanges
+
+
+def _answered(result: Said, calls: Sequence[Requested]) -> int:
+    """By id, or else by name, or else in order."""
+    if not calls:
+        raise InputError(f"message {result.number}: a tool result that follows no call")
+    ids, names = [call.id for call in calls], [call.name for call in calls]
+    if result.answers and any(ids):
+        if result.answers not in ids:
+            raise InputError(f"message {result.number}: no call that is waiting has the id {result.answers[:60]!r}")
+        same = [index for index, each in enumerate(ids) if each == result.answers]
+        return next((index for index in same if names[index] == result.name), same[0])
+    return names.index(result.name) if result.name in names else 0
+
+
+def _turn(exchange: _Exchange, is_error: ErrorRule | None, notes: Counter[str]) -> Turn:
+    said, results = exchange.said, [exchange.results.get(index) for index in range(len(exchange.results))]
+    seen = []
+    for result in results:
+        if result is None:
+            raise InputError(f"message {said.number}: a call has no result, though a later one of that message has")
+        failed = is_error(result.text) if is_error else result.flagged or looks_like_error(result.text)
+        seen.append(Observation(result.text, REPORTED if failed else None))
+    if unanswered := len(said.calls) - len(seen):
+        notes["calls have no result"] += unanswered
+    actions = tuple(action for call in said.calls if (action := call.action))
+    reply, masked = (
+        Reply(actions, said.text),
+        next((each.text[:300] or "an error" for each in seen if each.error), None),
+    )
+    if len(actions) < len(said.calls):
+        notes["model turns hold a call that cannot be read, and are kept as masked text"] += 1
+        masked = "a call needs a name, and arguments that are a JSON object"
+        reply = Reply(text="\n".join([said.text, *map(str, said.calls)]).strip(), problem=masked)
+    elif said.weight is not None:
+        if said.weight and masked:
+            notes["model turns got an error, and stay in the loss because their weight is 1"] += 1
+        masked = None if said.weight else masked or "weight 0"
+    elif not actions and not said.text.strip():
+        notes["model turns are empty, and are masked"] += 1
+        masked = "an empty reply"
+    return Turn(reply, tuple(seen), masked=masked, user="\n\n".join(exchange.user) if exchange.user else None)
+
+
+def _offered(tools: tuple[ToolSpec, ...], turns: Sequence[Turn], notes: Counter[str]) -> tuple[ToolSpec, ...]:
+    """No list is made up from the calls: in a prompt it would give away which tools to call."""
+    called = dict.fromkeys(action.name for turn in turns for action in turn.reply.actions)
+    if not (missing := [name for name in called if all(tool.name != name for tool in tools)]):
+        return tools
+    if not tools:
+        notes["episodes make calls and have no tool schemas"] += 1
+        return ()
+    notes["episodes call a tool that their list lacks, which is added by its name alone"] += 1
+    return (*tools, *(ToolSpec(name, "", {}) for name in missing))
+
+
+def _verdict(fields: dict[str, Any]) -> Verdict:
+    scores = {key: _score(key, fields[key]) for key in ("success", "reward") if fields.get(key, "") != ""}
+    outcome = str(fields.get("outcome", "")).strip().lower()
+    reason = f"the record's outcome is {outcome}"
+    if outcome not in (*get_args(Outcome), ""):
+        raise InputError(f"outcome must be one of {', '.join(get_args(Outcome))}, not {outcome[:40]!r}")
+    if not outcome:
+        if not scores:
+            return UNJUDGED
+        key = next(iter(scores))
+        outcome = "success" if scores[key] >= FULL_REWARD else "failure"
+        reason = f"the record's {key} is {fields[key]}"
+    progress = min(1.0, max(0.0, scores.get("reward", float(outcome == "success"))))
+    return Verdict(outcome, progress, reason)  # type: ignore[arg-type]
+
+
+def _score(key: str, value: Any) -> float:
+    word = str(value).strip().lower()
+    try:
+        if math.isfinite(score := float(TRUTHS.get(word, word))):
+            return score
+    except ValueError:
+        pass
+    raise InputError(f"{key} must be a number, true or false, not {word[:40]!r}")

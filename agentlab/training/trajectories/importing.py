@@ -1,0 +1,211 @@
+"""Files, datasets and lists of records as episodes, one record at a time."""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agentlab.episode import Episode, ToolSpec
+from agentlab.errors import InputError
+from agentlab.files import JsonRecord, json_records, replacing
+from agentlab.storage import parse_episode, write_episodes
+from agentlab.training.trajectories.episodes import ErrorRule, to_episode
+from agentlab.training.trajectories.messages import read_dialogue, read_tools
+
+FORMAT_VERSION = 1  # of the file of rejected records
+SHOWN = 5  # rejections that are kept for messages
+
+Source = str | Path | Iterable[Any]
+Tools = str | Path | Sequence[Any]
+
+
+class Rejection(NamedTuple):
+    line: int  # or the row of a dataset or list, from 1
+    reason: str
+    record: Any
+
+
+@dataclass(repr=False)
+class ImportReport:
+    episodes: int = 0
+    turns: int = 0
+    tool_calls: int = 0
+    masked_turns: int = 0
+    rejected: int = 0
+    formats: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = field(default_factory=Counter)  # what was read otherwise than it was written
+    rejections: list[str] = field(default_factory=list)  # the first few
+    rejected_file: str | None = None
+
+    def __repr__(self) -> str:
+        formats, outcomes = (
+            ", ".join(f"{name} {count:,}" for name, count in each.items()) for each in (self.formats, self.outcomes)
+        )
+        lines = [
+            f"{self.episodes:,} episodes, {self.turns:,} model turns, {self.tool_calls:,} calls, "
+            f"{self.masked_turns:,} masked turns",
+            f"Formats: {formats}. Outcomes: {outcomes}",
+            *(f"Note: {count:,} {note}" for note, count in self.notes.items()),
+        ]
+        return "\n".join([*lines, self.set_aside] if self.rejected else lines)
+
+    @property
+    def set_aside(self) -> str:
+        more = [f"and {self.rejected - SHOWN:,} more"] if self.rejected > SHOWN else []
+        kept = f" in {self.rejected_file}" if self.rejected_file else ""
+        return "\n  ".join([f"Records set aside{kept}: {self.rejected:,}", *self.rejections, *more])
+
+
+def read_trajectories(source: Source, *, is_error: ErrorRule | None = None, tools: Tools = ()) -> list[Episode]:
+    """The episodes of a file of trajectories or of stored episodes, a `datasets.Dataset`, or a list of records.
+
+    `is_error` takes a tool's result as text, and replaces the rule by which turns are masked. `tools` are function
+    schemas, or a file of them, for records without their own. Bad records are left out with a warning.
+    """
+    return list(each_episode(source, is_error, tools))
+
+
+def each_episode(source: Source, is_error: ErrorRule | None = None, tools: Tools = ()) -> Iterator[Episode]:
+    report = ImportReport()
+    yield from (each for each in _read(source, is_error, tools, report) if isinstance(each, Episode))
+    if report.rejected:
+        warnings.warn(f"{_name(source)}: {report.set_aside}", stacklevel=3)
+
+
+def import_trajectories(
+    source: Source, out: str | Path, *, is_error: ErrorRule | None = None, tools: Tools = ()
+) -> ImportReport:
+    """Stream what `read_trajectories` reads into a file of episodes. Bad records go to `NAME.rejected.jsonl`."""
+    out = output_path(out, source, tools)
+    aside, report = output_path(out.with_name(f"{out.stem}.rejected.jsonl"), source), ImportReport()
+
+    def kept(stack: ExitStack) -> Iterator[Episode]:
+        file = None
+        for each in _read(source, is_error, tools, report):
+            if isinstance(each, Episode):
+                yield each
+                continue
+            file = file or stack.enter_context(replacing(aside))
+            file.write(json.dumps({"format_version": FORMAT_VERSION, **each._asdict()}) + "\n")
+
+    with ExitStack() as stack:
+        write_episodes(out, kept(stack))
+    if report.rejected:
+        report.rejected_file = str(aside)
+    else:
+        aside.unlink(missing_ok=True)  # of an earlier import
+    return report
+
+
+def output_path(out: str | Path, *inputs: object) -> Path:
+    out = Path(out).expanduser()
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder; name a file, such as {out / 'episodes.jsonl'}")
+    files = [Path(each).expanduser() for each in inputs if isinstance(each, str | Path)]
+    if out.exists() and any(file.exists() and file.samefile(out) for file in files):
+        raise InputError(f"{out}: is the input, and would be overwritten; choose another name for the output")
+    return out
+
+
+def _read(
+    source: Source, is_error: ErrorRule | None, tools: Tools, report: ImportReport
+) -> Iterator[Episode | Rejection]:
+    offered, is_file = _tools(tools), isinstance(source, str | Path)
+    name = Path(_name(source)).name
+    for line, value, problem in _records(source):
+        place = f"{'line' if is_file else 'row'} {line}"
+        notes: Counter[str] = Counter()
+        try:
+            if problem:
+                raise InputError(problem)
+            if isinstance(value, Episode):
+                episode, kind = value, "agentlab"
+            elif isinstance(value, dict) and {"format_version", "verdict"} <= value.keys():
+                episode, kind = parse_episode(json.dumps(value), "a stored episode"), "agentlab"
+            else:
+                dialogue = read_dialogue(value, notes)
+                episode, kind = to_episode(dialogue, f"{name}, {place}", is_error, offered, notes), dialogue.format
+        except InputError as error:
+            report.rejected += 1
+            report.rejections += [f"{place}: {error}"] * (report.rejected <= SHOWN)
+            yield Rejection(line, str(error), value)
+            continue
+        if kind == "agentlab" and (is_error or offered):
+            notes["episodes were already stored, and keep their masks and tools"] += 1
+        _count(report, episode, kind, notes)
+        yield episode
+    if not report.episodes:
+        cause = f"none of its records can be imported. {'; '.join(report.rejections)}"
+        raise InputError(f"{_name(source)}: {cause if report.rejected else 'holds no records'}")
+
+
+def _count(report: ImportReport, episode: Episode, kind: str, notes: Counter[str]) -> None:
+    report.episodes += 1
+    report.turns += len(episode.turns)
+    report.tool_calls += sum(len(turn.reply.actions) for turn in episode.turns)
+    report.masked_turns += sum(bool(turn.masked) for turn in episode.turns)
+    report.formats[kind] += 1
+    report.outcomes[episode.verdict.outcome if episode.verdict.judged else "not judged"] += 1
+    report.notes.update(notes)
+
+
+def _name(source: Source) -> str:
+    return str(source) if isinstance(source, str | Path) else "the dataset"
+
+
+def _records(source: Source) -> Iterator[JsonRecord]:
+    if isinstance(source, str | Path):
+        yield from json_records(Path(source).expanduser())
+        return
+    if isinstance(source, Mapping):
+        raise InputError(f"give a list of records or one split of a dataset, not all of {', '.join(map(str, source))}")
+    if not isinstance(source, Iterable) or hasattr(source, "to_records"):
+        raise InputError(f"give a path, a datasets.Dataset or a list of records, not a {type(source).__name__}")
+    for row, value in enumerate(source, 1):
+        if isinstance(value, Episode):
+            yield JsonRecord(row, value)
+            continue
+        try:
+            text = json.dumps(_unpadded(value, getattr(source, "features", None)), ensure_ascii=False, default=_plain)
+            yield JsonRecord(row, json.loads(text.encode()))
+        except (TypeError, ValueError, RecursionError) as error:
+            yield JsonRecord(row, None, f"cannot be written as JSON: {error}")
+
+
+def _unpadded(value: Any, feature: Any) -> Any:
+    """Arrow gives each call the arguments of all the others, as null. Only such nulls are removed."""
+    if isinstance(value, dict) and isinstance(feature, dict):
+        return {key: _unpadded(each, feature.get(key)) for key, each in value.items() if each is not None}
+    if isinstance(value, list) and hasattr(feature, "feature"):
+        return [_unpadded(each, feature.feature) for each in value]
+    return value
+
+
+def _plain(value: Any) -> Any:
+    """Arrow reads text such as 2026-05-20 as a time."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat().removesuffix("T00:00:00")
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"holds a {type(value).__name__}")
+
+
+def _tools(tools: Tools) -> tuple[ToolSpec, ...]:
+    if not isinstance(tools, str | Path):
+        return read_tools(list(tools))
+    listed = []
+    for line, value, problem in json_records(Path(tools).expanduser()):
+        try:
+            if problem:
+                raise InputError(problem)
+            listed += read_tools(value.get("tools", value) if isinstance(value, dict) else value)
+        except InputError as error:
+            raise InputError(f"{tools}, line {line}: {error}") from None
+    if not listed:
+        raise InputError(f"{tools}: holds no function schemas")
+    return tuple(listed)
