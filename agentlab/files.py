@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -16,6 +16,8 @@ from agentlab.errors import InputError
 MAX_LINE = 64 * 2**20  # characters in one record of JSON Lines
 MAX_DOCUMENT = 256 * 2**20  # characters in a JSON file, which is held whole
 MAX_DEPTH = 64
+MAX_BROKEN = 100  # items of a JSON file, after which no next item is looked for
+HEAD = 5  # lines that tell JSON Lines from JSON
 _SURROGATE = re.compile("[\ud800-\udfff]")  # what a byte that is not UTF-8 is read as
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _GAP = re.compile(r"[\s,\ufeff]*")
@@ -89,13 +91,17 @@ def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
 
 def _is_json_lines(file: TextIO) -> bool:
     """A damaged first line must not hide the records after it, so the next lines have a say."""
-    head = [line for _, line in islice(_lines(file), 3)]
+    head = [line for _, line in islice(_lines(file), HEAD)]
     if len(head) < 2:
         return not head or not head[0].startswith("[")
     whole = [line[0] in "{[" and not _parse(0, line).problem for line in head]
     if whole[0] or head[0][0] not in "{[":
         return True
-    return head[0] not in ("[", "{") and not head[0].endswith(("[", ",")) and any(whole[1:])
+    if head[0] in ("[", "{"):
+        return False
+    if head[0].endswith(("[", ",")):  # within JSON, no whole value is followed by another, or by the end of the file
+        return any(map(all, pairwise([*whole, len(head) < HEAD])))
+    return any(whole[1:3]) or any(map(all, pairwise(whole)))
 
 
 def _by_line(file: TextIO) -> Iterator[JsonRecord]:
@@ -118,7 +124,7 @@ def _by_item(text: str, path: Path) -> Iterator[JsonRecord]:
         raise InputError(
             f"{path}: a JSON file may hold {MAX_DOCUMENT // 2**20} MB; save it as JSON Lines, which streams"
         )
-    line, counted, end, inside = 1, 0, 0, False
+    line, counted, end, inside, broken = 1, 0, 0, False, 0
     while (start := _GAP.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
         if text[start] == "[]"[inside]:
@@ -128,11 +134,20 @@ def _by_item(text: str, path: Path) -> Iterator[JsonRecord]:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             cause = _not_json(error, "line {0.lineno}, column {0.colno}")
-            yield JsonRecord(line, text[start:], f"{cause}; the rest of the file cannot be read")
-            return
+            if (broken := broken + 1) > MAX_BROKEN or (end := _next_item(text, start)) < 0:
+                yield JsonRecord(line, text[start:], f"{cause}; the rest of the file cannot be read")
+                return
+            yield JsonRecord(line, text[start:end], cause)
+            continue
         yield _checked(line, value, text[start:end])
     if inside:
         yield JsonRecord(line + text.count("\n", counted), "", "the array is not closed; the file may be cut short")
+
+
+def _next_item(text: str, start: int) -> int:
+    """Where items begin lines, the next has the same indent. Otherwise there is no telling, and the result is -1."""
+    indent = text[text.rfind("\n", 0, start) + 1 : start]
+    return -1 if indent.strip() else text.find(f"\n{indent}{text[start]}", start)
 
 
 def _checked(line: int, value: Any, text: str) -> JsonRecord:

@@ -182,9 +182,9 @@ def _json(text: str) -> tuple[Action, ...]:
 
 def _compact(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
     """The compact format has only words and plain numbers by position. Here a word may also be a list or an object."""
-    calls = []
+    calls, properties = [], {tool.name: tool.parameters.get("properties", {}) for tool in tools}
     for call in read_reply(text, tools).actions:
-        schemas = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == call.name), {})
+        schemas = properties.get(call.name, {})
         if not re.search(rf"> ?{re.escape(call.name)}\s+\{{", text):
             words = {name: word for name, word in call.arguments.items() if word != ""}  # an empty place is skipped
             call = Action(call.name, {name: _typed(word, schemas.get(name, {})) for name, word in words.items()})

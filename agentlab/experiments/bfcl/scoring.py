@@ -109,8 +109,8 @@ def _settings(policy: Any, native: bool) -> dict[str, Any]:
             "or load it with call_format='native' and list_tools=True"
         )
     found = {"policy": policy.name, "call_format": name, "temperature": getattr(policy, "temperature", None)}
-    if hasattr(model := getattr(policy, "model", None), "parameters"):  # training changes weights and keeps the name
-        found["weights"] = fingerprint([each.detach().flatten()[:16].tolist() for each in model.parameters()])
+    if parameters := getattr(getattr(policy, "model", None), "parameters", None):  # training keeps the name
+        found["weights"] = fingerprint([each.detach().flatten()[:16].tolist() for each in parameters()])
     return publishable(found)
 
 

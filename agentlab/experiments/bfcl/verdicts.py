@@ -64,8 +64,8 @@ def _fault(value: Any, schema: dict[str, Any], options: list[Any]) -> str | None
     item = _declared(schema.get("items")) if kind is list else None
     if kind is float and type(value) is int and abs(value) < 1e308:
         value = float(value)
-    if type(value) is not kind:
-        typed = type(value) is answered
+    if (given := type(value)) is not kind:
+        typed = given is answered
     else:
         typed = item is None or any(
             not isinstance(option, list) or all(type(each) in (item, _answered(option)) for each in value)

@@ -139,7 +139,8 @@ def _turn(exchange: _Exchange, is_error: ErrorRule | None, notes: Counter[str]) 
 
 def _offered(tools: tuple[ToolSpec, ...], turns: Sequence[Turn], notes: Counter[str]) -> tuple[ToolSpec, ...]:
     """No list is made up from the calls: in a prompt it would give away which tools to call."""
-    called = dict.fromkeys(action.name for turn in turns for action in turn.reply.actions)
+    worked = (turn for turn in turns if not (tools and (turn.masked or turn.error)))  # the others may invent a tool
+    called = dict.fromkeys(action.name for turn in worked for action in turn.reply.actions)
     if not (missing := [name for name in called if all(tool.name != name for tool in tools)]):
         return tools
     if not tools:

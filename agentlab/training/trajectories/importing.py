@@ -198,7 +198,7 @@ def _plain(value: Any) -> Any:
 def _tools(tools: Tools) -> tuple[ToolSpec, ...]:
     if not isinstance(tools, str | Path):
         return read_tools(list(tools))
-    listed = []
+    listed: list[ToolSpec] = []
     for line, value, problem in json_records(Path(tools).expanduser()):
         try:
             if problem:
