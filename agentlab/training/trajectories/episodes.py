@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Outcome, Reply, ToolSpec, Turn, Verdict
 from agentlab.errors import InputError
-from agentlab.training.trajectories.messages import Dialogue, Requested, Said, decoded
+from agentlab.training.trajectories.messages import SCORES, Dialogue, Requested, Said, decoded
 
 ErrorRule = Callable[[str], object]
 
@@ -151,14 +151,15 @@ def _offered(tools: tuple[ToolSpec, ...], turns: Sequence[Turn], notes: Counter[
 
 
 def _verdict(fields: dict[str, Any]) -> Verdict:
-    scores = {key: _score(key, fields[key]) for key in ("success", "reward") if fields.get(key, "") != ""}
+    scores = {key: _score(key, fields[key]) for key in SCORES if fields.get(key, "") != ""}
     outcome = str(fields.get("outcome", "")).strip().lower()
     reason = f"the record's outcome is {outcome}"
     if outcome not in (*get_args(Outcome), ""):
         raise InputError(f"outcome must be one of {', '.join(get_args(Outcome))}, not {outcome[:40]!r}")
     if not outcome:
         if not scores:
-            return UNJUDGED
+            blank = next((key for key in SCORES if key in fields), None)  # as a run that crashed leaves it
+            return Verdict("environment_error", 0.0, f"the record's {blank} is empty") if blank else UNJUDGED
         key = next(iter(scores))
         outcome = "success" if scores[key] >= FULL_REWARD else "failure"
         reason = f"the record's {key} is {fields[key]}"

@@ -14,7 +14,7 @@ from agentlab.errors import InputError
 from agentlab.files import JsonRecord, json_records, replacing
 from agentlab.storage import parse_episode, write_episodes
 from agentlab.training.trajectories.episodes import ErrorRule, to_episode
-from agentlab.training.trajectories.messages import read_dialogue, read_tools
+from agentlab.training.trajectories.messages import SCORES, read_dialogue, read_tools
 
 FORMAT_VERSION = 1  # of the file of rejected records
 SHOWN = 5  # rejections that are kept for messages
@@ -177,12 +177,13 @@ def _records(source: Source) -> Iterator[JsonRecord]:
             yield JsonRecord(row, None, f"cannot be written as JSON: {error}")
 
 
-def _unpadded(value: Any, feature: Any) -> Any:
+def _unpadded(value: Any, feature: Any, row: bool = True) -> Any:
     """Arrow gives each call the arguments of all the others, as null. Only such nulls are removed."""
     if isinstance(value, dict) and isinstance(feature, dict):
-        return {key: _unpadded(each, feature.get(key)) for key, each in value.items() if each is not None}
+        kept = (key for key, each in value.items() if each is not None or (row and key in SCORES))
+        return {key: _unpadded(value[key], feature.get(key), row=False) for key in kept}
     if isinstance(value, list) and hasattr(feature, "feature"):
-        return [_unpadded(each, feature.feature) for each in value]
+        return [_unpadded(each, feature.feature, row=False) for each in value]
     return value
 
 

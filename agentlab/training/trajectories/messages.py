@@ -12,7 +12,8 @@ from agentlab.files import too_deep
 Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_MESSAGES = 10_000
-FORMATS = {"messages": "openai", "traj": "tau-bench", "conversations": "sharegpt", "conversation": "sharegpt"}
+LISTS = ("messages", "traj", "conversations", "conversation")
+SCORES = ("success", "reward")
 ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
@@ -63,7 +64,7 @@ def read_dialogue(record: Any, notes: Counter[str]) -> Dialogue:
     if too_deep(record):
         raise InputError("nested too deeply")
     fields = _keys({"messages": record} if isinstance(record, list) else record, "a record")
-    if (key := next((key for key in FORMATS if key in fields), None)) is None:
+    if (key := next((key for key in LISTS if key in fields), None)) is None:
         if "role" in fields or "from" in fields:
             raise InputError('a single message; put those of each conversation in {"messages": [...]}')
         found = ", ".join(list(fields)[:10])[:200] or "nothing"
@@ -79,8 +80,9 @@ def read_dialogue(record: Any, notes: Counter[str]) -> Dialogue:
         except InputError as error:
             raise InputError(f"message {number}: {error}") from None
     tools = read_tools(fields.pop("tools", None) or fields.pop("functions", None))
-    name = FORMATS[key] if key == "traj" or not listed else "sharegpt" if "from" in _keys(listed[0], "") else "openai"
-    return Dialogue(name, tuple(messages), tools, fields)
+    name = "sharegpt" if listed and "from" in _keys(listed[0], "a message") else "openai"
+    blank = {key: "" for key in SCORES if isinstance(record, dict) and key in record}
+    return Dialogue("tau-bench" if key == "traj" else name, tuple(messages), tools, blank | fields)
 
 
 def read_tools(value: Any) -> tuple[ToolSpec, ...]:

@@ -128,6 +128,7 @@ def test_outcomes_are_kept_and_curation_chooses():
     assert [(e.success, e.verdict.progress, e.verdict.judged) for e in episodes] == [
         *((True, 1, True), (True, 1, False), (False, 0.5, True), (False, 0, True), (None, 0, True)),
     ]
+    assert read(say("Hi."), reward=None).verdict.outcome == "environment_error"
     for masking in ("masked", "random"):
         assert curate([*episodes, read(say("Hi.", weight=0))], masking) == episodes[:2]
 
