@@ -15,7 +15,7 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=120)
     parser.add_argument("--cache", default="runs/cache")
     args = parser.parse_args()
-    start = Run(resolve(args.profile, team="planning", precedents="text"), cache=args.cache)
+    start = Run(resolve(args.profile, team="planning"), cache=args.cache)
     for model in args.models:
         for rate in args.rates:
             found = {}

@@ -12,7 +12,7 @@ from agentlab.errors import InputError, RunError
 
 __all__ = ["main"]
 
-COMMANDS = ("init", "run", "tasks", "eval", "compare", "sweep", "screen", "devices", "serve")
+COMMANDS = ("init", "run", "tasks", "eval", "compare", "sweep", "screen", "devices", "serve", "memory")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

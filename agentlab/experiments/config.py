@@ -180,8 +180,8 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
 }
 
-# The templates of `core` that take at most six moves on the screen. The last two need a note.
-SHORT = ("ask_number", "switch_setting", "delete_alarm", "set_alarm", "alarm_for_event", "text_contact")
+# Templates of `core` that take few moves on the screen. The last carries a fact from one app to another.
+SHORT = ("ask_number", "switch_setting", "set_alarm", "alarm_for_event")
 _SHORT_TASKS = {
     "max_turns": 14,
     "max_reply_tokens": 64,
@@ -197,9 +197,8 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "tiny": {
         **_SHORT_TASKS,
         "model": "tiny-48x3",
-        "demonstrations": 1200,
-        "sft_steps": 400,
-        "sft_learning_rate": 6e-3,
+        "demonstrations": 1000,
+        "sft_steps": 280,
         "rl_steps": 20,
         "groups": 6,
         "group_size": 6,

@@ -25,17 +25,20 @@ REPLY_TOKENS = 16  # the label comes first
 
 
 def judged(run: Run, judges: Sequence[str], count: int) -> list[Episode]:
-    """The evaluation after SFT, whose first `count` episodes get a column `judge:NAME` with each judge's outcome."""
+    """The evaluation after SFT, whose first `count` episodes get a column `judge:NAME` with each judge's outcome.
+
+    The trained judge costs little, and scores them all.
+    """
     if count < 1:
         raise InputError(f"judged_episodes must be 1 or more, not {count}")
     episodes = run.evaluate("sft")
-    found = {name: _judgements(run, name, episodes[:count]) for name in judges}
+    found = {name: _judgements(run, name, episodes if name == TRAINED else episodes[:count]) for name in judges}
     if len(found) > 1:
-        found[MAJORITY] = [vote(votes, len(votes) // 2 + 1) for votes in zip(*found.values(), strict=True)]
+        found[MAJORITY] = [vote(votes, len(votes) // 2 + 1) for votes in zip(*found.values(), strict=False)]
     # A judge that is a folder is named without the path, which is this machine's.
     titles = {name: f"judge:{Path(name).name if Path(name).is_dir() else name}" for name in found}
     return [
-        with_columns(episode, {titles[name]: found[name][i].outcome for name in found}) if i < count else episode
+        with_columns(episode, {titles[name]: said[i].outcome for name, said in found.items() if i < len(said)})
         for i, episode in enumerate(episodes)
     ]
 

@@ -7,11 +7,6 @@ from agentlab.harness import Memory
 from agentlab.harness.memory import embedding
 
 
-@pytest.fixture(autouse=True)
-def _registered(monkeypatch):
-    monkeypatch.setattr(cli, "COMMANDS", tuple(dict.fromkeys((*cli.COMMANDS, "memory"))))
-
-
 @pytest.fixture
 def file(tmp_path, monkeypatch):
     monkeypatch.setattr(embedding, "_model", lambda name: None)

@@ -46,6 +46,9 @@ def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
         ("04", {}, {"masking.png", "masking.pdf", "masking_means.md", "masking_differences.tex"}),
         ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "terse.png"}),
         ("06", {"episodes": 6}, {"interfaces.png", "interfaces.md"}),
+        ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
+        ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),
+        ("09", {}, {"teams_arms.png", "teams_judges.png", "teams_agreement.md"}),
     ],
 )
 def test_the_figure_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):

@@ -1,0 +1,88 @@
+import shlex
+
+import pytest
+
+from agentlab import viz
+from agentlab.errors import InputError
+from agentlab.experiments import Run, record_ladder, record_role_training, record_teams, resolve
+from agentlab.experiments.config import from_variables
+from agentlab.harness import Harness, run_episodes, team_oracle
+from agentlab.storage import read_episodes
+from agentlab.tasks import load_suite
+
+SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "max_reply_tokens": 8, "model": "tiny-24x2"}
+
+
+@pytest.fixture(scope="module")
+def start(tmp_path_factory):
+    return Run(resolve("smoke", team="planning", group_size=2, **SMALL), tmp_path_factory.mktemp("studies"))
+
+
+def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
+    results = record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002")
+    sizes = results.episodes.groupby("arm")[["planner_parameters", "actor_parameters", "memory_parameters"]].first()
+    small, large = sorted(set(sizes["planner_parameters"]))
+    assert set(sizes.index) == {"p1a1m1", "p1a2m1", "p2a1m1", "p2a2m1", "p1a1m2", "p2a2m2"}
+    assert sizes.loc["p2a1m1"].tolist() == [large, small, small]
+    assert set(results.curves["sft"]["arm"]) == {"p1", "a1", "m1", "p2", "a2", "m2"}
+    assert set(results.episodes.dropna(subset="rescued_by_actor")["arm"]) == {"p1a1m1", "p2a2m2"}
+    assert len(viz.blame_figure(results).axes) == 2
+
+    words = shlex.split(results.manifest["command"])[3:]
+    given = dict(zip(words[1::3], words[2::3], strict=True))
+    assert from_variables(given, own=["train", "ladder", "learning_rates"]) == start.config
+
+
+@pytest.mark.parametrize(
+    ("ladder", "rates", "message"),
+    [
+        ("tiny-24x2", None, "two or more"),
+        ("tiny-32x2,tiny-24x2", None, "from fewer parameters to more"),
+        ("tiny-24x2,tiny-32x2", 0.1, "1 learning_rates for the 2 models"),
+        ("tiny-24x2,tiny-32x2", "0.1,fast", "'fast'"),
+    ],
+)
+def test_a_bad_ladder_is_refused(start, ladder, rates, message):
+    with pytest.raises(InputError, match=message):
+        record_ladder(start, ladder, rates)
+
+
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_after_rl_on_the_actor_the_sft_model_still_plays_the_other_roles(start):
+    results = record_role_training(start, "actor")
+    players = {episode.metadata["arm"]: episode.policy for episode in read_episodes(results.folder / "episodes.jsonl")}
+    assert players == {"sft": "sft", "actor": "planner=sft, memory=sft, rl"}
+
+
+def test_teams_are_recorded_with_their_judges(start):
+    results = record_teams(start, "single,three,three_no_notes", "trained")
+    spent = results.episodes.groupby("arm")["memory_input_tokens"].sum()
+    assert spent["three"] > 0 == spent["three_no_notes"] == spent["single"]
+    assert set(results.curves["sft"]["arm"]) == {"single", "three"}
+    assert viz.judge_table(results).loc["trained", "Scored"] == "0 of 4"  # one step teaches no format
+    with pytest.raises(InputError, match="did you mean 'three'"):
+        record_teams(start, "tree")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"team": "planning", "interface": "tools"}, "a team needs the interface 'gui'"),
+        ({"team": "planning", "rl_roles": "worker"}, "may hold planner, actor, memory"),
+        ({"team": "reflecting", "absent_roles": "worker"}, "may hold reflector, notetaker"),
+        ({"team": "reflecting", "precedents": "text"}, "need the team 'planning'"),
+    ],
+)
+def test_an_impossible_team_is_refused(parameters, message):
+    with pytest.raises(InputError, match=message):
+        resolve("smoke", **parameters)
+
+
+def test_rough_has_the_goals_of_core_and_takes_the_oracle_more_moves(core_suite):
+    calm, rough = (
+        run_episodes(team_oracle(), suite.tasks("dev", 20), Harness.for_screens())
+        for suite in (core_suite, load_suite("rough"))
+    )
+    assert [episode.goal for episode in rough] == [episode.goal for episode in calm]
+    assert all(episode.success and episode.suite == "rough@1" for episode in rough)
+    assert sum(episode.calls for episode in rough) > sum(episode.calls for episode in calm)

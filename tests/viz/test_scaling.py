@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from agentlab import viz
+from agentlab.errors import InputError
+from agentlab.experiments.results import Results
+
+SIZES = (10**4, 10**5, 10**6)
+
+
+def results(table):
+    return Results(pd.DataFrame(table).assign(output_tokens=5, invalid_calls=0), {}, {}, None)
+
+
+@pytest.fixture(scope="module")
+def scaling():
+    """Of 100 tasks a team solves 20, and 25 more for each tenfold of its planner and 10 for each of its actor."""
+    rows = [
+        {
+            "arm": f"p{p}a{a}",
+            "seed": seed,
+            "template": f"t{task % 4}",
+            "task_seed": task,
+            "success": float(place < 20 + 25 * p + 10 * a),
+            "planner_parameters": SIZES[p],
+            "actor_parameters": SIZES[a],
+            "planner_input_tokens": 90,
+            "planner_output_tokens": 10,
+            "actor_input_tokens": 50,
+        }
+        for seed in range(3)
+        for p in range(3)
+        for a in range(3)
+        for task, place in enumerate(np.random.default_rng(seed).permutation(100))
+    ]
+    return viz.Scaling(results(rows))
+
+
+def test_slopes_are_points_per_tenfold_size(scaling):
+    for name, gain in (("planner", 0.25), ("actor", 0.10), ("all", 0.35)):
+        found = scaling.slope(name)
+        assert found.difference == pytest.approx(gain) and 0 < found.interval[0] < gain < found.interval[1]
+        assert scaling.fit(name) == pytest.approx(1)
+    assert scaling.slope("planner", "actor").difference == pytest.approx(0.15)
+    assert "Size pays more in the planner: +15.0" in repr(scaling.conclusion())
+
+
+def test_a_budget_is_split_both_ways(scaling):
+    row = scaling.splits().loc["1.0M + 10k"]
+    assert row.tolist()[:2] == ["70.0", "40.0"] and row.iloc[2].startswith("+30.0")
+    assert scaling.best(200_000).sizes == {"planner": 10**5, "actor": 10**5}
+    with pytest.raises(InputError, match="no team fits"):
+        scaling.best(100)
+
+
+def test_compute_counts_each_roles_tokens_at_its_size(scaling):
+    assert scaling.cell(planner=10**6).flops == 2 * (100 * 10**6 + 50 * 10**4)
+
+
+def test_the_heat_map_has_the_planner_on_its_vertical_axis(scaling):
+    assert scaling.heat_map().axes[0].images[0].get_array()[:, 0].tolist() == pytest.approx([20, 45, 70])
+
+
+def test_other_results_are_refused():
+    with pytest.raises(InputError, match="planner_parameters"):
+        viz.Scaling(results([{"arm": "a", "seed": 0, "template": "t", "task_seed": 1, "success": 1}]))
+
+
+def test_a_judge_is_measured_on_what_it_scored():
+    said = [(1, "pass")] * 6 + [(1, "failed")] * 2 + [(0, "pass"), (0, "failed"), (0, "unscored"), (1, "")]
+    rows = [{"arm": "a", "seed": 0, "success": truth, "judge:org/big": outcome} for truth, outcome in said]
+    assert viz.judge_table(results(rows)).loc["big"].to_dict() == {
+        "Scored": "10 of 11",
+        "Agrees (%, 95% interval)": "70.0 (39.7 to 89.2)",
+        "A constant answer (%)": "80.0",
+        "Cohen's kappa": "0.21",
+        "Failures passed": "1 of 2",
+    }
