@@ -12,7 +12,20 @@ from agentlab.errors import InputError, RunError
 
 __all__ = ["main"]
 
-COMMANDS = ("init", "run", "tasks", "eval", "compare", "sweep", "screen", "devices", "serve", "trajectories", "bfcl")
+COMMANDS = (
+    "init",
+    "run",
+    "tasks",
+    "eval",
+    "compare",
+    "sweep",
+    "screen",
+    "devices",
+    "serve",
+    "memory",
+    "trajectories",
+    "bfcl",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,10 +11,26 @@ _MODULES = {
     "estimate": "statistics",
     "evaluate": "evaluation",
     "read_results": "results",
+    "record_ladder": "ladder",
+    "record_role_training": "team_studies",
+    "record_teams": "team_studies",
     "resolve": "config",
     "score_bfcl": "bfcl.scoring",
 }
-__all__ = ["Config", "Run", "blame", "compare", "estimate", "evaluate", "read_results", "resolve", "score_bfcl"]
+__all__ = [
+    "Config",
+    "Run",
+    "blame",
+    "compare",
+    "estimate",
+    "evaluate",
+    "read_results",
+    "record_ladder",
+    "record_role_training",
+    "record_teams",
+    "resolve",
+    "score_bfcl",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -22,6 +22,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+
+
+def listed(value: str | float | Iterable[Any] | None) -> list[Any]:
+    """A list parameter, which on a command line is text with commas, one value or `none`."""
+    if isinstance(value, str):
+        return [word for word in map(str.strip, value.split(",")) if word not in ("", "none")]
+    return [] if value is None else list(value) if isinstance(value, Iterable) else [value]
 
 
 class Config(BaseModel):
@@ -95,7 +102,7 @@ class Config(BaseModel):
     )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return [name for name in value.replace(",", " ").split() if name != "none"] if isinstance(value, str) else value
+        return listed(value.replace(" ", ",")) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _ordered_thresholds(self) -> Self:
@@ -173,8 +180,8 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
 }
 
-# The templates of `core` that take at most six moves on the screen. The last two need a note.
-SHORT = ("ask_number", "switch_setting", "delete_alarm", "set_alarm", "alarm_for_event", "text_contact")
+# Templates of `core` that take few moves on the screen. The last carries a fact from one app to another.
+SHORT = ("ask_number", "switch_setting", "set_alarm", "alarm_for_event")
 _SHORT_TASKS = {
     "max_turns": 14,
     "max_reply_tokens": 64,
@@ -190,9 +197,8 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "tiny": {
         **_SHORT_TASKS,
         "model": "tiny-48x3",
-        "demonstrations": 1200,
-        "sft_steps": 400,
-        "sft_learning_rate": 6e-3,
+        "demonstrations": 1000,
+        "sft_steps": 280,
         "rl_steps": 20,
         "groups": 6,
         "group_size": 6,
@@ -203,9 +209,9 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
 }
 
 
-def from_variables(variables: Mapping[str, Any]) -> Config:
+def from_variables(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Config:
     """The configuration that a notebook's variables give. papermill lets a misspelt name pass, so it is caught here."""
-    known = [*Config.model_fields, "out", "cache", "arm"]
+    known = [*Config.model_fields, "out", "cache", "arm", *own]
     for name, value in variables.items():
         plain = isinstance(value, str | int | float) and not name.startswith("_")
         if plain and name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.8):
@@ -222,7 +228,7 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     given = {name: value for name, value in parameters.items() if value is not None}
     defaults = PROFILES[profile]
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
-        short = profile != "gpu" and given.get("suite", "core") == "core"
+        short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     try:
         return Config(**{**defaults, **given, "profile": profile})
@@ -230,3 +236,10 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
         first = error.errors()[0]
         place = f"parameter {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
         raise InputError(place + first["msg"].removeprefix("Value error, ")) from None
+
+
+def chosen(config: Config) -> dict[str, Any]:
+    """The parameters from which `resolve` gives this configuration again."""
+    defaults = dict(resolve(config.profile, interface=config.interface, suite=config.suite))
+    defaults |= {"profile": None, "interface": "tools", "suite": "core"}
+    return {name: value for name, value in config if value != defaults[name]}
