@@ -12,7 +12,22 @@ from agentlab.errors import InputError, RunError
 
 __all__ = ["main"]
 
-COMMANDS = ("init", "run", "tasks", "eval", "export", "compare", "sweep", "screen", "devices", "serve", "mcp")
+COMMANDS = (
+    "init",
+    "run",
+    "tasks",
+    "eval",
+    "export",
+    "compare",
+    "sweep",
+    "screen",
+    "devices",
+    "serve",
+    "memory",
+    "trajectories",
+    "bfcl",
+    "mcp",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

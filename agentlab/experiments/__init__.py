@@ -15,6 +15,7 @@ _MODULES = {
     "record_role_training": "team_studies",
     "record_teams": "team_studies",
     "resolve": "config",
+    "score_bfcl": "bfcl.scoring",
 }
 __all__ = [
     "Config",
@@ -28,6 +29,7 @@ __all__ = [
     "record_role_training",
     "record_teams",
     "resolve",
+    "score_bfcl",
 ]
 
 
