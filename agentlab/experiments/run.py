@@ -167,7 +167,7 @@ class Run:
         c = self.config
         estimator = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator
         self.checkpoint(last)
-        done = {stage: stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages}
+        done: dict[str, str] = {stage: stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages}
         if (name := arm or (estimator if last == "rl" else last)) in done:
             raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
         done[name] = last

@@ -73,7 +73,7 @@ def compute(scaling: "Scaling") -> Figure:
     figure.headline("Success against compute")
     axes = figure.subplots()
     kinds = {"planner": "Planner larger", "actor": "Actor larger", "all": "Both of one size"}
-    front = []
+    front: list[tuple[float, float]] = []
     for cell in cells:
         planner, actor = cell.sizes["planner"], cell.sizes["actor"]
         kind = "planner" if planner > actor else "actor" if actor > planner else "all"

@@ -10,7 +10,7 @@ from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
 
-SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "max_reply_tokens": 8, "model": "tiny-24x2"}
+SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "only_templates": "ask_number", "model": "tiny-24x2"}
 
 
 @pytest.fixture(scope="module")
