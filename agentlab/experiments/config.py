@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -65,7 +66,9 @@ class Config(BaseModel):
     max_episode_tokens: Count = 256
     batch_episodes: Count = 64
 
-    demonstrations: Count = 600
+    demonstrations: Annotated[int, Field(ge=0)] = 600
+    teacher: str | None = None
+    trajectories: str | None = None
     wordiness: Share = 0.5
     mistake_rate: Share = 0.1
     masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
@@ -103,6 +106,19 @@ class Config(BaseModel):
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return listed(value.replace(" ", ",")) if isinstance(value, str) else value
+
+    @field_validator("trajectories", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+    @model_validator(mode="after")
+    def _something_to_learn_from(self) -> Self:
+        if not self.demonstrations and (self.teacher or not self.trajectories):
+            raise ValueError(
+                f"demonstrations must be 1 or more {'with a teacher' if self.teacher else 'without trajectories'}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _ordered_thresholds(self) -> Self:
@@ -230,6 +246,8 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
+    if given.get("trajectories") and not given.get("teacher"):
+        defaults = {**defaults, "demonstrations": 0}
     try:
         return Config(**{**defaults, **given, "profile": profile})
     except ValidationError as error:
@@ -240,6 +258,12 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
 
 def chosen(config: Config) -> dict[str, Any]:
     """The parameters from which `resolve` gives this configuration again."""
-    defaults = dict(resolve(config.profile, interface=config.interface, suite=config.suite))
-    defaults |= {"profile": None, "interface": "tools", "suite": "core"}
+    steering = {
+        "interface": "tools",
+        "suite": "core",
+        "teacher": None,
+        "trajectories": None,
+    }  # they move other defaults
+    defaults = dict(resolve(config.profile, **{name: getattr(config, name) for name in steering}))
+    defaults |= {"profile": None, **steering}
     return {name: value for name, value in config if value != defaults[name]}

@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from agentlab.errors import InputError
+from agentlab.experiments import material
 from agentlab.experiments.config import resolve
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.results import Results, read_results, write_results
@@ -46,7 +47,7 @@ def copy_project(target: Path) -> tuple[list[Path], list[Path]]:
 def main_job(out: Path, profile: str, parameters: dict[str, Any], command: str) -> Results:
     """Run the notebooks into `out`. Those in `./notebooks` are used where they exist, so a user's edits count."""
     config = resolve(profile, **parameters)
-    load_suite(config.suite)
+    material.imported(config, load_suite(config.suite))  # bad input is refused before any work
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder")
     began, cache = time.monotonic(), out / "cache"

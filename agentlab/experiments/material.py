@@ -2,8 +2,9 @@
 
 import copy
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from agentlab import training
@@ -20,6 +21,7 @@ from agentlab.tasks.suite import SPLIT_SIZE
 DEPENDS_ON = (
     *("suite", "only_templates", "interface", "team", "precedents", "batched_actions"),
     *("max_turns", "max_reply_tokens", "max_episode_tokens", "demonstrations", "wordiness", "mistake_rate"),
+    *("teacher", "trajectories"),
 )
 PRECEDENTS = 200
 
@@ -64,7 +66,7 @@ def harness(config: Config, suite: Suite) -> Harness:
     plain = Harness.for_screens(team=team, shuffle=True, **budgets)
     if config.precedents == "none":
         return plain
-    tasks = train_tasks(suite, "precedents", min(PRECEDENTS, config.demonstrations), sft_seed(config))
+    tasks = train_tasks(suite, "precedents", min(PRECEDENTS, config.demonstrations or PRECEDENTS), sft_seed(config))
     return replace(plain, team=PlanningTeam(precedents=Precedents(training.demonstrations(tasks, plain))))
 
 
@@ -76,21 +78,39 @@ def without(harness: Harness, roles: Collection[str]) -> Harness:
     return replace(harness, team=team(**switches))
 
 
-def demonstrations(config: Config, suite: Suite, harness: Harness) -> list[Episode]:
+def imported(config: Config, suite: Suite) -> list[Episode]:
+    """The user's trajectories, which may be stored episodes, but not those of an evaluation of this suite."""
+    episodes = training.read_trajectories(Path(config.trajectories).expanduser()) if config.trajectories else []
+    for number, episode in enumerate(episodes, 1):
+        if episode.suite == suite.id and episode.split != "train":
+            raise InputError(
+                f"{config.trajectories}: episode {number} is from the {episode.split} split of {suite.id}, on which "
+                "the model is evaluated; train on episodes of the train split"
+            )
+    return episodes
+
+
+def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path | None = None) -> list[Episode]:
+    """`cache` keeps the replies of a teacher behind an endpoint."""
+    if not config.demonstrations:
+        return []
     seed = sft_seed(config)
     tasks = train_tasks(suite, "sft", config.demonstrations, seed)
-    manner = {"wordiness": config.wordiness, "mistake_rate": config.mistake_rate}
-    shown = training.demonstrations(tasks, harness, seed=seed, batched=config.batched_actions, **manner)
+    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher")}
+    shown = training.demonstrations(tasks, harness, seed=seed, batched=config.batched_actions, cache=cache, **manner)
     return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
 
 
-def tokenizer(config: Config, suite: Suite) -> Any:
-    """From the same text whatever the seed, the team and the demonstrator's settings, so that arms count alike."""
+def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
+    """From the same text whatever the seed, the team and the demonstrator's settings, so that arms count alike.
+
+    `own` are the user's trajectories.
+    """
     from agentlab.training.tiny import tiny_tokenizer
 
     if config.interface == "tools":
-        return tiny_tokenizer(training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0)))
-    tasks = train_tasks(suite, "tokenizer", min(160, 2 * config.demonstrations), seed=0)
+        return tiny_tokenizer([*training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0)), *own])
+    tasks = train_tasks(suite, "tokenizer", min(160, 2 * config.demonstrations or 160), seed=0)
     half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
     parts = zip((tasks[:half], tasks[half:]), teams, strict=True)
-    return tiny_tokenizer([episode for some, each in parts for episode in training.demonstrations(some, each)])
+    return tiny_tokenizer([*(episode for some, each in parts for episode in training.demonstrations(some, each)), *own])

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,10 +34,12 @@ DEPENDS_ON = {
     "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens "
     "only_templates interface team precedents",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
-    "sft_accumulation sft_learning_rate interleave batched_actions sft_roles",
+    "sft_accumulation sft_learning_rate interleave batched_actions sft_roles teacher",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
     "rl_learning_rate format_penalty replay judge rl_tasks rl_roles",
 }
+# The parameters that name files, which count by their content. A tiny base model's tokenizer reads the trajectories.
+READS = {"base": ["trajectories"], "sft": ["trajectories", "teacher"], "rl": ["trajectories", "teacher", "judge"]}
 EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature", "absent_roles")
 
 
@@ -85,8 +87,9 @@ class Run:
 
     @cached_property
     def demonstrations(self) -> list[Episode]:
-        """All of them, with their erroneous turns marked."""
-        return self._shared("demonstrations", lambda: material.demonstrations(self.config, self.suite, self.harness))
+        """All of them, with their erroneous turns marked, and then the user's `trajectories`."""
+        play = partial(material.demonstrations, self.config, self.suite, self.harness, self.cache / "responses")
+        return self._shared("demonstrations", play) + self._imported
 
     @cached_property
     def curated(self) -> list[Episode]:
@@ -94,6 +97,8 @@ class Run:
         if kept := training.curate(self.demonstrations, self.config.masking, self._sft_seed):
             return kept
         first = self.demonstrations[0]
+        if not self.config.demonstrations:
+            raise InputError(f"{self.config.trajectories}: no episode is a success with an unmasked turn to train on")
         raise InputError(
             f"no demonstration is left to train on. The first, of {first.template}, stopped as {first.stop} after "
             f"{len(first.turns)} turns: {first.verdict.reason}. Check max_turns, masking and `agentlab tasks audit`"
@@ -234,8 +239,18 @@ class Run:
             raise unknown("stage", stage, STAGES)
         names = [name for earlier in STAGES[: STAGES.index(stage) + 1] for name in DEPENDS_ON[earlier].split()]
         key = {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
-        judge = self.config.judge if stage == "rl" else None
-        return key | ({"judge_files": input_fingerprint(judge)} if judge else {})
+        if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
+            return key
+        paths = {name: path for name in READS[stage] if (path := getattr(self.config, name))}
+        return key | {f"{name}_files": self._fingerprint(path) for name, path in paths.items()}
+
+    def _fingerprint(self, path: str) -> str:
+        """Taken once, as what is read from the file is."""
+        return self._shared(f"file {path}", lambda: input_fingerprint(path) or path)
+
+    @property
+    def _imported(self) -> list[Episode]:
+        return self._shared("imported", lambda: material.imported(self.config, self.suite))
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
@@ -248,14 +263,14 @@ class Run:
         from agentlab.training.tiny import tiny_model
 
         c = self.config
-        tokenizer = self._shared("tokenizer", lambda: material.tokenizer(c, self.suite))
+        tokenizer = self._shared("tokenizer", lambda: material.tokenizer(c, self.suite, self._imported))
         shape = dict(zip(("width", "layers"), map(int, re.findall(r"\d+", c.model)), strict=False))
         model = tiny_model(tokenizer, self._sft_seed, copying=c.interface == "gui", **shape)
         LocalPolicy(model, tokenizer, list_tools=c.list_tools).save(folder)
 
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
-        tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations, 200), self._sft_seed)
+        tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations or 200, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self.settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
         options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}

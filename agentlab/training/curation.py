@@ -117,9 +117,11 @@ class CurationScore:
 
 
 def score_curation(episodes: Sequence[Episode]) -> CurationScore:
+    """A teacher's episodes and imported ones are left out, since nobody knows their mistakes."""
+    episodes = [episode for episode in episodes if "mistakes" in episode.metadata]
     by_kind: dict[str, tuple[int, int]] = {}
     for episode in episodes:
-        for index, kind in episode.metadata.get("mistakes", ()):
+        for index, kind in episode.metadata["mistakes"]:
             found, made = by_kind.get(kind, (0, 0))
             by_kind[kind] = (found + bool(episode.turns[index].masked), made + 1)
     hits, injected = (sum(counts[i] for counts in by_kind.values()) for i in (0, 1))

@@ -17,6 +17,8 @@ from agentlab.experiments.sweep.signature import COMPUTED
 from agentlab.experiments.sweep.spec import Setting, Spec
 from agentlab.tasks.loading import load_suite, suite_sources
 
+PATHS = {"model", "teacher", "judge", "trajectories"}  # of a configuration's parameters, those that may name files
+
 
 @dataclass(frozen=True)
 class Run:
@@ -110,7 +112,7 @@ def _resolve(spec: Spec, settings: dict[str, Setting]) -> dict[str, Any]:
 def _possible_paths(spec: Spec, config: dict[str, Any]) -> Iterator[str]:
     for name, value in config.items():
         # `split = "test"` is a choice, even beside a folder of that name.
-        is_choice = "profile" in spec.notebook.parameters and name in Config.model_fields and "model" not in name
+        is_choice = "profile" in spec.notebook.parameters and name in Config.model_fields.keys() - PATHS
         if not is_choice and name not in (*spec.outputs, "arm"):
             yield from _texts(value)
 

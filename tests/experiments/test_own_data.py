@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from agentlab import training
+from agentlab.cli import main
+from agentlab.errors import InputError
+from agentlab.experiments import Run, resolve
+from agentlab.experiments.config import chosen
+from agentlab.experiments.job import bundled
+from agentlab.experiments.sweep.plan import plan_runs
+from agentlab.experiments.sweep.spec import read_spec
+from agentlab.storage import write_episodes
+
+LINES = (bundled() / "data/samples/trajectories.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
+SMALL = {"only_templates": "set_alarm", "sft_steps": 1, "model": "tiny-24x1"}
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "mine.jsonl").write_text("".join(LINES), encoding="utf-8")
+    return tmp_path / "mine.jsonl"
+
+
+@pytest.mark.parametrize(("given", "kept"), [({}, 23), ({"demonstrations": 200}, 223)])
+def test_trajectories_replace_the_demonstrations_unless_both_are_asked_for(file, given, kept):
+    run = Run(resolve("smoke", trajectories=file, mistake_rate=0, **SMALL, **given), file.parent)
+    assert len(run.curated) == kept and resolve(**chosen(run.config)) == run.config
+    assert training.score_curation(run.demonstrations).marked == 0  # the imported masks are not scored
+
+
+def test_a_changed_file_trains_anew_and_a_moved_one_does_not(file):
+    def checkpoint(path):
+        return Run(resolve("smoke", trajectories=path, **SMALL), file.parent).checkpoint("sft")
+
+    first = checkpoint(file)
+    assert checkpoint(moved := file.rename(file.with_name("moved.jsonl"))) == first
+    moved.write_text("".join(LINES[:5]), encoding="utf-8")
+    assert checkpoint(moved) != first
+
+
+def test_a_sweep_runs_again_when_the_file_changes(file):
+    notebook = bundled() / "notebooks/02_sft_cold_start.ipynb"
+    spec = file.with_name("sweep.yaml")
+    spec.write_text(json.dumps({"notebook": str(notebook), "parameters": {"trajectories": str(file)}}))
+    (before,) = plan_runs(read_spec(spec), file.parent / "out")
+    file.write_text(LINES[0], encoding="utf-8")
+    assert plan_runs(read_spec(spec), file.parent / "out")[0].key != before.key
+
+
+def test_test_episodes_cannot_be_trained_on(file, core_suite, capsys):
+    write_episodes(file, training.demonstrations(core_suite.tasks("train", 1) + core_suite.tasks("test", 1)))
+    assert main(["run", "--profile", "smoke", "-p", "trajectories", str(file), "--out", str(file.parent / "out")]) == 2
+    assert "episode 2 is from the test split" in capsys.readouterr().err and not (file.parent / "out").exists()
+
+
+def test_a_file_of_failures_is_named(file):
+    file.write_text(LINES[-1], encoding="utf-8")
+    with pytest.raises(InputError, match=r"mine\.jsonl: no episode is a success"):
+        Run(resolve("smoke", trajectories=file), file.parent).curated  # noqa: B018
+
+
+def test_a_teacher_is_paid_once(mock, tmp_path, core_suite):
+    config = resolve("smoke", teacher=f"{mock.url}#teacher", demonstrations=3, **SMALL)
+    mock.usual = lambda body: mock.says(calls=[("done", {})])
+    assert [episode.stop for episode in Run(config, tmp_path).demonstrations] == ["finished"] * 3
+    assert len(Run(config, tmp_path).demonstrations) == len(mock.requests) == 3
+
+
+@pytest.mark.parametrize("given", [{}, {"trajectories": "mine.jsonl", "teacher": "oracle"}])
+def test_no_demonstrations_need_trajectories(given):
+    with pytest.raises(InputError, match="demonstrations must be 1 or more"):
+        resolve("smoke", demonstrations=0, **given)
