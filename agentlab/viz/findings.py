@@ -1,32 +1,35 @@
 """Each published claim that a recording tests, beside our estimate. This writes docs/findings.md."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from agentlab.experiments.results import Results, read_results
-from agentlab.experiments.statistics import Comparison
-from agentlab.viz import studies
-from agentlab.viz.ablation import Ablation, Measure
+from agentlab.viz import claims, studies
+from agentlab.viz.ablation import Ablation
 from agentlab.viz.arms import configuration
+from agentlab.viz.claims import Claim
+from agentlab.viz.judges import PREFIX, judge_table
 from agentlab.viz.saving import markdown
-from agentlab.viz.studies import INVALID, RECOVERY, SUCCESS, TOKENS
+from agentlab.viz.scaling import Scaling, points
 
 PREAMBLE = """\
 # Findings
 
-Each claim of Qwen-Planner-Agent (arXiv 2609.29892) that we test, beside what our recordings show. The paper used far
-larger models on a private benchmark and reports no variance, so a verdict here is about our scale and our suite. Our RL
-runs are short, so an effect that builds up over many steps would not show. Times leave out cached checkpoints.
+Each published claim that we test, beside what our recordings show. Equations and figures are those of
+Qwen-Planner-Agent (arXiv 2609.29892). The claims on teams are from Planner Matters (2605.02168), unless they name
+GUI-Owl (2508.15144) or Qwen-UI-Agent (2607.28227); those on RL and on batches are second-hand. The papers used far
+larger models on other benchmarks, so a published figure is context, and a verdict here is about our scale and our
+suite. Our RL runs are short, so an effect that builds up over many steps would not show. Times leave out cached
+checkpoints.
 `make findings` writes this page from `data/results`; do not edit it.
 
 Estimates are paired differences on the test split at temperature 1. Intervals are 95%, take in seeds, templates and
-tasks, and are corrected for the contrasts of their experiment. On flaky tasks and after a fault the templates are
-fixed. A relative change is the difference and its interval over the first arm's mean. The margin is 5 points of
-success, or 5% of a count.
+tasks, and are corrected for the contrasts of their experiment. On flaky tasks, after a fault and for teams the
+templates are fixed. A relative change is the difference and its interval over the first arm's mean. The margin is 5
+points of success, or 5% of a count.
 
 | A claim of | Is reproduced when the interval | Is not reproduced when it |
 |---|---|---|
@@ -36,98 +39,11 @@ success, or 5% of a count.
 
 Anything else is undecided.
 """
+COLUMNS = ["Claim", "Measure", "Our estimate (95% interval)", "Verdict"]
 
 
-@dataclass(frozen=True)
-class Claim:
-    text: str
-    measure: Measure
-    a: str
-    b: str
-    expects: Literal["higher", "lower", "same"]  # B against A
-    size: float | None = None  # the published change, as a share of A
-
-    def verdict(self, found: Comparison) -> str:
-        low, high = found.interval
-        if self.expects == "same":
-            yes, no = found.within_margin, found.margin is not None and max(low, -high) > found.margin
-        else:
-            least, most = (low, high) if self.expects == "higher" else (-high, -low)
-            if self.size is None:
-                yes, no = least > 0, most < 0 or found.within_margin
-            else:
-                no = most < self.size * found.a.mean
-                yes = least > 0 and not no
-        return "reproduced" if yes else "not reproduced" if no else "undecided"
-
-    def estimate(self, found: Comparison) -> str:
-        measure = self.measure
-        arms = f"{measure.number(found.a.mean)} to {measure.number(found.b.mean)}"
-        text = f"{arms}: {measure.with_interval(found.difference, found.interval, '+')}"
-        if measure.column.endswith("tokens") and found.a.mean:
-            change, low, high = (f"{value / found.a.mean:+.1%}" for value in (found.difference, *found.interval))
-            text += f", or {change} ({low} to {high})"
-        return text
-
-
-def _weight(estimator: str) -> tuple[str, str]:
-    return f"{estimator},lambda_efficiency=0.01", f"{estimator},lambda_efficiency=0.5"
-
-
-MASKING = (
-    Claim("Masked errors are not learnt", INVALID, "unmasked", "masked", "lower"),
-    Claim("Masking raises success", SUCCESS, "unmasked", "masked", "higher"),
-    Claim("It matters which turns are masked", INVALID, "random", "masked", "lower"),
-    Claim("Keeping flawed episodes teaches recovery", RECOVERY, "dropped", "masked", "higher"),
-)
-SAVING = (
-    Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same"),
-    Claim("CARE writes fewer tokens", TOKENS, "vanilla", "care", "lower"),
-    Claim("It writes 32.5% fewer", TOKENS, "vanilla", "care", "lower", size=0.325),
-)
-CALIBRATION = (
-    *SAVING,
-    Claim("Without calibration, output is shorter still", TOKENS, "care", "uncalibrated", "lower"),
-    Claim("Without calibration, success is lower", SUCCESS, "care", "uncalibrated", "lower"),
-    Claim("The same, where a check pays now and then", studies.FLAKY_SUCCESS, "care", "uncalibrated", "lower"),
-)
-EFFICIENCY = (
-    Claim("Without calibration, the weight has no effect", TOKENS, *_weight("uncalibrated"), "same"),
-    Claim("With it, a larger weight shortens the output", TOKENS, *_weight("care"), "lower"),
-)
-# For each recording: its heading, its ablation and its claims.
-RECORDINGS: dict[str, tuple[str, Callable[[Results], Ablation], tuple[Claim, ...]]] = {
-    "masking": ("Error masking (eq. 4; the paper gives no figures for it)", studies.masking_ablation, MASKING),
-    "calibration": ("Calibration (Fig. 6)", studies.calibration_ablation, CALIBRATION),
-    "calibration-laptop": ("Calibration on a pretrained model (Fig. 6)", studies.calibration_ablation, CALIBRATION),
-    "terse": ("Control: from demonstrations without reasoning (Fig. 6)", studies.calibration_ablation, SAVING),
-    "efficiency": ("The efficiency weight (eq. 8)", studies.efficiency_ablation, EFFICIENCY),
-}
-
-
-def findings(folder: Path) -> str:
-    """The page, from the recordings that `folder` holds."""
-    sections = [PREAMBLE]
-    for name, (heading, build, claims) in RECORDINGS.items():
-        if (folder / name).is_dir():
-            ablation = build(read_results(folder / name))
-            sections.append(f"## {heading}\n\n{_scale(name, ablation)}\n\n{markdown(_table(ablation, claims))}")
-    return "\n".join(sections)
-
-
-def _scale(name: str, ablation: Ablation) -> str:
-    config, manifest = configuration(ablation.results), ablation.results.manifest
-    training = f"{config['sft_steps']} SFT steps of {config['sft_batch']} rows"
-    if "rl" in ablation.results.curves:
-        training += f", then {config['rl_steps']} RL steps of {config['groups']} groups of {config['group_size']}"
-    shared = ", all from one SFT checkpoint" if config.get("sft_seed") is not None else ""
-    return (
-        f"`data/results/{name}`: model `{config['model']}` on `{manifest['suite']}`; {training};\n"
-        f"{ablation.scale()}{shared}. Its runs took {manifest['seconds'] / 60:.0f} minutes in all, on one core each."
-    )
-
-
-def _table(ablation: Ablation, claims: tuple[Claim, ...]) -> pd.DataFrame:
+def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results: Results) -> str:
+    ablation = build(results)
     rows = [
         (
             claim.text,
@@ -135,7 +51,64 @@ def _table(ablation: Ablation, claims: tuple[Claim, ...]) -> pd.DataFrame:
             claim.estimate(found),
             claim.verdict(found),
         )
-        for claim in claims
+        for claim in tested
         if (found := ablation.compare(claim.measure, claim.a, claim.b))
     ]
-    return pd.DataFrame(rows, columns=["Claim", "Measure", "Our estimate (95% interval)", "Verdict"])
+    scale = _scale(results, f"model `{configuration(results)['model']}`", ablation.scale())
+    text = f"{scale}\n\n{markdown(pd.DataFrame(rows, columns=COLUMNS))}"
+    if any(column.startswith(PREFIX) for column in results.episodes):
+        text += f"\nThe [judges](judges.md) against the verifier:\n\n{markdown(judge_table(results))}"
+    return text
+
+
+def _ladder(results: Results) -> str:
+    scaling, rows = Scaling(results), []
+    for claim in claims.SCALING:
+        if {claim.a, claim.b} <= {"", *scaling.series}:
+            found, fit = scaling.slope(claim.b, claim.a or None), scaling.fit(claim.b)
+            measure = f"Points per tenfold size: {claim.b}" + (f" less {claim.a}" if claim.a else "")
+            quality = "" if claim.a or fit is None else f", R² {fit:.2f}"
+            rows.append((claim.text, measure, points(found) + quality, claim.verdict(found)))
+    models = f"{scaling.models()} ({scaling.sizes[0]:,} to {scaling.sizes[-1]:,} parameters)"
+    return f"{_scale(results, models, scaling.scale())}\n\n{markdown(pd.DataFrame(rows, columns=COLUMNS))}"
+
+
+def _scale(results: Results, models: str, episodes: str) -> str:
+    config, manifest = configuration(results), results.manifest
+    training = f"{config['sft_steps']} SFT steps of {config['sft_batch']} rows"
+    if "rl" in results.curves:
+        training += f", then {config['rl_steps']} RL steps of {config['groups']} groups of {config['group_size']}"
+    shared = ", all from one SFT checkpoint" if config.get("sft_seed") is not None else ""
+    part = f"{len(names)} templates of " if (names := config.get("only_templates")) else ""
+    return (
+        f"`data/results/{Path(results.folder or '').name}`: {models} on {part}`{manifest['suite']}`; {training};\n"
+        f"{episodes}{shared}. Its runs took {manifest['seconds'] / 60:.0f} minutes in all, on one core each."
+    )
+
+
+_calibration = partial(_arms, studies.calibration_ablation)
+# For each recording: its heading, and what writes its section.
+RECORDINGS: dict[str, tuple[str, Callable[[Results], str]]] = {
+    "masking": (
+        "Error masking (eq. 4; the paper gives no figures for it)",
+        partial(_arms, studies.masking_ablation, claims.MASKING),
+    ),
+    "calibration": ("Calibration (Fig. 6)", partial(_calibration, claims.CALIBRATION)),
+    "calibration-laptop": ("Calibration on a pretrained model (Fig. 6)", partial(_calibration, claims.CALIBRATION)),
+    "terse": ("Control: from demonstrations without reasoning (Fig. 6)", partial(_calibration, claims.SAVING)),
+    "efficiency": ("The efficiency weight (eq. 8)", partial(_arms, studies.efficiency_ablation, claims.EFFICIENCY)),
+    "scaling": ("Where size pays", _ladder),
+    "scaling-laptop": ("Where size pays, in pretrained models", _ladder),
+    "planner_rl": ("RL on the planner, the actor or both", partial(_arms, studies.role_ablation, claims.ROLES)),
+    "teams": ("Teams and judges", partial(_arms, studies.team_ablation, claims.TEAMS)),
+}
+
+
+def findings(folder: Path) -> str:
+    """The page, from the recordings that `folder` holds."""
+    sections = [
+        f"## {heading}\n\n{write(read_results(folder / name))}"
+        for name, (heading, write) in RECORDINGS.items()
+        if (folder / name).is_dir()
+    ]
+    return "\n".join([PREAMBLE, *sections])

@@ -139,12 +139,14 @@ class Scaling:
         sizes = [size for cell in self.cells for size in cell.rows.groupby("seed").size()]
         return f"{seeds} of {span(sizes, 'episode')} a team"
 
+    def models(self) -> str:
+        ladder = listed(self.results.manifest.get("ladder") or configuration(self.results).get("ladder"))
+        return ", ".join(str(name).rpartition("/")[2] for name in ladder)
+
     def setting(self) -> str:
         """Without the configuration's model, which a ladder does not use."""
         unnamed = replace(self.results, manifest={"suite": self.results.manifest.get("suite")})
-        ladder = listed(self.results.manifest.get("ladder") or configuration(self.results).get("ladder"))
-        models = ", ".join(str(name).rpartition("/")[2] for name in ladder)
-        return " · ".join(filter(None, (models, setting(unnamed, self.arms), self.scale())))
+        return " · ".join(filter(None, (self.models(), setting(unnamed, self.arms), self.scale())))
 
     def conclusion(self) -> Conclusion:
         gains = "; ".join(f"{name} {points(self.slope(name))}" for name in self.series)

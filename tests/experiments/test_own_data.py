@@ -33,8 +33,8 @@ def test_a_changed_file_trains_anew_and_a_moved_one_does_not(file):
     def checkpoint(path):
         return Run(resolve("smoke", trajectories=path, **SMALL), file.parent).checkpoint("sft")
 
-    first = checkpoint(file)
-    assert checkpoint(moved := file.rename(file.with_name("moved.jsonl"))) == first
+    first, moved = checkpoint(file), file.rename(file.with_name("moved.jsonl"))
+    assert checkpoint(moved) == first
     moved.write_text("".join(LINES[:5]), encoding="utf-8")
     assert checkpoint(moved) != first
 

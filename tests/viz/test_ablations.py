@@ -13,7 +13,7 @@ from agentlab.experiments.results import Results
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.viz import studies
-from agentlab.viz.findings import Claim
+from agentlab.viz.claims import Claim
 
 TEMPLATES = [*studies.FLAKY, *(f"t{i}" for i in range(10))]
 

@@ -1,0 +1,94 @@
+"""The published claims that recordings test, and when one counts as reproduced."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agentlab.experiments.statistics import Comparison
+from agentlab.viz import studies
+from agentlab.viz.ablation import Measure
+from agentlab.viz.studies import INVALID, NOTED_SUCCESS, RECOVERY, SUCCESS, TEAM_SUCCESS, TEAM_TURNS, TOKENS
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    measure: Measure
+    a: str
+    b: str
+    expects: Literal["higher", "lower", "same"]  # B against A
+    size: float | None = None  # the published change, as a share of A
+
+    def verdict(self, found: Comparison) -> str:
+        low, high = found.interval
+        if self.expects == "same":
+            yes, no = found.within_margin, found.margin is not None and max(low, -high) > found.margin
+        else:
+            least, most = (low, high) if self.expects == "higher" else (-high, -low)
+            if self.size is None:
+                yes, no = least > 0, most < 0 or found.within_margin
+            else:
+                no = most < self.size * found.a.mean
+                yes = least > 0 and not no
+        return "reproduced" if yes else "not reproduced" if no else "undecided"
+
+    def estimate(self, found: Comparison) -> str:
+        measure = self.measure
+        arms = f"{measure.number(found.a.mean)} to {measure.number(found.b.mean)}"
+        text = f"{arms}: {measure.with_interval(found.difference, found.interval, '+')}"
+        if measure.column.endswith("tokens") and found.a.mean:
+            change, low, high = (f"{value / found.a.mean:+.1%}" for value in (found.difference, *found.interval))
+            text += f", or {change} ({low} to {high})"
+        return text
+
+
+def _weight(estimator: str) -> tuple[str, str]:
+    return f"{estimator},lambda_efficiency=0.01", f"{estimator},lambda_efficiency=0.5"
+
+
+MASKING = (
+    Claim("Masked errors are not learnt", INVALID, "unmasked", "masked", "lower"),
+    Claim("Masking raises success", SUCCESS, "unmasked", "masked", "higher"),
+    Claim("It matters which turns are masked", INVALID, "random", "masked", "lower"),
+    Claim("Keeping flawed episodes teaches recovery", RECOVERY, "dropped", "masked", "higher"),
+)
+SAVING = (
+    Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same"),
+    Claim("CARE writes fewer tokens", TOKENS, "vanilla", "care", "lower"),
+    Claim("It writes 32.5% fewer", TOKENS, "vanilla", "care", "lower", size=0.325),
+)
+CALIBRATION = (
+    *SAVING,
+    Claim("Without calibration, output is shorter still", TOKENS, "care", "uncalibrated", "lower"),
+    Claim("Without calibration, success is lower", SUCCESS, "care", "uncalibrated", "lower"),
+    Claim("The same, where a check pays now and then", studies.FLAKY_SUCCESS, "care", "uncalibrated", "lower"),
+)
+EFFICIENCY = (
+    Claim("Without calibration, the weight has no effect", TOKENS, *_weight("uncalibrated"), "same"),
+    Claim("With it, a larger weight shortens the output", TOKENS, *_weight("care"), "lower"),
+)
+# Here A and B are series of a ladder, and the measure is the slope. An empty A is a slope of zero.
+SCALING = (
+    Claim("Size pays in the planner (published: 16.0)", SUCCESS, "", "planner", "higher"),
+    Claim("It pays in the actor (12.0)", SUCCESS, "", "actor", "higher"),
+    Claim("It pays in the memory manager (5.5)", SUCCESS, "", "memory", "higher"),
+    Claim("It pays in all roles at once (15.5)", SUCCESS, "", "all", "higher"),
+    Claim("It pays more in the planner than in the actor", SUCCESS, "actor", "planner", "higher"),
+    Claim("It pays more in the planner than in the memory manager", SUCCESS, "memory", "planner", "higher"),
+    Claim("Scaling the planner alone gains as much as scaling all", SUCCESS, "all", "planner", "same"),
+)
+ROLES = (
+    Claim("RL on the planner alone raises success (published: 27.4 to 35.1)", TEAM_SUCCESS, "sft", "planner", "higher"),
+    Claim("It gains more than RL on the actor", TEAM_SUCCESS, "actor", "planner", "higher"),
+    Claim("Training both is worse", TEAM_SUCCESS, "planner", "joint", "lower"),
+    Claim("Trajectory-relative advantages beat GRPO's (GUI-Owl)", TEAM_SUCCESS, "planner", "relative", "higher"),
+)
+TEAMS = (
+    Claim("Three roles beat a single agent (published: 12.5 to 27.4)", TEAM_SUCCESS, "single", "three", "higher"),
+    Claim("Four roles beat a single agent (GUI-Owl: 66.4 to 73.3)", TEAM_SUCCESS, "single", "four", "higher"),
+    Claim("The memory manager's notes carry a fact over", NOTED_SUCCESS, "three_no_notes", "three", "higher"),
+    Claim("The notetaker's do too (GUI-Owl)", NOTED_SUCCESS, "four_no_notes", "four", "higher"),
+    Claim("The reflector raises success (GUI-Owl)", TEAM_SUCCESS, "four_no_reflector", "four", "higher"),
+    Claim("Past trajectories help as text", TEAM_SUCCESS, "three", "three_text", "higher"),
+    Claim("They help as vectors", TEAM_SUCCESS, "three", "three_vectors", "higher"),
+    Claim("Batched actions save model calls (Qwen-UI-Agent)", TEAM_TURNS, "three", "three_batched", "lower"),
+)
