@@ -73,6 +73,7 @@ class Config(BaseModel):
     mistake_rate: Share = 0.1
     masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
     interleave: bool = False
+    thin: bool = False
     sft_steps: Count = 150
     sft_batch: Count = 4
     sft_accumulation: Count = 1
@@ -213,6 +214,7 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "tiny": {
         **_SHORT_TASKS,
         "model": "tiny-48x3",
+        "thin": True,
         "demonstrations": 1000,
         "sft_steps": 280,
         "rl_steps": 20,

@@ -22,7 +22,7 @@ from agentlab.storage import read_episodes, write_episodes
 # Each profile's models with their learning rates. docs/teams.md says how they were chosen.
 LADDERS = {
     "smoke": {"tiny-24x2": 6e-3, "tiny-32x2": 6e-3},
-    "tiny": {"tiny-32x3": 6e-3, "tiny-72x3": 2e-3, "tiny-112x4": 2e-3, "tiny-184x4": 1e-3},
+    "tiny": {"tiny-32x3": 6e-3, "tiny-72x3": 2e-3, "tiny-112x4": 2e-3, "tiny-192x4": 1e-3},
     "laptop": {"HuggingFaceTB/SmolLM2-135M-Instruct": 1.5e-3, "HuggingFaceTB/SmolLM2-360M-Instruct": 1.5e-3},
     "gpu": {f"Qwen/Qwen3-{size}": 2e-4 for size in ("0.6B", "1.7B", "4B", "14B")},
 }

@@ -34,7 +34,7 @@ DEPENDS_ON = {
     "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens "
     "only_templates interface team precedents",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
-    "sft_accumulation sft_learning_rate interleave batched_actions sft_roles teacher",
+    "sft_accumulation sft_learning_rate interleave thin batched_actions sft_roles teacher",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
     "rl_learning_rate format_penalty replay judge rl_tasks rl_roles",
 }
@@ -273,7 +273,8 @@ class Run:
         tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations or 200, 200), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self.settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
-        options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "interleave": c.interleave}
+        options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation}
+        options |= {"interleave": c.interleave, "thin": c.thin}
         self._fit(folder, training.sft_trainer(policy, self.curated, settings, roles=c.sft_roles or None, **options))
 
     def _make_rl(self, folder: Path) -> None:

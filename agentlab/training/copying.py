@@ -3,7 +3,7 @@
 On a screen only a few tokens of each row are trained, and from random weights a model would spend most of its training
 discovering how to copy. The wiring knows nothing of tasks, screens or tokens, and training is free to undo it.
 
-The residual stream starts as [the token | room for the token before it | a constant].
+The residual stream starts as [the token | room for the token before it | room for the one before that | a constant].
 """
 
 from typing import Any
@@ -19,42 +19,55 @@ FIRM = 4.0  # queries and keys are normalised, so larger weights change nothing 
 
 @torch.no_grad()
 def wire_copying(model: Any) -> None:
-    """The first head of layer 0 fetches the previous token, and that of layer 1 looks for the present token there.
+    """Two heads of layer 0 fetch the two tokens before each position. Heads above it look for the present token there.
 
-    Every head above layer 0 passes on the token that it attends to, so it has only to learn where to look.
+    In layer 1, one finds what followed it and one what came second. In layer 2, one finds what followed the last two
+    tokens. Every head above layer 0 passes on the token that it attends to, so it has only to learn where to look.
     """
     width, size, heads = model.config.hidden_size, model.config.head_dim, model.config.num_attention_heads
-    previous = min(16, width // 3)
-    token, layers = width - previous - 1, model.model.layers
+    room = min(16, width // 4)
+    token, layers = width - 2 * room - 1, [layer.self_attn for layer in model.model.layers]
+    back = (0, token, token + room)  # where the stream holds the token that is so many positions back
     embedding = model.get_input_embeddings().weight.zero_()
     embedding[:, :token] = TOKEN_NORM * normalize(torch.randn(len(embedding), token))
     embedding[:, -1] = TOKEN_NORM / 2
-    for layer in layers:
+    for layer in model.model.layers:
         layer.self_attn.o_proj.weight.mul_(QUIET)
         layer.mlp.down_proj.weight.mul_(QUIET)
 
     def carry(layer: int, head: int, source: int, target: int, count: int, strength: float) -> None:
-        attention, own = layers[layer].self_attn, slice(head * size, (head + 1) * size)
+        attention, own = layers[layer], slice(head * size, (head + 1) * size)
         half = (strength * TOKEN_NORM * (token / count / width) ** 0.5) ** 0.5 * torch.eye(count)
         attention.v_proj.weight[own].zero_()[:count, source : source + count] = half
         attention.o_proj.weight[:, own].zero_()[target : target + count, :count] = half
 
-    carry(0, 0, 0, token, previous, 0.8)
+    def cleared(layer: int, head: int, dimensions: list[int], sharpness: float) -> list[torch.Tensor]:
+        attention = layers[layer]
+        attention.q_norm.weight[dimensions] = attention.k_norm.weight[dimensions] = sharpness
+        return [each.weight[head * size : (head + 1) * size].zero_() for each in (attention.q_proj, attention.k_proj)]
+
+    # Rotary embedding turns dimension i with i + size / 2. A query turned back by n steps peaks n positions back.
+    angles, gains = model.model.rotary_emb.inv_freq[:3], FIRM * torch.tensor([1.3, 1.0, 0.8])
+    fast = [*range(3), *range(size // 2, size // 2 + 3)]
+    for head, steps in enumerate((1, 2)):
+        query, key = cleared(0, head, fast, 2.2)
+        query[fast, -1] = torch.cat([gains * (steps * angles).cos(), -gains * (steps * angles).sin()])
+        key[:3, -1] = gains
+        carry(0, head, 0, back[steps], room, 0.8)
+
+    slow = [i + half for i in reversed(range(size // 2)) for half in (0, size // 2)][:16]
+    # For each head, the pairs (n, m): the token n back from here must be the token m back from where it looks.
+    for (layer, head), pairs in {(1, 0): [(0, 1)], (1, 1): [(0, 2)], (2, 0): [(0, 1), (1, 2)]}.items():
+        if layer < len(layers):
+            count = min(room, len(slow) // len(pairs))
+            query, key = cleared(layer, head, slow[: count * len(pairs)], 1.6)
+            for number, (here, there) in enumerate(pairs):
+                own = slow[number * count : (number + 1) * count]
+                query[own, back[here] : back[here] + count] = FIRM * torch.eye(count)
+                key[own, back[there] : back[there] + count] = FIRM * torch.eye(count)
+
     count = min(size, token)
     for layer in range(1, len(layers)):
         for head in range(heads):
             start = head * count % (token - count + 1)
             carry(layer, head, start, start, count, 1.5)
-
-    first, second = (layer.self_attn for layer in layers[:2])
-    for projection in (first.q_proj, first.k_proj, second.q_proj, second.k_proj):
-        projection.weight[:size] = 0
-    # Rotary embedding turns dimension i with i + size / 2. A query turned back by one step peaks at the last position.
-    angles, gains = model.model.rotary_emb.inv_freq[:3], FIRM * torch.tensor([1.3, 1.0, 0.8])
-    fast = [*range(3), *range(size // 2, size // 2 + 3)]
-    first.q_proj.weight[fast, -1] = torch.cat([gains * angles.cos(), -gains * angles.sin()])
-    first.k_proj.weight[:3, -1] = gains
-    slow = [i + half for i in reversed(range(size // 2)) for half in (0, size // 2)][:previous]
-    second.q_proj.weight[slow, :previous] = second.k_proj.weight[slow, token:-1] = FIRM * torch.eye(previous)
-    for attention, dimensions, sharpness in ((first, fast, 2.2), (second, slow, 1.6)):
-        attention.q_norm.weight[dimensions] = attention.k_norm.weight[dimensions] = sharpness

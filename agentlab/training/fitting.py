@@ -25,7 +25,7 @@ from agentlab.training.curation import interleaved
 from agentlab.training.experience import Experience
 from agentlab.training.optimizers import MuonWithAdamW
 from agentlab.training.preflight import check_frozen, check_round_trip, check_setup, check_supervision
-from agentlab.training.rows import rows, tokenise
+from agentlab.training.rows import rows, thinned, tokenise
 from agentlab.training.trainers import CareTrainer, MaskedSFTTrainer
 
 CARE = CareSchedule()
@@ -62,11 +62,12 @@ def sft_trainer(
     accumulation: int = 1,
     interleave: bool = False,
     roles: Collection[str] | None = None,
+    thin: bool = False,
 ) -> MaskedSFTTrainer:
     """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
 
     The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
-    `roles` keeps only the turns of these roles of a team.
+    `roles` keeps only the turns of these roles of a team. `thin` drops most rows of the commonest replies.
     """
     present = {turn.role for episode in episodes for turn in episode.turns}
     roles = [roles] if isinstance(roles, str) else roles
@@ -80,6 +81,7 @@ def sft_trainer(
         check_round_trip(policy.format, episode)
     episodes = interleaved(episodes, training.seed) if interleave else episodes
     data = [row for episode in episodes for row in rows(episode, without) if row.trained]
+    data = thinned(data, training.seed) if thin else data
     args = SFTConfig(
         **_arguments(policy, training, (batch, accumulation, data)),
         per_device_train_batch_size=batch,

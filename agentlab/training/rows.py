@@ -1,6 +1,8 @@
 """From episodes to training rows."""
 
+import random
 import warnings
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,6 +15,7 @@ from agentlab.harness.harness import prompts
 from agentlab.planner.formats import CallFormat, Transcript
 
 IGNORED = -100
+COMMON = 50  # rows with one reply, beyond which `thinned` drops some
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,16 @@ def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
         else:
             found.append(Row(ids, row.trained + written, row.logprobs + tokens.logprobs, row.masked))
     return found
+
+
+def thinned(data: Sequence[Row], seed: int) -> list[Row]:
+    """Of n rows with one reply, about COMMON * (n / COMMON) ** 0.25 stay, in their order.
+
+    Most turns of a team are routine, such as `keep`, and would leave few steps for the replies that are hard to learn.
+    """
+    replies = [tuple(row.ids[position] for position in row.trained) for row in data]
+    counts, rng = Counter(replies), random.Random(seed)
+    return [row for row, reply in zip(data, replies, strict=True) if rng.random() < (COMMON / counts[reply]) ** 0.75]
 
 
 def within_window(data: Sequence[Row], window: int | None) -> list[Row]:

@@ -16,15 +16,16 @@ END = "<|end|>"
 # The space gives a goal's first word the token that it has everywhere else.
 TEMPLATE = "{% for message in messages %} {{ message.content }}\n{% endfor %}"
 HEAD_WIDTH = 24
-# A package, a number below 100, a digit of a longer one, a word, a mark, or white space.
-SCREEN_WORD = r" \[[\w.]+\]| ?(?<!\d)\d\d?(?!\d)|\d| ?\p{L}[\p{L}_-]*| ?[^\s\p{L}\d]|\s"
+DIGIT_PAIRS = [" ".join(f"{n:02}{n:02}" for n in range(100))] * 100  # often enough for each to become a token
+# A package, one or two digits, a word, a mark, or white space.
+SCREEN_WORD = r" \[[\w.]+\]| ?\d\d?| ?\p{L}[\p{L}_-]*| ?[^\s\p{L}\d]|\s"
 
 
 def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int | None = None) -> PreTrainedTokenizerFast:
     """Byte-level BPE, trained on the episodes as the compact format writes them.
 
-    For tool calls it has 800 tokens at most, and single digits. For screens it has 1,200, an element's number is one
-    token, and a label has the same tokens at the start of a line as after a space.
+    For tool calls it has 800 tokens at most, and single digits. For screens it has 1,300, any two digits are one
+    token, and a label has the same tokens at the start of a line, quoted or not, as after a space.
     """
     screens = any(episode.interface != "tools" for episode in episodes)
 
@@ -37,7 +38,8 @@ def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int | None = None) -
                 continue
             yield from compact.render(conversation(e.instructions, e.goal, e.turns, e.screen), e.tools).split(END)
 
-    return _bpe(list(texts()), (1200 if screens else 800) if vocabulary is None else vocabulary, screens)
+    known = [*texts(), *DIGIT_PAIRS * screens]
+    return _bpe(known, (1300 if screens else 800) if vocabulary is None else vocabulary, screens)
 
 
 def _bpe(texts: list[str], vocabulary: int, screens: bool) -> PreTrainedTokenizerFast:
@@ -46,8 +48,10 @@ def _bpe(texts: list[str], vocabulary: int, screens: bool) -> PreTrainedTokenize
     as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not screens)
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Sequence([words, as_bytes]), decoders.ByteLevel()
     if screens:
-        tokenizer.normalizer = normalizers.Replace(Regex(r"\n(?=[^\n])"), "\n ")
-        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Replace("\n ", "\n")])
+        spaced = [normalizers.Replace('\n"', '\n" '), normalizers.Replace(Regex(r"\n(?=[^\n])"), "\n ")]
+        unspaced = [decoders.Replace("\n ", "\n"), decoders.Replace('\n" ', '\n"')]
+        tokenizer.normalizer = normalizers.Sequence(spaced)
+        tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), *unspaced])
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary, special_tokens=[END], initial_alphabet=alphabet, show_progress=False

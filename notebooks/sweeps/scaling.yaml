@@ -3,7 +3,7 @@ notebook: ../07_planner_size_against_actor_size.ipynb
 parameters:
   profile: tiny
   train: true
-  ladder: [tiny-32x3, tiny-72x3, tiny-112x4, tiny-184x4]
+  ladder: [tiny-32x3, tiny-72x3, tiny-112x4, tiny-192x4]
   learning_rates: [0.006, 0.002, 0.002, 0.001]
   cache: runs/cache
 grid:

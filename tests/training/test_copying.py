@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from agentlab.training.rows import Row, thinned
 from agentlab.training.tiny import tiny_model
 
 
@@ -18,3 +19,25 @@ def test_only_a_wired_model_continues_a_repeat_before_any_training(copying, copi
     with torch.no_grad():
         best = model(torch.cat([once, once])[None]).logits[0, 41:-1].topk(3).indices
     assert bool((best == once[2:, None]).any(1).float().mean() > 0.2) is copies  # chance is 0.01
+
+
+def test_a_wired_model_tells_two_continuations_apart_by_the_token_before():
+    model, right = tiny_model(Vocabulary(), width=72, layers=3, copying=True), 0
+    for seed in range(40):
+        a, b, shared, after_a, after_b, *others = torch.randperm(300, generator=torch.Generator().manual_seed(seed))[
+            :15
+        ]
+        ids = torch.tensor(
+            [[*others[:4], a, shared, after_a, *others[4:7], b, shared, after_b, *others[7:], a, shared]]
+        )
+        with torch.no_grad():
+            logits = model(ids).logits[0, -1]
+        right += bool(logits[after_a] > logits[after_b])
+    assert right >= 28  # chance is 20
+
+
+def test_thinning_keeps_every_rare_reply_and_a_few_of_a_common_one():
+    routine = [Row((context, 0), (1,)) for context in range(800)]
+    rare = [Row((0, reply), (1,)) for reply in range(1, 30)]
+    kept = thinned(routine + rare, seed=0)
+    assert kept[-29:] == rare and 70 < len(kept) - 29 < 130
