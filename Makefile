@@ -22,7 +22,7 @@ lab: .venv/.lab
 record: .venv/.core
 	$(BIN)/python scripts/record.py "$(OUT)"
 
-# Write docs/findings.md and the figure notebooks' saved outputs again from the recordings.
+# Write docs/findings.md and the saved outputs of notebooks 04 and later again from the recordings.
 findings: .venv/.core
 	$(BIN)/python scripts/record.py
 

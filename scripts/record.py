@@ -1,7 +1,7 @@
 """Bring finished work into the repository.
 
 record.py OUT      a finished `agentlab run` or sweep: its results, and for a run the README's figure and outputs
-record.py          docs/findings.md and the saved outputs of the notebooks that train nothing
+record.py          docs/findings.md and the saved outputs of the notebooks that take a few minutes at most
 """
 
 import shutil
@@ -22,7 +22,7 @@ from agentlab.viz.findings import findings
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
 LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"  # dies with its kernel; the static form beside it stays
-FIRST_FIGURE = "04"  # notebooks from this number on train nothing
+FIRST_FIGURE = "04"  # those before it are the main job
 
 
 def record_run(out: Path, results: Results) -> None:
