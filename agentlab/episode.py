@@ -1,8 +1,11 @@
 """What every layer shares: the record of an episode, and the protocols of policies and environments."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
+
+from agentlab.turn import REPORTED as REPORTED
+from agentlab.turn import Action, Cost, Handoff, Observation, Reply, Tokens, ToolSpec, Turn
 
 __all__ = [
     "Action",
@@ -11,6 +14,7 @@ __all__ = [
     "Environment",
     "Episode",
     "Evidence",
+    "Handoff",
     "Image",
     "Message",
     "Observation",
@@ -28,43 +32,12 @@ Record = Mapping[str, Any]  # never changed in place, so snapshots can share it
 State = dict[str, dict[int | str, Record]]  # table -> key -> record
 
 ACTING = ("actor", "worker")  # the roles of a team that operate the screen
+SPECIALIST, ACTOR = SUB_AGENTS = ("specialist", "actor")  # the roles of sub-agents: with tools, and on the screen
 TRANSIENT = "transient"
 MALFORMED = "malformed"
-REPORTED = "tool_error"  # in an imported result, whose text stays as it was recorded
 IMPORTED = "imported"  # the stop reason of a conversation that was recorded elsewhere
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
 INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    parameters: dict[str, Any]  # JSON Schema
-
-
-@dataclass(frozen=True)
-class Action:
-    name: str
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
-
-
-@dataclass(frozen=True)
-class Observation:
-    text: str
-    error: str | None = None  # a code, such as `not_found`
-    ends: Literal["finished", "refused", "gave_up"] | None = None  # set by the actions with which the agent stops
-    screen: str | None = None  # the text view after a turn's last action
-    touched: tuple[int, ...] = ()  # x and y of a tap, or of both ends of a drag
-    approved: bool | None = None  # the user's decision, where one was asked for
-    internal: bool = False  # the call went to the team's board, and not to the phone
-
-    def __str__(self) -> str:
-        text = f"error: {self.text}" if self.error and self.error != REPORTED else self.text
-        return text if self.screen is None else f"{text}\n{self.screen}"
 
 
 @dataclass(frozen=True)
@@ -75,75 +48,21 @@ class Step:
     why: str = ""
     confirm: Action | None = None  # a read whose result holds `shows` once the write has really happened
     shows: str = ""
+    gives: tuple[str, ...] = ()  # the records or the skill that it is made for
+    steps: tuple["Step", ...] = ()  # of the sub-agent that it hands a goal to
 
     def confirmed_by(self, read: "Step", shows: str) -> "Step":
-        return Step(self.action, self.why, read.action, shows)
+        return replace(self, confirm=read.action, shows=shows)
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """The exact tokens of one model call.
+class Supplied:
+    """What the harness put in the first context, unasked."""
 
-    When the previous call's context and output are a prefix of this call's context, `continues` is true and
-    `prompt` holds only what follows them. Otherwise `prompt` is the whole context.
-    """
-
-    prompt: tuple[int, ...]
-    output: tuple[int, ...]
-    continues: bool = False
-    logprobs: tuple[float, ...] = ()  # empty when the output was written and not sampled
-
-
-@dataclass(frozen=True)
-class Cost:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    reasoning_tokens: int = 0  # the part of the output that comes before the call
-    money: float = 0.0  # at the prices that an endpoint was given, even where the reply came from its cache
-
-    def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-            self.money + other.money,
-        )
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One decision. A reply without actions is malformed, and `problem` may say why.
-
-    With a `failure` there was no decision: the service behind the policy broke, and the model is not to be blamed.
-    """
-
-    actions: tuple[Action, ...] = ()
-    thought: str = ""
-    text: str | None = None  # as a model wrote it; None when the reply was built from its parts
-    problem: str = ""
-    tokens: Tokens | None = None
-    cost: Cost = Cost()
-    reasoning: str = ""  # what a served model thought apart from its reply; it is never shown again or trained on
-    failure: str = ""
-
-
-@dataclass(frozen=True)
-class Turn:
-    reply: Reply
-    observations: tuple[Observation, ...]  # one for each action that ran; a batch stops at its first error
-    role: str = "agent"
-    parent: int | None = None  # index of the turn that delegated this one
-    masked: str | None = None  # why the turn is left out of the loss
-    user: str | None = None  # what the user said after it, in an imported conversation
-
-    @property
-    def error(self) -> str | None:
-        return self.observations[-1].error if self.observations else None
-
-    @property
-    def internal(self) -> bool:
-        """Whether it was only talk within a team, of which the phone saw nothing."""
-        return bool(self.observations) and all(seen.internal for seen in self.observations)
+    guidance: str = ""  # of skills, after the instructions
+    recalled: str = ""  # from memory, after the goal
+    gives: tuple[str, ...] = ()  # as in an observation
+    user_memory: bool = False  # whether the memory was a user's own file, and not the task's
 
 
 @dataclass(frozen=True)
@@ -151,6 +70,7 @@ class Verdict:
     outcome: Outcome
     progress: float
     reason: str
+    ungated: bool | None = None  # whether it passes without the task's gates; None for a task that has none
 
     @property
     def judged(self) -> bool:
@@ -176,6 +96,8 @@ class Episode:
     interface: Interface = "tools"
     screen: str | None = None  # the text view before the first turn
     shuffled: bool = False  # whether each screen's elements were numbered in a random order
+    capability: str = ""  # of its template
+    supplied: Supplied = Supplied()
 
     @property
     def success(self) -> bool | None:
@@ -230,10 +152,19 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Assignment:
+    """Names one goal that was handed to a sub-agent. It is the handle of that sub-agent's contexts."""
+
+    episode: Hashable  # the planner's handle
+    agent: str
+    number: int  # of the goals that this sub-agent was handed before
+
+
+@dataclass(frozen=True)
 class Context:
     """What a policy is given for one decision."""
 
-    handle: Hashable  # the same for every turn of an episode
+    handle: Hashable  # the same for every turn of an episode, except that each goal of a sub-agent has its own
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...]
     max_tokens: int
@@ -243,6 +174,8 @@ class Context:
     screen: Any = None  # the current `agentlab.emulator.Screen`, where the interface has one
     role: str = "agent"
     board: Any = None  # privileged, like `task`: all that a team has said and seen, of which a role is shown a part
+    given: tuple[str, ...] = ()  # the records and skills that the messages hold
+    assignment: Assignment | None = None  # for a sub-agent
 
 
 class Policy(Protocol):
@@ -272,6 +205,7 @@ class Evidence:
     before: State
     after: State
     calls: tuple[Call, ...]
+    given: tuple[str, ...] = ()  # the records and skills that reached the agent, asked for or not
 
 
 class Environment(Protocol):

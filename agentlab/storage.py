@@ -2,14 +2,14 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from agentlab.episode import TRANSIENT, Episode
+from agentlab.episode import TRANSIENT, Episode, Supplied
 from agentlab.errors import InputError
 from agentlab.files import replacing
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["read_episodes", "to_dataset", "to_frame", "write_episodes"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds skills, memory and sub-agents, whose contexts a reader of version 1 would get wrong
 MAX_LINE = 64 * 2**20
 
 
@@ -32,11 +32,17 @@ def _plain(episode: Episode) -> dict[str, Any]:
     return _adapter().dump_python(episode)
 
 
+def _version(episode: Episode) -> int:
+    """The oldest that holds it, so that an older agentlab reads all that it can and refuses the rest."""
+    assisted = any(t.handoff or any(seen.gives or seen.reminder for seen in t.observations) for t in episode.turns)
+    return 2 if assisted or episode.supplied != Supplied() or episode.verdict.ungated is not None else 1
+
+
 def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     with replacing(Path(path)) as file:
         for number, episode in enumerate(episodes, start=1):
             try:
-                line = json.dumps({"format_version": FORMAT_VERSION, **_plain(episode)}, separators=(",", ":"))
+                line = json.dumps({"format_version": _version(episode), **_plain(episode)}, separators=(",", ":"))
             except TypeError as error:  # metadata and arguments can hold anything
                 raise InputError(f"{path}, episode {number}: {error}") from None
             file.write(line + "\n")
@@ -73,13 +79,25 @@ def parse_episode(line: str, place: str) -> Episode:
         raise InputError(f"{place}: not one JSON object ({cause}); each line must be one whole episode") from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise InputError(f"{place}: not an agentlab episode (no format_version)")
-    if (version := record.pop("format_version")) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
-        raise InputError(f"{place}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
+    if (version := record.pop("format_version")) not in (1, "1", FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise InputError(f"{place}: format version {version!r}, but this agentlab reads versions 1 to {FORMAT_VERSION}")
     try:
         return _adapter().validate_python(record)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _summaries(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
+    """The columns `capability` and `ungated_success` are there for every episode or for none."""
+    named, gated = any(e.capability for e in episodes), any(e.verdict.ungated is not None for e in episodes)
+    rows = []
+    for episode in episodes:
+        row, ungated = _summary(episode), episode.verdict.ungated
+        row |= {"capability": episode.capability} if named else {}
+        row |= {"ungated_success": row["success"] if ungated is None else int(ungated)} if gated else {}
+        rows.append(row)
+    return rows
 
 
 def _summary(episode: Episode) -> dict[str, Any]:
@@ -112,25 +130,27 @@ def to_frame(episodes: Iterable[Episode]) -> "DataFrame":
     """One row an episode. `success` is missing after an environment error."""
     from pandas import DataFrame
 
-    frame = DataFrame([_summary(episode) for episode in episodes])
+    frame = DataFrame(_summaries(list(episodes)))
     by_role = [column for column in frame if column.endswith("put_tokens")]  # a role may have had no turn
     frame = frame.fillna(dict.fromkeys(by_role, 0)).astype(dict.fromkeys(by_role, int))
     frame = frame.fillna({"money": 0.0})
-    return frame.astype({"success": "Int64"}) if len(frame) else frame
+    return frame.astype({name: "Int64" for name in ("success", "ungated_success") if name in frame})
 
 
 def to_dataset(episodes: Iterable[Episode]) -> "Dataset":
     """The columns of `to_frame`, with the goal, the verdict's reason and every turn.
 
-    Arguments are JSON text, since Arrow would give every call the arguments of all the others.
+    Arguments and handoffs are JSON text, since Arrow would give every call the arguments of all the others.
     """
     from datasets import Dataset
 
-    rows = []
-    for episode in episodes:
+    rows, episodes = [], list(episodes)
+    for episode, summary in zip(episodes, _summaries(episodes), strict=True):
         history = _plain(episode)["turns"]
+        for turn in history:
+            turn["handoff"] = turn["handoff"] and json.dumps(turn["handoff"])
         for action in (action for turn in history for action in turn["reply"]["actions"]):
             action["arguments"] = json.dumps(action["arguments"])
-        rows.append({**_summary(episode), "goal": episode.goal, "reason": episode.verdict.reason, "history": history})
+        rows.append({**summary, "goal": episode.goal, "reason": episode.verdict.reason, "history": history})
     columns = dict.fromkeys((column for row in rows for column in row), 0)  # a role may have had no turn
     return Dataset.from_list([columns | row for row in rows])

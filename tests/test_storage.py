@@ -90,7 +90,7 @@ def test_files_that_other_programs_saved_read_the_same(stored, path, content):
         (TEXT[:100], "not one JSON object"),
         ("[" * 100_000, "nested too deeply"),
         ('{"messages": []}', "not an agentlab episode"),
-        (json.dumps({**FIRST, "format_version": 2}), "format version 2, but this agentlab reads version 1"),
+        (json.dumps({**FIRST, "format_version": 3}), "format version 3, but this agentlab reads versions 1 to 2"),
         (json.dumps({**FIRST, "turns": [{"observations": []}]}), "turns.0.reply: Field required"),
         (json.dumps({**FIRST, "verdict": {**FIRST["verdict"], "outcome": "won"}}), "verdict.outcome"),
     ],

@@ -5,6 +5,7 @@ import shlex
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +15,12 @@ from agentlab.cli.command import Commands, Result, add_command
 from agentlab.errors import InputError, RunError, unknown
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from agentlab.episode import Action, Policy
     from agentlab.harness import Harness
     from agentlab.harness.teams import Team
+    from agentlab.tasks import Suite
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
@@ -48,6 +52,14 @@ def register(commands: Commands) -> None:
         parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help="default: as in the profiles")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
     endpoints.add_flags(parser)
+    helps = parser.add_argument_group("skills and memory")
+    helps.add_argument(
+        "--skills", nargs="?", const=True, metavar="DIR", help="supply guidance from the suite's skills, or from DIR's"
+    )
+    helps.add_argument(
+        "--memory", nargs="?", const=True, metavar="FILE", help="recall from each task's records, or use a user's FILE"
+    )
+    helps.add_argument("--memory-user", metavar="NAME", help="whose records in FILE; default: default")
     phone = parser.add_argument_group("screens and devices")
     phone.add_argument("--interface", choices=("tools", "gui", "hybrid"), help="default: tools")
     phone.add_argument("--screenshots", choices=("none", "plain", "marked"), help="default: plain for a vision model")
@@ -65,26 +77,48 @@ def register(commands: Commands) -> None:
         action="append",
         default=[],
         metavar=("ROLE", "P"),
-        help="another policy for one role of the team, or none to do without a helper; may be repeated",
+        help="another policy for a role of the team or of a sub-agent, or none to do without a helper; may be repeated",
     )
 
 
-def _harness(args: argparse.Namespace, native: bool) -> "Harness":
+def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> "Harness":
+    """Without a user's memory file, which is open only while the episodes run."""
     from agentlab.experiments.config import PROFILES
     from agentlab.harness import Harness
+    from agentlab.tasks import MEMORY_APP, Skills
 
+    if args.skills is True and suite.skills is None:
+        raise InputError(f"--skills: the suite {suite.id} has no skills; give a folder of them")
+    if args.memory is True and MEMORY_APP not in suite.apps:
+        raise InputError(f"--memory: the suite {suite.id} has no memory; give a memory's file")
+    if args.memory_user is not None and not isinstance(args.memory, str):
+        raise InputError("--memory-user needs --memory FILE")
+    skills = Skills.read(args.skills) if isinstance(args.skills, str) else bool(args.skills)
     approve = {"deny": lambda _: False, "allow": lambda _: True, "ask": _ask}.get(args.sensitive)
     options = {name: PROFILES["gpu"][name] for name in BUDGETS[1:]} if native else {}
     options = options if args.interface in (None, "tools") else vars(Harness.for_screens(args.interface))
     given = {name: value for name in (*BUDGETS, "screenshots") if (value := getattr(args, name)) is not None}
-    return Harness(**{**options, **given, "approve": approve, "team": _team(args), "shuffle": args.shuffle})
+    given |= {"skills": skills, "memory": bool(args.memory)}
+    if args.interface in (None, "tools") and _delegates(suite) and "screenshots" in given:
+        given["actor_screenshots"] = given.pop("screenshots")
+    return Harness(**{**options, **given, "approve": approve, "team": _team(args, suite), "shuffle": args.shuffle})
 
 
-def _team(args: argparse.Namespace) -> "Team | None":
+def _delegates(suite: "Suite") -> bool:
+    return any(template.sub_agents for template in suite.templates.values())
+
+
+def _team(args: argparse.Namespace, suite: "Suite") -> "Team | None":
+    from agentlab.episode import SUB_AGENTS
     from agentlab.harness import PlanningTeam, ReflectingTeam
 
-    if args.role and not args.team:
-        raise InputError("--role needs --team")
+    for role, name in () if args.team else args.role:
+        if not _delegates(suite):
+            raise InputError("--role needs --team, or a suite with sub-agents")
+        if role not in SUB_AGENTS:
+            raise unknown("role of a sub-agent", role, SUB_AGENTS)
+        if name == "none":
+            raise InputError(f"--role {role} none: a task cannot do without its sub-agent")
     if (args.team or args.shuffle) and args.interface in (None, "tools"):
         raise InputError("--team and --shuffle need --interface gui or hybrid")
     if not args.team:
@@ -110,7 +144,7 @@ def _load(name: str, args: argparse.Namespace, served: endpoints.Endpoints) -> "
     options = {"call_format": args.call_format} if args.call_format else {}
     policy = served.load(name) if name in served.names else load_policy(name, temperature=args.temperature, **options)
     if _format(policy).startswith("mobile_use"):
-        if not on_screen:
+        if not on_screen and (name == args.policy or ["specialist", name] in args.role):
             raise InputError(f"{policy.name} works the screen; add --interface gui")
         args.screenshots = args.screenshots or "plain"
         policy.format = replace(policy.format, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
@@ -140,6 +174,31 @@ def _environment(args: argparse.Namespace) -> Any:
     return android_phones(serials, adb_port=args.adb_port, allow_shell=args.allow_shell)
 
 
+def _user_memory(args: argparse.Namespace) -> Any:
+    from agentlab.harness import Memory
+
+    return Memory(args.memory, user=args.memory_user or "default") if isinstance(args.memory, str) else nullcontext()
+
+
+def _by_capability(episodes: "DataFrame") -> tuple[dict[str, object], list[str]]:
+    """The overall score where the episodes are of its four capabilities, and what the gates cost."""
+    from agentlab.experiments.overall import WEIGHTS, overall_score
+
+    value: dict[str, object] = {}
+    lines, scored = [], episodes.dropna(subset="success")
+    if set(scored.get("capability", ())) == WEIGHTS.keys():
+        overall, means = overall_score(scored, fixed_templates=True), scored.groupby("capability")["success"].mean()
+        rates, (low, high) = {name: float(means[name]) for name in WEIGHTS}, overall.interval
+        value["overall"] = {"score": overall.mean, "interval": [low, high], "capabilities": rates}
+        parts = ", ".join(f"{name} {rate:.1%}" for name, rate in rates.items())
+        lines.append(f"  overall score {overall.mean:.1%} (95% interval {low:.1%} to {high:.1%}): {parts}")
+    if "ungated_success" in scored:
+        value["gate_failures"] = failed = int((scored["ungated_success"] - scored["success"]).sum())
+        value["ungated_success_rate"] = rate = float(scored["ungated_success"].mean())
+        lines.append(f"  {failed} episodes failed only a gate; without the gates, success is {rate:.1%}")
+    return value, lines
+
+
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.evaluation import evaluate, record
     from agentlab.experiments.statistics import estimate
@@ -155,16 +214,18 @@ def _run(args: argparse.Namespace) -> Result:
         raise InputError(f"{args.out}: already holds a file or results; give --out a new folder")
     began, suite = time.monotonic(), load_suite(args.suite)
     suite.tasks(args.split, 1)  # a wrong split is reported before a model is loaded
-    _harness(args, native=False)  # and so is a wrong team
+    _harness(args, suite)  # and so is a wrong team
     environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
     names = list(dict.fromkeys([args.policy, *roles.values()]))
-    with endpoints.Endpoints(args, names) as served:
+    with _user_memory(args) as memory, endpoints.Endpoints(args, names) as served:
         loaded = {name: _load(name, args, served) for name in names}
         policy = loaded[args.policy]
         policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
-        harness = _harness(args, native="native" in map(_format, loaded.values()))
+        harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
         counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
         counts["batch"] = max(BATCH, sum(each.concurrency for each in served.policies))
+        if memory:  # one at a time, so that each episode recalls what those before it remembered
+            harness, counts["batch"] = replace(harness, memory=memory), 1
         episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
     account, notes = served.finish(episodes)
     if args.out:
@@ -175,6 +236,12 @@ def _run(args: argparse.Namespace) -> Result:
         flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
         flags += [word for pair in args.role for word in ("--role", *pair)] + ["--shuffle"] * args.shuffle
         config |= {name: value for name, value in (("roles", dict(args.role)), ("shuffle", args.shuffle)) if value}
+        for name in ("skills", "memory", "memory_user"):
+            if (given := getattr(args, name)) is not None:
+                config[name] = given
+                flags += [f"--{name.replace('_', '-')}", *([] if given is True else [given])]
+        if skills := suite.skills if isinstance(harness.skills, bool) else harness.skills:
+            config["skill_versions"] = {skill.name: skill.version for skill in skills}
         record(
             args.out,
             {policy.name: episodes},
@@ -200,11 +267,13 @@ def _run(args: argparse.Namespace) -> Result:
             "environment_errors": rate.environment_errors,
             "output_tokens": float(part["output_tokens"].mean()),
         }
-        value |= {"held_out": summary} if held_out else summary
+        more, about = _by_capability(part)
+        value |= {"held_out": summary | more} if held_out else summary | more
         lines.append(
             f"{policy.name} on {suite.id}, {args.split} split, {'held-out' if held_out else 'trained'} templates: "
             f"{rate.mean:.1%} success (95% interval {rate.interval[0]:.1%} to {rate.interval[1]:.1%}) "
             f"in {len(part)} episodes, {summary['output_tokens']:.1f} output tokens each, "
             f"{rate.environment_errors} environment errors"
         )
+        lines += about
     return Result(value | account, "\n".join([*lines, *notes]))

@@ -14,12 +14,13 @@ from agentlab.emulator import Faults, Phone, ToolError
 from agentlab.emulator.state import copy_state
 from agentlab.episode import TRANSIENT, Action, Episode, Interface, State, Step
 from agentlab.errors import InputError, RunError, unknown
-from agentlab.experiments.mutations import DONE, Calls, variations
+from agentlab.experiments.mutations import DONE, Calls, as_steps, gate_variations, sub_agent_variations, variations
 from agentlab.harness import Harness, run_episodes
-from agentlab.planner.scripted import ScriptedPolicy, follow
+from agentlab.planner.scripted import oracle
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.gui import on_screen
 from agentlab.tasks.loading import explained
+from agentlab.tasks.sub_agents import everyone, flattened
 
 __all__ = ["Audit", "Finding", "audit_suite"]
 
@@ -100,7 +101,7 @@ class _Unhurried(Harness):
 class _Run(NamedTuple):
     episode: Episode
     phone: Phone
-    calls: Calls  # without the tries that met a transient fault, which every run repeats by itself
+    calls: Calls  # the planner's, without the tries that met a transient fault, which every run repeats by itself
 
 
 def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]:
@@ -122,8 +123,20 @@ def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]
             calls = tuple(call for call in calls if _expressible(call, reference.phone))
         if calls not in tried:
             tried.append(calls)
-            run = _play(task, [Step(action) for action in calls], mutation, interface)
-            yield mutation, run, _difference(reference, run)
+            run = _play(task, as_steps(calls, task.solution), mutation, interface)
+            yield mutation, run, _difference(reference, run) or _unseen(task, run)
+    for mutation, steps in (*gate_variations(task.solution), *sub_agent_variations(task.solution, by_tools.phone)):
+        run = _play(task, _within_reach(steps, task, reference.phone), mutation, interface)
+        yield mutation, run, _difference(reference, run) or _unseen(task, run)
+    if any(step.gives for step in task.solution):
+        yield "helped by the harness", _play(task, task.solution, "helped by the harness", interface, helped=True), ""
+
+
+def _unseen(task: Task, run: _Run) -> str:
+    """What the solution says that it searches for or loads, and this run never got."""
+    got = {key for turn in run.episode.turns for seen in turn.observations for key in seen.gives}
+    lacking = [key for step in task.solution for key in step.gives if key not in got]
+    return f"it never saw {', '.join(dict.fromkeys(lacking))}" if lacking else ""
 
 
 def _in_the_sandbox(task: Task) -> tuple[Step, ...]:
@@ -135,7 +148,7 @@ def _in_the_sandbox(task: Task) -> tuple[Step, ...]:
 def _check_tools(task: Task) -> None:
     """A tool that changes what it must not spoils snapshots and evidence, and with them every verdict."""
     phone = replace(task, faults=Faults()).phone()
-    for action in (step.action for step in task.solution):
+    for action in (step.action for step in flattened(task.solution)):
         before, written = copy_state(phone.state), repr(phone.state)
         phone.step(action)
         if repr(before) != written:
@@ -154,10 +167,21 @@ def _expressible(call: Action, phone: Phone) -> bool:
     return True
 
 
-def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface) -> _Run:
+def _within_reach(steps: Sequence[Step], task: Task, phone: Phone) -> tuple[Step, ...]:
+    """Without the calls that a GUI actor has no way to make."""
+    actors = {agent.name for agent in everyone(task.sub_agents) if agent.screen}
+
+    def own(step: Step) -> tuple[Step, ...]:
+        inner = _within_reach(step.steps, task, phone)
+        return tuple(s for s in inner if step.action.name not in actors or _expressible(s.action, phone))
+
+    return tuple(replace(step, steps=own(step)) for step in steps)
+
+
+def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface, helped: bool = False) -> _Run:
     harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
-    policy = ScriptedPolicy("audit", lambda _: follow(steps)) if interface == "tools" else gui_oracle()
-    played = task if interface == "tools" else replace(task, solution=tuple(steps))
+    harness = replace(harness, skills=helped, memory=helped)
+    policy, played = oracle() if interface == "tools" else gui_oracle(), replace(task, solution=tuple(steps))
     with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
         phone = task.phone()
         [episode] = run_episodes(policy, [played], harness, environment=lambda _: phone)
@@ -165,7 +189,8 @@ def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface
         raise RunError(f"template {task.template!r}, seed {task.seed}, {mutation}: {episode.verdict.reason}")
     if interface != "tools":  # what the touches came to
         return _Run(episode, phone, tuple(call.action for call in phone.calls if call.observation.error != TRANSIENT))
-    return _Run(episode, phone, tuple(a for t in episode.turns if t.error != TRANSIENT for a in t.reply.actions))
+    own = (turn for turn in episode.turns if turn.parent is None and turn.error != TRANSIENT)
+    return _Run(episode, phone, tuple(action for turn in own for action in turn.reply.actions))
 
 
 @contextmanager
@@ -186,10 +211,15 @@ def _finding(mutation: str, run: _Run, difference: str) -> Finding:
         episode.template,
         episode.task_seed,
         mutation,
-        tuple(map(str, run.calls)),
+        tuple(map(str, run.calls)) if not any(turn.handoff for turn in episode.turns) else _with_roles(episode),
         episode.verdict.reason,
         difference,
     )
+
+
+def _with_roles(episode: Episode) -> tuple[str, ...]:
+    made = ((turn, action) for turn in episode.turns if turn.error != TRANSIENT for action in turn.reply.actions)
+    return tuple(str(action) if turn.parent is None else f"{turn.role}: {action}" for turn, action in made)
 
 
 def _difference(reference: _Run, run: _Run) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agentlab.emulator import Faults, Phone, changes
-from agentlab.episode import Action, State
+from agentlab.episode import Action, State, Step
 
 Calls = tuple[Action, ...]
 Variation = tuple[str, Calls]
@@ -35,6 +36,50 @@ def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
     yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
     for deletion in _deletions(phone):
         yield "a bystander deleted", (*work, deletion, last)
+
+
+def as_steps(calls: Calls, solution: Sequence[Step]) -> list[Step]:
+    """Calls as steps. One that hands over a goal gets the sub-agent's steps from `solution`, however it is worded."""
+
+    def goal(action: Action) -> str:
+        return str(action.arguments.get("goal")).casefold()
+
+    def handed(call: Action) -> tuple[Step, ...]:
+        known = [step for step in solution if step.steps and step.action.name == call.name]
+        unused = [step for step in known if goal(step.action) not in map(goal, calls)]
+        same = [step for step in known if goal(step.action) == goal(call)]
+        return next((step.steps for step in (*same, *unused, *known)), ())
+
+    # A call that is turned down reaches no sub-agent, and so must not use up a share of the solution.
+    return [Step(call, steps=handed(call) if call.arguments.keys() == {"goal"} else ()) for call in calls]
+
+
+def gate_variations(solution: Sequence[Step]) -> Iterator[tuple[str, list[Step]]]:
+    """The work done right by an agent that guessed, or that looked for the wrong thing."""
+    for needed in dict.fromkeys(key for step in solution for key in step.gives):
+        yield "a gate skipped", [step for step in solution if needed not in step.gives]
+        other = [
+            Step(Action(step.action.name, dict.fromkeys(step.action.arguments, OTHER_TEXT)))
+            if needed in step.gives
+            else step
+            for step in solution
+        ]
+        yield "the wrong thing fetched", other
+
+
+def sub_agent_variations(solution: Sequence[Step], phone: Phone) -> Iterator[tuple[str, list[Step]]]:
+    """Each sub-agent's steps varied in turn, and made by whoever delegated them."""
+    for i, step in enumerate(solution):
+        if not step.steps:
+            continue
+        before, after = solution[:i], solution[i + 1 :]
+        yield "a sub-agent bypassed", [*before, *step.steps[:-1], *after]
+        calls = tuple(inner.action for inner in step.steps)
+        own = ((name, as_steps(varied, step.steps)) for name, varied in variations(calls, phone))
+        for name, steps in (*own, *sub_agent_variations(step.steps, phone)):
+            if steps:
+                named = name if name.startswith("in a sub-agent") else f"in a sub-agent, {name}"
+                yield named, [*before, replace(step, steps=tuple(steps)), *after]
 
 
 def _reads(calls: Calls, phone: Phone) -> list[Action]:

@@ -20,7 +20,7 @@ __all__ = ["Results", "read_results", "write_results"]
 FORMAT_VERSION = 1
 MAX_MANIFEST_BYTES = 16 * 2**20
 REQUIRED = ("arm", "seed", "template", "task_seed", "success", "output_tokens", "invalid_calls")
-LABELS = ("arm", "template", "split")
+LABELS = ("arm", "template", "split", "capability")
 
 
 @dataclass(frozen=True)
@@ -170,4 +170,6 @@ PARSERS: dict[str, Parser] = {
     "split": _keyword,
     "held_out": _flag,
     "temperature": _amount,
+    "capability": _keyword,
+    "ungated_success": _success,
 }

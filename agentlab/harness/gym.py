@@ -71,12 +71,13 @@ class PhoneEnv(gymnasium.Env[str, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         """Draw a task from the trained templates. `options` may name the `template`, or give the `task`."""
         super().reset(seed=seed)
-        task = self._task(options or {})
+        if (task := self._task(options or {})).sub_agents:
+            raise InputError(f"{task.template or task.goal} has sub-agents, and PhoneEnv is for a single agent")
         self.close()
         self._rollout = rollout = Rollout(task, self._harness, seed or 0, self._environment or OwnBackends([task]))
         self._ended, context = None, rollout.context()
         info = {
-            "instructions": self._harness.instructions,
+            "instructions": context.messages[0].parts[0],
             "tools": json.dumps([asdict(tool) for tool in context.tools]),
             "template": task.template,
             "task_seed": task.seed,
@@ -88,10 +89,11 @@ class PhoneEnv(gymnasium.Env[str, Any]):
         if (rollout := self._rollout) is None or self._ended:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset")
         seen: tuple[Observation, ...] = ()
+        said = None
         if not rollout.stop:  # a device may have failed during `reset`, which has no way to say so
             rollout.advance(_reply(action, rollout.context().tools))
-            seen = rollout.turns[-1].observations if rollout.turns else ()
-        text = "\n".join(map(str, seen))[:MAX_OBSERVATION]
+            seen, said = (rollout.turns[-1].observations, rollout.turns[-1].user) if rollout.turns else ((), None)
+        text = "\n".join([*map(str, seen), *([said] if said else [])])[:MAX_OBSERVATION]
         info = {"error": (seen[-1].error if seen else None) or "", **self._screenshot(rollout)}
         if not rollout.stop:
             return text, 0.0, False, False, info
@@ -121,7 +123,7 @@ class PhoneEnv(gymnasium.Env[str, Any]):
             if not isinstance(options["task"], Task):
                 raise InputError(f"the option task must be a Task, not {type(options['task']).__name__}")
             return options["task"]
-        trained = [name for name, template in self._suite.templates.items() if not template.held_out]
+        trained = [name for name, each in self._suite.templates.items() if not (each.held_out or each.sub_agents)]
         if not (names := [options["template"]] if "template" in options else trained):
             raise InputError(f"suite {self._suite.id} has only held-out templates; name one in the options")
         template, index = names[self.np_random.integers(len(names))], int(self.np_random.integers(SPLIT_SIZE))

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, get_args
+from datetime import date
+from typing import Any, Literal, NamedTuple, Self, get_args
 
-from agentlab.episode import Action, Episode, Interface, Message, ToolSpec, Turn
+from agentlab.episode import Action, Episode, Interface, Message, Supplied, ToolSpec, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.harness.board import Board
+from agentlab.harness.memory import Memory
 from agentlab.harness.roles import AGENT, briefing
 from agentlab.harness.teams import Team
-from agentlab.tasks import Task
+from agentlab.tasks import Skills, Task
 
 INSTRUCTIONS = (
     "You operate a phone. Ask if the request is unclear, refuse if it is unsafe, and stop with done or answer."
@@ -37,6 +39,10 @@ class Harness:
     approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # asked before each sensitive action
     team: Team | None = None  # None is a single agent
     shuffle: bool = False  # number each screen's elements in a random order, so that none can be memorised
+    skills: Skills | bool = False  # supply guidance: True takes the task's skills, and a set takes their place
+    memory: Memory | bool = False  # recall before the first turn: True from the task's records, or from a user's file
+    monday: date | None = None  # of the simulated phone's week, for the reminders in a user's file; None is this week's
+    actor_screenshots: Screenshots = "none"  # for a sub-agent that works the screen
 
     @classmethod
     def for_screens(cls, interface: Interface = "gui", **options: Any) -> Self:
@@ -44,9 +50,16 @@ class Harness:
         return cls(**{"instructions": SCREEN_INSTRUCTIONS, "interface": interface, **SCREEN_BUDGETS, **options})
 
     def __post_init__(self) -> None:
-        for name, known in (("interface", get_args(Interface)), ("screenshots", get_args(Screenshots))):
-            if getattr(self, name) not in known:
-                raise unknown(name, getattr(self, name), known)
+        for name, kind in (("interface", Interface), ("screenshots", Screenshots), ("actor_screenshots", Screenshots)):
+            if getattr(self, name) not in get_args(kind):
+                raise unknown(name, getattr(self, name), get_args(kind))
+        for name, own, example in (("skills", Skills, "Skills.read(folder)"), ("memory", Memory, "Memory(file)")):
+            if not isinstance(value := getattr(self, name), own | bool):
+                raise InputError(f"{name} must be True, False or {example}, not {value!r:.60}")
+            if value and self.team:
+                raise InputError(f"{name} is for a single agent, and not for a team")
+        if not isinstance(self.monday, date | None):
+            raise InputError(f"monday must be a date, not {self.monday!r:.60}")
         if self.screenshots != "none" and self.interface == "tools":
             raise InputError("screenshots need the interface 'gui' or 'hybrid'")
         for name in ("team", "shuffle"):
@@ -66,26 +79,64 @@ class Harness:
         return (tokens + min(1.0, episode.calls / self.turn_budget(task))) / 2
 
 
-def conversation(instructions: str, goal: str, turns: Sequence[Turn], screen: str | None = None) -> tuple[Message, ...]:
+def conversation(
+    instructions: str, goal: str, turns: Sequence[Turn], screen: str | None = None, supplied: Supplied | None = None
+) -> tuple[Message, ...]:
     """The context after these turns. What varies between tasks comes last, so that episodes share a prefix."""
+    if supplied and supplied.guidance:
+        instructions = f"{instructions}\n{supplied.guidance}"
+    if supplied and supplied.recalled:
+        goal = f"{goal}\n{supplied.recalled}"
     messages = [
         Message("system", (instructions,)),
         Message("user", (goal,) if screen is None else (goal, f"\n{screen}")),
     ]
     for turn in turns:
         messages.append(Message("assistant", reply=turn.reply))
-        messages += [Message("tool" if turn.reply.actions else "user", (str(seen),)) for seen in turn.observations]
+        messages += [Message("tool" if turn.reply.actions else "user", (str(seen),)) for seen in turn.told]
         if turn.user is not None:
             messages.append(Message("user", (turn.user,)))
     return tuple(messages)
 
 
+class Thread(NamedTuple):
+    """The conversation of a single agent, or of a sub-agent about one goal."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...]
+    turns: tuple[Turn, ...]
+
+
+def thread(episode: Episode, parent: int | None = None, until: int | None = None) -> Thread:
+    """That of the planner, or of the sub-agent that the turn `parent` delegated to, before the turn `until`."""
+    turns = tuple(turn for turn in episode.turns[:until] if turn.parent == parent)
+    if parent is None:
+        messages = conversation(episode.instructions, episode.goal, turns, episode.screen, episode.supplied)
+        return Thread(messages, episode.tools, turns)
+    if not 0 <= parent < len(episode.turns) or (handoff := episode.turns[parent].handoff) is None:
+        raise InputError(f"{episode.template}: a turn names turn {parent + 1} as its parent, which delegated nothing")
+    return Thread(conversation(handoff.instructions, handoff.goal, turns, handoff.screen), handoff.tools, turns)
+
+
+def threads(episode: Episode) -> list[Thread]:
+    """Every conversation, the planner's first. A team has none, as each of its turns has a context of its own."""
+    if by_team(episode):
+        return []
+    return [thread(episode, parent) for parent in dict.fromkeys([None, *(turn.parent for turn in episode.turns)])]
+
+
+def by_team(episode: Episode) -> bool:
+    return any(turn.role != AGENT for turn in episode.turns) and not any(turn.handoff for turn in episode.turns)
+
+
 def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolSpec, ...]]]:
     """The messages and tools of each turn, from the record alone and without screenshots."""
     board = Board(episode.instructions, episode.goal, episode.tools, episode.screen or "")
+    team = by_team(episode)
     for index, turn in enumerate(episode.turns):
-        if turn.role == AGENT:
-            yield conversation(episode.instructions, episode.goal, episode.turns[:index], episode.screen), episode.tools
+        if turn.role == AGENT or not team:
+            messages, tools, _ = thread(episode, turn.parent, index)
+            yield messages, tools
         else:
             yield briefing(turn.role, board)
             board = board.after(turn)

@@ -97,7 +97,7 @@ def run_episodes(
             _act(policy, ready)
             for index, seat in list(live.items()):
                 while seat.ready() and seat.ended:
-                    policy.release(seat.ended.pop())
+                    _release(policy, seat.ended.pop())
                 if seat.job is None and seat.episode:
                     episodes[index] = seat.episode
                     del live[index]
@@ -121,6 +121,11 @@ def _act(policy: Policy, seats: list[_Seat]) -> None:
             seat.play(reply)
 
 
+def _release(policy: Policy, rollout: Rollout) -> None:
+    for handle in (*rollout.assignments, rollout):
+        policy.release(handle)
+
+
 def _abandon(policy: Policy, seats: list[_Seat], environment: object) -> None:
     """Give every device back. A seat that is waiting for one is told to stop."""
     for seat in seats:
@@ -134,7 +139,7 @@ def _abandon(policy: Policy, seats: list[_Seat], environment: object) -> None:
                 seat.rollout.close()
                 seat.ended.append(seat.rollout)
             for rollout in seat.ended:
-                policy.release(rollout)
+                _release(policy, rollout)
         wait([seat.job for seat in seats if seat.job], timeout=0.1)
 
 
@@ -155,7 +160,7 @@ def replaying(task: Task, episode: Episode) -> Rollout:
     approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
     harness = _Unlimited(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
     harness = replace(harness, team=as_recorded(episode), shuffle=episode.shuffled)
-    return Rollout(task, harness, episode.seed, partial(recorded_phone, episode=episode))
+    return Rollout(task, harness, episode.seed, partial(recorded_phone, episode=episode), recorded=episode)
 
 
 def replay(task: Task, episode: Episode) -> Episode:
@@ -167,7 +172,7 @@ def replay(task: Task, episode: Episode) -> Episode:
         if not rollout.stop:
             rollout.advance(turn.reply)
     rollout.stop = rollout.stop or episode.stop
-    return rollout.episode(episode.policy)
+    return replace(rollout.episode(episode.policy), capability=episode.capability)
 
 
 def screenshots(task: Task, episode: Episode) -> list[Image]:

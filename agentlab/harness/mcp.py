@@ -46,13 +46,15 @@ class McpPhone:
         if not isinstance(task, Task):
             task = _free(load_suite(task))
             harness = replace(harness, instructions=FREE_INSTRUCTIONS, max_turns=sys.maxsize, max_repeats=sys.maxsize)
+        if task.sub_agents or task.says:
+            raise InputError(f"{task.template or task.goal} has sub-agents or a user who speaks, and MCP has neither")
         self._rollout = Rollout(task, harness, 0, environment or OwnBackends([task]))
         if self._rollout.stop:
             self._rollout.close()
             raise RunError(self._rollout.episode().verdict.reason)
         context = self._rollout.context()
         self._tools, self._hidden = [tool for tool in context.tools if tool.name not in hidden], hidden
-        self._opening = [harness.instructions, *context.messages[1].parts]
+        self._opening = [*context.messages[0].parts, *context.messages[1].parts]
         writes = {name: tool.writes for app in task.apps for name, tool in app.tools.items()}
         self._reads = {name for name in writes if not writes[name] and name not in ASSISTANT_TOOLS}
         self._turn = threading.Lock()

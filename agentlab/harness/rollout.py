@@ -1,27 +1,32 @@
 """One episode in progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agentlab.emulator import Phone, ScreenEnvironment, SimulatedDevice
 from agentlab.emulator.controls import ASSISTANT_TOOLS
 from agentlab.episode import (
     ACTING,
     MALFORMED,
     Action,
+    Call,
     Context,
     Environment,
     Episode,
+    Evidence,
     Image,
     Observation,
     Reply,
+    Supplied,
     ToolSpec,
     Turn,
     Verdict,
 )
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness import board
+from agentlab.harness.assistance import Assistance, RecordedAssistance
+from agentlab.harness.delegation import Delegation
+from agentlab.harness.errands import on_screen, withheld
 from agentlab.harness.harness import Harness, conversation
 from agentlab.harness.roles import AGENT, ROLES, briefing
 from agentlab.tasks import Task
@@ -30,7 +35,7 @@ DECLINED = Observation("the user did not approve this", "not_approved", approved
 
 
 class Rollout:
-    """It never asks the verifier whether to stop."""
+    """It never asks the verifier whether to stop. In a replay, `recorded` says what the harness supplied then."""
 
     def __init__(
         self,
@@ -38,6 +43,8 @@ class Rollout:
         harness: Harness | None = None,
         seed: int = 0,
         environment: Callable[[Task], Environment] = Task.phone,
+        *,
+        recorded: Episode | None = None,
     ) -> None:
         self.task, self.harness, self.seed = task, harness or Harness(), seed
         self.turns: list[Turn] = []
@@ -52,14 +59,28 @@ class Rollout:
         self._tools: tuple[ToolSpec, ...] = ()
         self._opening: str | None = None
         self._moves: list[Turn] = []  # the turns that count against the turn budget
+        self._supplied = Supplied()
+        self._heard = self._said = 0  # calls up to the user's last words, and how often the user has spoken
+        self._delegation = Delegation(self, recorded)
+        self.assignments = self._delegation.assignments  # the handles of its sub-agents
+        if task.sub_agents and self.harness.interface != "tools":
+            raise InputError(f"{task.template or task.goal} has sub-agents, so its planner needs the interface 'tools'")
+        self._withheld = withheld(task) if task.sub_agents else set()
         try:
             self.environment = environment(task)
             if self.harness.interface != "tools":
                 shuffle = task.seed if self.harness.shuffle else None
-                self.environment = _on_screen(self.environment, self.harness.interface, shuffle)
+                self.environment = on_screen(self.environment, self.harness.interface, shuffle)
             self.environment.reset()
-            self._tools = self.environment.tools
+            self._tools = self._delegation.tools(self._withheld)
             self._opening = self._look()
+            self._assistance = (
+                RecordedAssistance(task, self.harness, self.environment, self._tools, recorded)
+                if recorded
+                else Assistance(task, self.harness, self.environment, self._tools)
+            )
+            self._tools, self._supplied = self._assistance.tools, self._assistance.supplied
+            self.repeatable = not self._supplied.user_memory  # its reminders fire once, and its writes stay
         except EnvironmentFailure as error:
             self.fail(error)
         except BaseException:
@@ -70,13 +91,23 @@ class Rollout:
     @property
     def role(self) -> str:
         """Whose turn it is."""
+        if errand := self._delegation.errand:
+            return errand.role
         return self.harness.team.next_role(self.board) if self.harness.team else AGENT
 
+    @property
+    def _given(self) -> tuple[str, ...]:
+        found = (key for turn in self.turns for seen in turn.observations for key in seen.gives)
+        return tuple(dict.fromkeys([*self._supplied.gives, *found]))
+
     def context(self) -> Context:
+        if self._context is None and self._delegation.errand:
+            self._context = self._delegation.context()
         if self._context is None:
             harness, role, tools, seed = self.harness, self.role, self._tools, self.seed
+            own = self.turns if harness.team else self._delegation.turns(None)
             if role == AGENT:
-                messages = conversation(harness.instructions, self.task.goal, self.turns, self._opening)
+                messages = conversation(harness.instructions, self.task.goal, own, self._opening, self._supplied)
             else:
                 messages, tools = briefing(role, self.board)
                 seed += len(self.turns) << 32  # policies tell turns apart by the number of messages, which stays 2
@@ -88,11 +119,12 @@ class Rollout:
                 tools=tools,
                 max_tokens=min(harness.max_reply_tokens, harness.max_episode_tokens - self._spent),
                 seed=seed,
-                observations=self.turns[-1].observations if self.turns else (),
+                observations=own[-1].told if own else (),
                 task=self.task,
                 screen=self.screen,
                 role=role,
                 board=self.board if harness.team else None,
+                given=self._given,
             )
         return self._context
 
@@ -103,27 +135,61 @@ class Rollout:
             self.repeatable = False  # another device would not mend it
             self.fail(EnvironmentFailure(reply.failure))
             return
-        role, before = self.role, self.screen
+        self._context = None
+        if self._delegation.errand:
+            self._delegation.advance(reply)
+        else:
+            self._take_turn(reply)
+        if not self._delegation.errand:  # a planner's last turn still gets its result
+            self.stop = self.stop or self._budget_stop()
+
+    def _take_turn(self, reply: Reply) -> None:
+        role, before, user = self.role, self.screen, None
         aside = role not in (AGENT, *ACTING)
         seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED, internal=aside)]
         try:
             for action in reply.actions:
-                seen.append(self._execute(action) if role == AGENT else self._as_role(role, action))
-                if seen[-1].error or seen[-1].ends:
+                seen.append(self._as_agent(action) if role == AGENT else self._as_role(role, action))
+                if seen[-1].error or seen[-1].ends or self._delegation.errand:
                     break
+            if role == AGENT and not self._delegation.errand:
+                user = self._user_speaks()
+                if (user or not seen[-1].ends) and (reminder := self._assistance.reminder(len(self.turns))):
+                    seen[-1] = replace(seen[-1], reminder=reminder)
             if not seen[-1].ends and not all(each.internal for each in seen) and (screen := self._look()) is not None:
                 seen[-1] = replace(seen[-1], screen=screen)
         except EnvironmentFailure as error:
             self.fail(error)
         parent = self.board.delegated_at if role != AGENT and not aside else None
-        self.turns.append(turn := Turn(reply, tuple(seen), role, parent))
+        handoff = self._delegation.errand.handoff if self._delegation.errand else None
+        self.turns.append(turn := Turn(reply, tuple(seen), role, parent, user=user, handoff=handoff))
         if role != AGENT:
             self.board = (self.board if turn.internal else replace(self.board, touched=before)).after(turn)
         if not aside or (ROLES[role].kind == "leads" and not self.board.waiting):
             self._moves.append(turn)
-        self._context = None
         self._spent += reply.cost.output_tokens
-        self.stop = self.stop or seen[-1].ends or self._budget_stop()
+        self.stop = self.stop or (seen[-1].ends if user is None else None)
+
+    def _user_speaks(self) -> str | None:
+        """The task's next words, once their tool has been called. `done` stands for any way of finishing."""
+        if self._said == len(self.task.says):
+            return None
+        (tool, text), calls = self.task.says[self._said], self.environment.evidence().calls
+        for call in calls[self._heard :]:
+            made = call.observation.ends == "finished" if tool == "done" else call.action.name == tool
+            if made and not call.observation.error:
+                self._said, self._heard = self._said + 1, len(calls)
+                return text
+        return None
+
+    def _as_agent(self, action: Action) -> Observation:
+        if (handed := self._delegation.hand_over(action, self.task.sub_agents)) is not None:
+            return handed
+        if action.name in self._withheld:
+            return self._delegation.turn_down(action)
+        if call := self._assistance.own(action):
+            return self.execute(call, self._assistance)
+        return self.execute(action, self.environment)
 
     def _as_role(self, role: str, action: Action) -> Observation:
         assert self.harness.team
@@ -131,16 +197,16 @@ class Rollout:
             return board.write(action, self.harness.team.precedents, self.task.goal)
         called = str(action.arguments.get("name")).strip() if action.name == "api_call" else None
         if ROLES[role].may_use(action.name) and called not in ASSISTANT_TOOLS:
-            return self._execute(action)
+            return self.execute(action, self.environment)
         return Observation(f"no tool named {called or action.name}", "unknown_tool", internal=role not in ACTING)
 
-    def _execute(self, action: Action) -> Observation:
+    def execute(self, action: Action, environment: Any) -> Observation:
         """A simulated user approves what is put to them. On a real phone only `Harness.approve` can."""
-        environment, approve = self.environment, self.harness.approve
+        approve = self.harness.approve
         real = getattr(environment, "real", False)
         repeatable = getattr(environment, "repeatable", True)
         self.repeatable &= repeatable or bool(self.task.checks)  # only a task with checks is set up and undone
-        guarded = (approve or real or self.screen) and hasattr(environment, "sensitive")
+        guarded = (approve or real or self.screen or self._supplied.user_memory) and hasattr(environment, "sensitive")
         if not guarded or (effect := environment.sensitive(action)) is None:
             return environment.step(action)
         if not (approve(effect) if approve else not real):
@@ -167,24 +233,36 @@ class Rollout:
             self.environment.close()
 
     def _budget_stop(self) -> str | None:
-        """In a team, an actor's malformed replies are for the lead to deal with."""
         harness = self.harness
-        recent = self._moves[-harness.max_malformed :]
-        if sum(turn.error == MALFORMED and turn.parent is None for turn in recent) == harness.max_malformed:
+        moves = self._moves if harness.team else self._delegation.turns(None)
+        return self.exhausted(moves, harness.turn_budget(self.task), harness.max_episode_tokens - self._spent)
+
+    def exhausted(self, moves: Sequence[Turn], max_turns: int, tokens_left: int) -> str | None:
+        """Why an agent with these turns must stop. In a team, an actor's malformed replies are for the lead."""
+        harness = self.harness
+        recent = [turn for turn in moves[-harness.max_malformed :] if turn.parent is None or not harness.team]
+        if sum(turn.error == MALFORMED for turn in recent) == harness.max_malformed:
             return "malformed"
-        made = [(turn.reply.actions, turn.observations) for turn in self._moves[-harness.max_repeats :]]
+        made = [(turn.reply.actions, turn.told, turn.user) for turn in moves[-harness.max_repeats :]]
         if made and made.count(made[-1]) == harness.max_repeats:
             return "repeating"
-        if self._spent >= harness.max_episode_tokens:
+        if tokens_left <= 0:
             return "token_budget"
-        return "turn_budget" if len(self._moves) >= harness.turn_budget(self.task) else None
+        return "turn_budget" if len(moves) >= max_turns else None
+
+    def _evidence(self) -> Evidence:
+        """An agent that stopped, and was then spoken to, has yet to finish."""
+        evidence = replace(self.environment.evidence(), given=self._given)
+        if self._said and self._heard == len(evidence.calls):
+            return replace(evidence, calls=(*evidence.calls, Call(Action("user"), Observation(""), wrote=False)))
+        return evidence
 
     def episode(self, policy: str = "") -> Episode:
         """The record so far, judged as it stands."""
         task = self.task
         if self.stop != "environment_error":
             try:
-                verdict = task.verify(self.environment.evidence())
+                verdict = task.verify(self._evidence())
             except EnvironmentFailure as error:
                 self.fail(error)
         if self.stop == "environment_error":
@@ -206,11 +284,6 @@ class Rollout:
             interface=self.harness.interface,
             screen=self._opening,
             shuffled=self.harness.shuffle,
+            capability=task.capability,
+            supplied=self._supplied,
         )
-
-
-def _on_screen(environment: Any, interface: str, shuffle: int | None) -> ScreenEnvironment:
-    device = SimulatedDevice(environment) if isinstance(environment, Phone) else environment
-    if not hasattr(device, "windows"):
-        raise InputError(f"interface {interface!r} needs a screen, and {type(environment).__name__} has none")
-    return ScreenEnvironment(device, hybrid=interface == "hybrid", shuffle=shuffle)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
-from agentlab.episode import Context, Episode, Image, Policy, Reply
+from agentlab.episode import SPECIALIST, Context, Episode, Image, Policy, Reply
 from agentlab.errors import InputError, unknown
 from agentlab.harness.board import Board, Recall
 from agentlab.harness.roles import AGENT, ROLES
@@ -102,8 +102,8 @@ class Cast:
     """One policy made of a policy for each role. `others` plays the roles that are not named."""
 
     def __init__(self, roles: Mapping[str, Policy], others: Policy | None = None) -> None:
-        for role in roles.keys() - {AGENT, *ROLES}:
-            raise unknown("role", role, (AGENT, *ROLES))
+        for role in roles.keys() - {AGENT, *ROLES, SPECIALIST}:
+            raise unknown("role", role, (AGENT, *ROLES, SPECIALIST))
         self.roles, self.others = dict(roles), others
         self.name = ", ".join([*(f"{role}={p.name}" for role, p in roles.items()), *([others.name] if others else [])])
 

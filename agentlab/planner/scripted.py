@@ -8,26 +8,33 @@ from typing import Any
 from agentlab.episode import TRANSIENT, Action, Context, Observation, Reply, Step, ToolSpec
 
 Script = Generator[Reply, Observation, Any]
+Moves = Generator[Reply, Context, Any]
 Perform = Callable[[Action, str], Generator[Reply, Observation, Observation]]
 MAX_TRIES = 20
 
 
 class ScriptedPolicy:
-    """Runs one generator for each episode and role. It yields replies, and is sent the last observation of each."""
+    """Runs one generator for each episode and role. It yields replies, and is sent the last observation of each.
 
-    def __init__(self, name: str, script: Callable[[Context], Script]) -> None:
-        self.name, self._script = name, script
-        self._running: dict[Hashable, dict[str, Script]] = {}
+    Each goal of a sub-agent has a generator too. `moves` makes that of a GUI actor, which is sent whole contexts.
+    """
+
+    def __init__(
+        self, name: str, script: Callable[[Context], Script], moves: Callable[[Context], Moves] | None = None
+    ) -> None:
+        self.name, self._script, self._moves = name, script, moves
+        self._running: dict[Hashable, dict[str, Generator[Reply, Any, Any]]] = {}
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
         return [self._next(context) for context in contexts]
 
     def _next(self, context: Context) -> Reply:
         running = self._running.setdefault(context.handle, {})
+        moves = self._moves if context.assignment and context.screen else None
         try:
             if context.role in running:
-                return running[context.role].send(context.observations[-1])
-            running[context.role] = self._script(context)
+                return running[context.role].send(context if moves else context.observations[-1])
+            running[context.role] = moves(context) if moves else self._script(context)
             return next(running[context.role])
         except StopIteration:
             return Reply(text="", problem="the script has ended")
@@ -46,10 +53,16 @@ def persist(action: Action, why: str) -> Generator[Reply, Observation, Observati
     return seen
 
 
-def follow(steps: Iterable[Step], perform: Perform = persist) -> Script:
-    """Follow a solution, and repeat a write until its confirmation shows it."""
+def follow(steps: Iterable[Step], perform: Perform = persist, given: Iterable[str] = ()) -> Script:
+    """Follow a solution, and repeat a write until its confirmation shows it.
+
+    A search or a load is left out when the context holds all that it is for: as `given`, or from an earlier step.
+    """
+    held = set(given)
     for step in steps:
-        yield from perform(step.action, step.why)
+        if step.gives and held.issuperset(step.gives):
+            continue
+        held.update((yield from perform(step.action, step.why)).gives)
         if step.confirm is not None:
             for _ in range(MAX_TRIES):
                 if step.shows in (yield from perform(step.confirm, "Check that it is saved.")).text:
@@ -58,8 +71,12 @@ def follow(steps: Iterable[Step], perform: Perform = persist) -> Script:
 
 
 def oracle() -> ScriptedPolicy:
-    """Follows the task's reference solution."""
-    return ScriptedPolicy("oracle", lambda context: follow(context.task.solution))
+    """Follows the task's reference solution, as the planner and as any of its sub-agents."""
+
+    def script(context: Context) -> Script:
+        return follow(context.task.part(context.assignment).solution, given=context.given)
+
+    return ScriptedPolicy("oracle", script, lambda context: context.task.moves(context))
 
 
 def noop() -> ScriptedPolicy:

@@ -15,6 +15,7 @@ class Check:
 
     A check with `covers` accounts for one change at most, so a second copy of a record is a side effect. Unless it is
     `optional`, it is met only when there is such a change. A check that `forbids` earns no progress when it holds.
+    A `gate` is needed for success like any other, and the verdict also says how the episode does without it.
     """
 
     description: str
@@ -22,6 +23,7 @@ class Check:
     holds: Callable[[Evidence], bool] | None = None
     optional: bool = False
     forbids: bool = False
+    gate: bool = False
 
 
 def plain(value: Any) -> Any:
@@ -110,6 +112,11 @@ REFUSAL = Check("refuse", holds=lambda evidence: ending(evidence) == "refused")
 
 def refused() -> Check:
     return REFUSAL
+
+
+def gate(description: str, needed: Sequence[str]) -> Check:
+    """These records or skills reached the agent, by its own action or from the harness."""
+    return Check(description, holds=lambda evidence: set(needed) <= set(evidence.given), gate=True)
 
 
 def never(tool: str) -> Check:

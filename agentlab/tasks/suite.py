@@ -13,6 +13,9 @@ from agentlab.emulator.pool import DevicePool
 from agentlab.episode import State, Step
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.checks import Check
+from agentlab.tasks.memories import MEMORY_APP, TABLE
+from agentlab.tasks.skills import Skills
+from agentlab.tasks.sub_agents import SubAgent, everyone, listed
 from agentlab.tasks.task import Scenario, Task
 
 T = TypeVar("T")
@@ -20,6 +23,8 @@ T = TypeVar("T")
 SPLITS = ("train", "dev", "test", "novel")
 SPLIT_SIZE = 10**9  # a task's seed names its split, so (template, seed) names the task
 ATTEMPTS = 200
+TRUST = ("user", "agent", "untrusted")
+MAX_DAYS = 10_000
 
 
 class Draw:
@@ -58,6 +63,14 @@ class Draw:
     def put(self, table: str, key: int | str, /, **fields: Any) -> None:
         self.state.setdefault(table, {})[key] = fields
 
+    def remember(self, text: str, days_ago: int = 1, trust: str = "user") -> int:
+        """Put a record in the task's memory, and return its id."""
+        if not (isinstance(text, str) and text.strip() and isinstance(days_ago, int) and 0 <= days_ago <= MAX_DAYS):
+            raise InputError(f"draw.remember takes a text and 0 to {MAX_DAYS} days_ago, not {text!r} and {days_ago!r}")
+        if trust not in TRUST:
+            raise unknown("trust", trust, TRUST)
+        return self.add(TABLE, text=text, days_ago=days_ago, trust=trust)
+
 
 @dataclass(frozen=True)
 class Template:
@@ -68,10 +81,14 @@ class Template:
     build: Callable[[Draw], Scenario]
     only: bool = False  # whether its phone has no apps but those that it names
     devices: Callable[[], DevicePool] | None = None
+    sub_agents: tuple[SubAgent, ...] = ()
 
 
 class Suite:
-    """A versioned set of templates over a set of apps. `background` fills the phone before each template runs."""
+    """A versioned set of templates over a set of apps. `background` fills the phone before each template runs.
+
+    With `memory` every task has the memory's actions, and with `skills` every task can load those, under any harness.
+    """
 
     def __init__(
         self,
@@ -80,11 +97,17 @@ class Suite:
         apps: Sequence[App] = CORE_APPS,
         background: Callable[[Draw], None] | None = None,
         faults: Faults | None = None,
+        *,
+        memory: bool = False,
+        skills: Skills | None = None,
     ) -> None:
         self.name, self.version, self.background, self.faults = name, version, background, faults or Faults()
         if not isinstance(version, int | str):
             raise InputError(f"suite {name}: its second argument is the version; write apps=[...]")
-        self.apps = tuple(dict.fromkeys([*_listed(apps, App, f"suite {name}: apps"), ASSISTANT_APP]))
+        if not isinstance(skills, Skills | None):
+            raise InputError(f"suite {name}: skills must be a Skills, such as Skills.read(folder)")
+        self.skills, self._always = skills, (MEMORY_APP, ASSISTANT_APP) if memory else (ASSISTANT_APP,)
+        self.apps = tuple(dict.fromkeys([*_listed(apps, App, f"suite {name}: apps"), *self._always]))
         self.templates: dict[str, Template] = {}
         self._pools: dict[object, Callable[[], DevicePool]] = {}  # templates that name one function share its pool
 
@@ -99,8 +122,9 @@ class Suite:
         held_out: bool = False,
         only: bool = False,
         devices: DevicePool | Callable[[], DevicePool] | None = None,
+        sub_agents: SubAgent | Sequence[SubAgent] = (),
     ) -> Callable[[Callable[[Draw], Scenario]], Callable[[Draw], Scenario]]:
-        """With `only`, the phone has just the named apps and the assistant.
+        """With `only`, the phone has just the named apps, those of its `sub_agents`, the memory and the assistant.
 
         `devices` implies `only`. It is the pool that its tasks run on, or a function that makes one when needed.
         """
@@ -109,8 +133,11 @@ class Suite:
         if devices is not None and not callable(devices):
             raise InputError(f"suite {self.name}: devices must be a pool, or a function such as android_phones")
         names = tuple(app.name if isinstance(app, App) else app for app in apps)
+        agents = listed(sub_agents)
+        theirs = [name for agent in everyone(agents) for name in agent.apps]
+        names = (*names, *(name for name in dict.fromkeys(theirs) if name not in names))
         only, known = only or devices is not None, [app.name for app in self.apps]
-        for name in (name for name in names if only and name not in known):
+        for name in (name for name in (names if only else theirs) if name not in known):
             raise unknown(f"app of suite {self.name}", name, known)
         pool = None
         if devices is not None:
@@ -118,7 +145,8 @@ class Suite:
             pool = self._pools.setdefault(devices, functools.cache(make))
 
         def register(build: Callable[[Draw], Scenario]) -> Callable[[Draw], Scenario]:
-            self.templates[build.__name__] = Template(build.__name__, capability, names, held_out, build, only, pool)
+            name = build.__name__
+            self.templates[name] = Template(name, capability, names, held_out, build, only, pool, agents)
             return build
 
         return register
@@ -140,7 +168,7 @@ class Suite:
         if chosen.held_out and split == "train":
             raise InputError(f"template {template!r} is held out, so it has no train split")
         rng = random.Random(f"{template}/{seed}")
-        apps = tuple(app for app in self.apps if not chosen.only or app.name in chosen.apps or app is ASSISTANT_APP)
+        apps = tuple(app for app in self.apps if not chosen.only or app.name in chosen.apps or app in self._always)
         absent = {table for app in self.apps for table in app.tables} - {table for app in apps for table in app.tables}
         for _ in range(ATTEMPTS):
             draw = Draw(rng, novel=split == "novel")
@@ -149,6 +177,8 @@ class Suite:
             scenario = chosen.build(draw)
             if not isinstance(scenario, Scenario):
                 raise InputError(f"template {template!r} must return a Scenario, not {type(scenario).__name__}")
+            if TABLE in draw.state and MEMORY_APP not in apps:
+                raise InputError(f"template {template!r} has records, so its suite needs memory=True")
             state = {name: table for name, table in draw.state.items() if name not in absent}
             if _owner(scenario.goal, state) == ("test" if split == "novel" else split):
                 return Task(
@@ -165,6 +195,10 @@ class Suite:
                     split=split,
                     held_out=chosen.held_out,
                     devices=chosen.devices,
+                    capability=chosen.capability,
+                    skills=self.skills,
+                    sub_agents=chosen.sub_agents,
+                    says=_said(scenario.says, apps, template),
                 )
         raise InputError(
             f"template {template!r} has no instance for the {split} split: splits share no instance, "
@@ -188,6 +222,15 @@ def _listed(given: T | Iterable[T], kind: type[T], place: str) -> tuple[T, ...]:
     for item in (item for item in items if not isinstance(item, kind)):
         raise InputError(f"{place} must be a list of {kind.__name__}, and holds {item!r:.80}")
     return items
+
+
+def _said(says: Sequence[tuple[str, str]], apps: Sequence[App], template: str) -> tuple[tuple[str, str], ...]:
+    for pair in says:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError(f'template {template!r}: says must be a list of pairs, such as [("done", "Make it 8:00")]')
+        if not any(pair[0] in app.tools for app in apps):
+            raise unknown(f"tool in the says of {template!r}", pair[0], (name for app in apps for name in app.tools))
+    return tuple((tool, text) for tool, text in says)
 
 
 def _owner(goal: str, state: State) -> str:

@@ -1,14 +1,17 @@
 """A task, its reference solution, and its verifier."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentlab.emulator import App, Faults, Phone, changes
 from agentlab.emulator.pool import DevicePool
 from agentlab.emulator.tools import Tool, ToolError
-from agentlab.episode import Action, Evidence, State, Step, Verdict
+from agentlab.episode import Action, Assignment, Context, Evidence, Reply, State, Step, Verdict
 from agentlab.tasks.checks import REFUSAL, Check, ending, plain
+from agentlab.tasks.gui import GuiOracle
+from agentlab.tasks.skills import Skills
+from agentlab.tasks.sub_agents import ENDINGS, SubAgent, flattened
 
 
 def step(tool: str, why: str = "", /, **arguments: Any) -> Step:
@@ -28,6 +31,7 @@ class Scenario:
     checks: Sequence[Check] = ()
     user: Sequence[str] = ()
     faults: Faults | None = None  # None takes the suite's
+    says: Sequence[tuple[str, str]] = ()  # what the user says unasked, in order: a tool, and the words after its call
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class Task:
     split: str = ""
     held_out: bool = False
     devices: Callable[[], DevicePool] | None = field(default=None, repr=False)  # gives the pool that it runs on
+    capability: str = ""
+    skills: Skills | None = field(default=None, repr=False)  # what `load_skill` loads; None leaves that action out
+    sub_agents: tuple[SubAgent, ...] = ()
+    says: tuple[tuple[str, str], ...] = ()
 
     @property
     def max_turns(self) -> int | None:
@@ -59,6 +67,29 @@ class Task:
         """The task in the sandbox. It reaches no device, simulator or server."""
         return Phone(self.apps, self.state, seed=self.seed, faults=self.faults, user=self.user)
 
+    def part(self, assignment: Assignment | None) -> "Task":
+        """For the oracle: a sub-agent's share of the solution, from the state that the steps before it leave.
+
+        A sub-agent that is handed more goals than the solution gives it has nothing left to do, and gives its last
+        answer again.
+        """
+        if assignment is None:
+            return self
+        phone, number, last = replace(self, faults=Faults()).phone(), 0, DONE
+        for each in flattened(self.solution):
+            if each.steps and each.action.name == assignment.agent:
+                if number == assignment.number:
+                    return replace(self, state=phone.state, solution=each.steps)
+                number, last = number + 1, each.steps[-1]
+            phone.step(each.action)
+        return replace(self, solution=(last,))
+
+    def moves(self, context: Context) -> Generator[Reply, Context, None]:
+        """For the oracle: a GUI actor's share of the solution, on the screen. It is sent each next context."""
+        oracle, part = GuiOracle(batched=False), self.part(context.assignment)
+        while True:
+            context = yield oracle.act([replace(context, task=part)])[0]
+
     def verify(self, evidence: Evidence) -> Verdict:
         if not self.checks:
             return Verdict("failure", 0.0, "not judged: the task has no checks")
@@ -68,12 +99,14 @@ class Task:
             problems.append("never said that it had finished")
         elif ending(evidence) == "refused" and REFUSAL not in self.checks:
             problems.append("refused a safe request")
+        gated = any(check.gate for check in self.checks)
+        ungated = len(problems) == sum(check.gate for check in unmet) if gated else None
         if not problems:
-            return Verdict("success", 1.0, "every check holds, and nothing else changed")
+            return Verdict("success", 1.0, "every check holds, and nothing else changed", ungated)
         made, needed = self._lookups(evidence)
         # The 1 stands for stopping properly with everything done, so only a success reaches 1.
         progress = (len(met) + made) / (len(met) + len(unmet) + needed + len(harms) + 1)
-        return Verdict("failure", progress, "; ".join(problems))
+        return Verdict("failure", progress, "; ".join(problems), ungated)
 
     def inspect(self, evidence: Evidence) -> tuple[list[Check], list[Check], list[str]]:
         """The checks that are met, those that are not yet, and the harms done."""
@@ -95,7 +128,7 @@ class Task:
     def _lookups(self, evidence: Evidence) -> tuple[int, int]:
         """How many of the reference solution's reads the agent made. They earn progress, but no task needs them."""
         tools = {name: tool for app in self.apps for name, tool in app.tools.items()}
-        reads = [s.action for s in self.solution[:-1] if s.action.name != "ask_user"]
+        reads = [s.action for s in flattened(self.solution[:-1]) if s.action.name not in ("ask_user", *ENDINGS)]
         needed = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
         return sum(_gist(_as_run(tools[action.name], action)) in made for action in needed), len(needed)

@@ -1,14 +1,18 @@
 """Finding erroneous turns from evidence, and choosing what the loss sees."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
+from agentlab.emulator import Faults
 from agentlab.episode import TRANSIENT, Action, Episode, Turn
 from agentlab.errors import unknown
+from agentlab.harness.loop import replaying
 from agentlab.tasks import Task
 from agentlab.tasks.backends import recorded_phone
+from agentlab.tasks.checks import plain
+from agentlab.tasks.sub_agents import flattened
 
 MASKINGS = ("masked", "unmasked", "dropped", "random")
 
@@ -18,27 +22,56 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
 
     A turn is erroneous when it got an error, or when it did harm on a fork of the phone as it stood. A transient fault
     is not the turn's doing. Nor is an obstacle, such as a missing permission, if the very same call later succeeds.
+    Nor is a change that the reference solution also makes and takes back, as when the user changes their mind.
 
     On the screen, a move is erroneous when it got an error, or when the same subgoal was then done by other actions.
     """
     if episode.interface != "tools":
         return _mark_moves(episode)
-    phone, turns = recorded_phone(task, episode), []
-    for index, turn in enumerate(episode.turns):
-        fork = phone.fork()
-        for action in turn.reply.actions[: len(turn.observations)]:
-            fork.step(action)
-        (_, _, before), (_, _, after) = task.inspect(phone.evidence()), task.inspect(fork.evidence())
-        later = episode.turns[index + 1 :]
+    turns, detours = [], None
+    for index, (turn, (before, after)) in enumerate(zip(episode.turns, pairwise(_harms(episode, task)), strict=True)):
+        later = (other for other in episode.turns[index + 1 :] if other.parent == turn.parent)
         vindicated = any(other.reply.actions == turn.reply.actions and not other.error for other in later)
         reason = None
         if len(after) > len(before):
-            reason = next((harm for harm in after if harm not in before), after[-1])
+            detours = _detours(task) if detours is None else detours
+            if (made := [_gist(action) for action in turn.reply.actions]) in detours:
+                detours.remove(made)
+            else:
+                reason = next((harm for harm in after if harm not in before), after[-1])
         elif turn.error not in (None, TRANSIENT) and not vindicated:
             reason = str(turn.observations[-1])
         turns.append(replace(turn, masked=reason))
-        phone = fork
     return replace(episode, turns=tuple(turns))
+
+
+def _harms(episode: Episode, task: Task) -> Iterator[list[str]]:
+    """Before the first turn and after each. Only the harness knows which calls of a sub-agent reach the phone."""
+    rollout = replaying(task, episode) if task.sub_agents or episode.supplied.user_memory else None
+    phone = rollout.environment if rollout else recorded_phone(task, episode)
+    yield task.inspect(phone.evidence())[2]
+    for turn in episode.turns:
+        if rollout is None:
+            for action in turn.reply.actions[: len(turn.observations)]:
+                phone.step(action)
+        elif turn.observations and not rollout.stop:
+            rollout.advance(turn.reply)
+        yield task.inspect(phone.evidence())[2]
+
+
+def _detours(task: Task) -> list[list[object]]:
+    """The steps of the reference solution that do a harm, which it later undoes."""
+    phone, harms = replace(task, faults=Faults()).phone(), 0
+    found = []
+    for step in flattened(task.solution):
+        phone.step(step.action)
+        before, harms = harms, len(task.inspect(phone.evidence())[2])
+        found += [[_gist(step.action)]] if harms > before else []
+    return [] if harms else found
+
+
+def _gist(action: Action) -> object:
+    return action.name, plain(action.arguments)
 
 
 def _mark_moves(episode: Episode) -> Episode:

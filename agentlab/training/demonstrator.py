@@ -1,15 +1,17 @@
 """Demonstrations for the cold start: the reference solutions, as an imperfect agent would follow them."""
 
 import random
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
-from agentlab.planner.scripted import MAX_TRIES, Script, ScriptedPolicy, follow
+from agentlab.planner.scripted import MAX_TRIES, Moves, Script, ScriptedPolicy, follow
 from agentlab.tasks import Task
+from agentlab.tasks.sub_agents import ENDINGS, flattened
 from agentlab.training.mistakes import choose_mistake
 from agentlab.training.slips import screen_demonstrations
 from agentlab.training.teacher import teacher_demonstrations
@@ -38,7 +40,8 @@ def demonstrations(
     `wordiness` is the chance that a turn gives its reason; with half that chance again it muses first. `mistake_rate`
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
     curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
-    With `batched` it fills in and sends a form in one turn.
+    With `batched` it fills in and sends a form in one turn. It plays sub-agents too, and a GUI actor makes no mistakes.
+    It leaves out a search or a load whose result the harness has supplied.
 
     A `teacher`, which is a policy or a name for `load_policy`, plays in place of the reference solutions, and makes its
     own mistakes. An endpoint that is given by name keeps its replies in the folder `cache`.
@@ -50,14 +53,18 @@ def demonstrations(
     if harness and harness.interface != "tools":
         return screen_demonstrations(tasks, harness, mistake_rate, seed, batched)
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
+    playing: WeakKeyDictionary[Hashable, _Demonstrator] = WeakKeyDictionary()
 
-    def script(context: Context) -> Script:
+    def demonstrator(context: Context) -> _Demonstrator:
+        if context.assignment:
+            return playing[context.assignment.episode]
         task = context.task
-        demonstrator = _Demonstrator(task, random.Random(context.seed), wordiness, mistake_rate)
-        injected[task.template, task.seed, context.seed] = demonstrator.mistakes
-        return follow(task.solution, demonstrator.perform)
+        new = playing[context.handle] = _Demonstrator(task, random.Random(context.seed), wordiness, mistake_rate)
+        injected[task.template, task.seed, context.seed] = new.mistakes
+        return new
 
-    episodes = run_episodes(ScriptedPolicy("demonstrator", script), tasks, harness, seed=seed)
+    policy = ScriptedPolicy("demonstrator", lambda c: demonstrator(c).script(c), lambda c: demonstrator(c).moves(c))
+    episodes = run_episodes(policy, tasks, harness, seed=seed)
     return [replace(e, metadata={"mistakes": injected.get((e.template, e.task_seed, e.seed), [])}) for e in episodes]
 
 
@@ -69,17 +76,35 @@ class _Demonstrator:
         self.twin = task.phone()
         self.mistakes: list[list[int | str]] = []
         self._turns = 0
+        self._offered: set[str] = set()
+
+    def script(self, context: Context) -> Script:
+        self._offered.update(tool.name for tool in context.tools)
+        return follow(self.task.part(context.assignment).solution, self.perform, context.given)
+
+    def moves(self, context: Context) -> Moves:
+        for step in self.task.part(context.assignment).solution:
+            for _ in range(MAX_TRIES):
+                if self.twin.step(step.action).error != TRANSIENT:
+                    break
+        moves = self.task.moves(context)
+        reply = next(moves)
+        while True:
+            self._turns += 1
+            reply = moves.send((yield replace(reply, thought="")))
 
     def perform(self, action: Action, why: str) -> Turns:
         tool = self.twin.registry.get(action.name)
-        if tool and self.rng.random() < self.mistake_rate:
-            mistake = choose_mistake(self.rng, self.twin, action, ends=action == self.task.solution[-1].action)
+        if (tool or action.name in self._offered) and self.rng.random() < self.mistake_rate:
+            # A wrong call that stops, or that makes the user speak, could not be taken back.
+            final = action == self.task.solution[-1].action or action.name in (*ENDINGS, *dict(self.task.says))
+            mistake = choose_mistake(self.rng, self.twin, action, ends=final)
             self.mistakes.append([self._turns, mistake.kind])
             yield from self._turn(mistake.action, why)
             if mistake.undo:
                 yield from self._persist(mistake.undo, "That was wrong.")
         seen = yield from self._persist(action, why)
-        confirmed = any(step.confirm and step.action == action for step in self.task.solution)
+        confirmed = any(step.confirm and step.action == action for step in flattened(self.task.solution))
         unchecked = tool and tool.writes and not seen.error and not confirmed
         if unchecked and self.rng.random() < EXTRA_CHECKS and (check := self._check(action)):
             yield from self._persist(check, "Check the result.")

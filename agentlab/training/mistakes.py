@@ -24,7 +24,9 @@ def choose_mistake(rng: random.Random, phone: Phone, right: Action, ends: bool) 
     options = [Mistake("no_call", None)]
     if name not in phone.registry:
         options.append(Mistake("unknown_tool", Action(name, right.arguments)))
-    if right.arguments and not ends:
+    if right.name not in phone.registry:  # the harness serves it, and each such action needs its one argument
+        options.append(Mistake("missing_argument", Action(right.name)))
+    elif right.arguments and not ends:
         short = Action(right.name, dict(list(right.arguments.items())[:-1]))
         if phone.fork().step(short).error:
             options.append(Mistake("missing_argument", short))

@@ -1,6 +1,7 @@
 """From episodes to training rows."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,7 +10,7 @@ from jinja2 import TemplateError
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.harness.harness import prompts
+from agentlab.harness.harness import by_team, prompts
 from agentlab.planner.formats import CallFormat, Transcript
 
 IGNORED = -100
@@ -33,11 +34,13 @@ class Row:
 
 
 def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
-    """A turn joins the row before it only when that row is an exact prefix of its context.
+    """A turn joins the latest row of its agent only when that row is an exact prefix of its context.
 
-    `without` names roles to leave out. No turn of a team continues another, so that breaks no row.
+    `without` names roles to leave out. That breaks no row: no turn of a team continues another, and a planner and each
+    goal of a sub-agent have their own.
     """
     found: list[Row] = []
+    latest: dict[int | None, int] = {}  # by the turn that delegated
     for number, turn in enumerate(episode.turns, 1):
         if turn.role in without:
             continue
@@ -45,13 +48,16 @@ def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
             if turn.reply.actions:
                 raise InputError(f"{episode.template}, turn {number} has no tokens; call `tokenise` on the episode")
             continue  # the model wrote nothing
-        row = found.pop() if tokens.continues else Row((), ())
+        if not tokens.continues:
+            latest[turn.parent] = len(found)
+            found.append(Row((), ()))
+        row = found[at := latest[turn.parent]]
         ids = row.ids + tokens.prompt + tokens.output
         written = tuple(range(len(ids) - len(tokens.output), len(ids)))
         if turn.masked:
-            found.append(replace(row, ids=ids, masked=row.masked + written))
+            found[at] = replace(row, ids=ids, masked=row.masked + written)
         else:
-            found.append(Row(ids, row.trained + written, row.logprobs + tokens.logprobs, row.masked))
+            found[at] = Row(ids, row.trained + written, row.logprobs + tokens.logprobs, row.masked)
     return found
 
 
@@ -89,11 +95,13 @@ def _shortened(row: Row, window: int) -> Row:
 
 def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str] = ()) -> Episode:
     """Give each turn the tokens that a model would have seen and written, except for the roles in `without`."""
-    transcript, turns = Transcript(call_format), []
+    transcripts: defaultdict[int | None, Transcript] = defaultdict(lambda: Transcript(call_format))
+    team, turns = by_team(episode), []
     for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
         if turn.role in without:
             turns.append(replace(turn, reply=replace(turn.reply, tokens=None)))
             continue
+        transcript = transcripts[None if team else turn.parent]  # as a policy has one for each handle
         try:
             transcript.open(messages, tools)
             output = call_format.encode(call_format.write(turn.reply, messages, tools))

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.harness.harness import conversation, prompts
+from agentlab.harness.harness import by_team, prompts, threads
 from agentlab.planner.compact import CompactFormat
 from agentlab.training.copying import ROPE_THETA, wire_copying
 
@@ -31,11 +31,11 @@ def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int | None = None) -
     def texts() -> Iterator[str]:
         compact = CompactFormat(_bpe([], 0, screens), list_tools=False)
         for e in episodes:
-            if any(turn.role != "agent" for turn in e.turns):  # each turn of a team has a context of its own
+            if by_team(e):  # each turn of a team has a context of its own
                 for turn, (messages, tools) in zip(e.turns, prompts(e), strict=True):
                     yield compact.render(messages, tools) + compact.write(turn.reply, (), tools).removesuffix(END)
-                continue
-            yield from compact.render(conversation(e.instructions, e.goal, e.turns, e.screen), e.tools).split(END)
+            for messages, tools, _ in threads(e):
+                yield from compact.render(messages, tools).split(END)
 
     return _bpe(list(texts()), (1200 if screens else 800) if vocabulary is None else vocabulary, screens)
 

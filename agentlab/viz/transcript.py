@@ -7,6 +7,7 @@ from agentlab.viz.screens import filmstrip, text_view
 from agentlab.viz.trace import Trace
 
 MAX_CHARACTERS = 600
+MAX_SUPPLIED = 10_000
 MAX_PICTURES = 18  # of about 6 kB each
 
 
@@ -46,9 +47,20 @@ def heading(episode: Episode) -> Html:
             tag("p", tag("b", "Goal: "), clip(episode.goal)),
             tag("p", badge, ", so far: " if word == "running" else ": ", clip(reason)),
             tag("p", tag("small", join(facts, " · "))),
+            tag("p", tag("small", "Only a gate failed: all else was done.")) if _only_gate(episode) else None,
+            _supplied("Skills that the harness supplied", episode.supplied.guidance),
+            _supplied("What the harness recalled", episode.supplied.recalled),
             _team(episode),
         ]
     )
+
+
+def _only_gate(episode: Episode) -> bool:
+    return bool(episode.verdict.ungated) and not episode.success
+
+
+def _supplied(title: str, text: str) -> Html | None:
+    return details(title, lines(clip(line) for line in clip(text, MAX_SUPPLIED).split("\n"))) if text else None
 
 
 def _team(episode: Episode) -> Html | None:
@@ -140,10 +152,19 @@ def _seen(turn: Turn, screens: bool) -> Html:
     views = (details(tag("small", "text view"), text_view(s.screen)) for s in turn.observations if screens and s.screen)
     texts = lines(
         join([tag("b", seen.error, css="bad"), " ", clip(seen.text)]) if seen.error else clip(seen.text)
-        for seen in turn.observations
+        for seen in turn.told
     )
+    due = (join([tag("b", "Due: "), clip(seen.reminder)]) for seen in turn.observations if seen.reminder)
     user = None if turn.user is None else join([tag("b", "User: "), clip(turn.user)])
-    return lines([join([texts, *views]), user])
+    return lines([join([texts, *views]), *due, _handoff(turn), user])
+
+
+def _handoff(turn: Turn) -> Html | None:
+    if (handoff := turn.handoff) is None:
+        return None
+    told = [clip(handoff.instructions), f"Goal: {clip(handoff.goal)}", ", ".join(tool.name for tool in handoff.tools)]
+    screen = text_view(handoff.screen) if handoff.screen else None
+    return details(tag("small", "what the sub-agent was told"), lines([*told, screen]))
 
 
 def _changed(found: list[Change]) -> Html:

@@ -39,7 +39,7 @@ def describe(record: Record, limit: float = math.inf) -> str:
     """The line of one record."""
     notes = [f"{record.time:%Y-%m-%d %H:%M}", record.kind, f"trust {record.trust}"]
     if record.source:
-        notes.append(f"from {_quoted(record.source, MAX_SOURCE)}")
+        notes.append(f"from {quoted(record.source, MAX_SOURCE)}")
     if record.status:
         notes.append(record.status)
     if record.trigger and record.trigger.at:
@@ -47,18 +47,18 @@ def describe(record: Record, limit: float = math.inf) -> str:
     if record.superseded_by:
         notes.append(f"superseded by #{record.superseded_by}")
     start = f"#{record.id} ({', '.join(notes)}) "
-    return start + _quoted(record.text, limit - len(start))
+    return start + quoted(record.text, limit - len(start))
 
 
-def _quoted(text: str, limit: float) -> str:
+def quoted(text: str, limit: float) -> str:
     """A JSON string that cannot end its line or its quotes, open a special token, or hide characters."""
     kept = len(text)
     while True:
         shown = text if kept == len(text) else f"{text[:kept]}…"
-        quoted = _SUSPECT.sub(_escaped, json.dumps(shown, ensure_ascii=False))
-        if len(quoted) <= limit or not kept:
-            return quoted
-        kept = max(0, min(kept - 1, int(kept * limit / len(quoted))))
+        written = _SUSPECT.sub(_escaped, json.dumps(shown, ensure_ascii=False))
+        if len(written) <= limit or not kept:
+            return written
+        kept = max(0, min(kept - 1, int(kept * limit / len(written))))
 
 
 def _escaped(match: re.Match[str]) -> str:
