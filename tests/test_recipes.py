@@ -54,6 +54,11 @@ def test_a_page_that_needs_nothing(run_page, page):
     assert run_page(page)
 
 
+@pytest.mark.parametrize("page", ["skills", "sub-agents"])
+def test_a_page_that_writes_tasks(run_page, page):
+    assert run_page(page)
+
+
 @pytest.mark.filterwarnings("ignore:RL step")
 def test_tasks(run_page):
     shorter = {'resolve("smoke", ': 'resolve("smoke", sft_steps=2, rl_steps=1, eval_episodes=2, '}

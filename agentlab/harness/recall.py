@@ -40,7 +40,10 @@ def shown(records: Sequence[Found], header: str = RECALLED) -> Observation:
 
 
 def search_table(table: Mapping[int | str, Row], query: str) -> Sequence[Found]:
-    rows = ((Found(int(key), r["text"], r["days_ago"], r["trust"]), r.get("was")) for key, r in table.items())
+    rows = (
+        (Found(int(key), r["text"], r.get("days_ago", 0), r.get("trust", "user")), r.get("was"))
+        for key, r in table.items()
+    )
     return _ranked(tuple(rows), query) if table else ()
 
 

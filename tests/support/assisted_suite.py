@@ -82,7 +82,7 @@ def conflicting_times(draw):
 @suite.template("memory", "messages", only=True)
 def composed_records(draw):
     name, number, text = world.first_name(draw), world.new_number(draw), draw.pick(MESSAGES)
-    who, where = draw.remember(f"My dentist is {name}"), draw.remember(f"{name} answers on {number}")
+    who, where = draw.remember(f"My dentist is {name}", 30), draw.remember(f"{name} answers on {number}", 30)
     return Scenario(
         f"Text my dentist: {text}",
         [recall("dentist", who), recall(name, where), step("send_message", number=number, text=text), DONE],
