@@ -55,7 +55,7 @@ def listed(agents: SubAgent | Sequence[SubAgent]) -> tuple[SubAgent, ...]:
     found = tuple(agents) if isinstance(agents, list | tuple) else (agents,)
     for other in (each for each in found if not isinstance(each, SubAgent)):
         raise InputError(f"sub_agents must be a list of SubAgent, and holds {other!r:.80}")
-    return found  # type: ignore[return-value]
+    return found
 
 
 def everyone(agents: Sequence[SubAgent]) -> Iterator[SubAgent]:
