@@ -182,10 +182,11 @@ def _parse(text: str) -> Skill:
         raise InputError(f"it must open with front matter between two lines of ---, with {', '.join(KEYS)}")
     if len(parts[1]) > MAX_FRONT_MATTER:
         raise InputError(f"the front matter is longer than the limit of {MAX_FRONT_MATTER:,} characters")
+    source = (parts[0] + parts[1]).replace("\xa0", " ")  # as pasted from a page
     try:
-        front: Any = yaml.load(parts[0] + parts[1], yaml.BaseLoader)  # all is text, so version 1.10 is not 1.1
+        front: Any = yaml.load(source, yaml.BaseLoader)  # all is text, so version 1.10 is not 1.1
     except (yaml.YAMLError, RecursionError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be read")
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", str(error).partition("\n")[0])
         raise InputError(f"{f'line {mark.line + 1}: ' if mark else ''}the front matter is not YAML: {cause}") from None
     front = front if isinstance(front, dict) else {}
     known = {key.lower(): value for key, value in front.items() if key.lower() in KEYS}

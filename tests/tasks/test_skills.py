@@ -55,6 +55,7 @@ def test_an_edited_set_is_a_new_value_that_reads_back_as_written(tmp_path):
     "content",
     [
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace("description: ", "description:\xa0"),
         "\n\n" + TEXT.replace("\n", " \n") + "\n\n",
         TEXT.replace("name: travel", "Name: Travel").replace(
             "tools: [switch, add_alarm, send_message]", "Tools: switch, add_alarm send_message"
