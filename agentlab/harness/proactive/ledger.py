@@ -118,6 +118,8 @@ def _read(path: Path) -> Ledger:
         raise InputError(f"{path}: not a file of affairs (its format is not {FORMAT!r})")
     if (version := record.get("format_version")) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(f"{path}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
+    for name in (name for name in vars(Ledger()) if name not in record):
+        raise InputError(f"{path}: {name} is missing")
     try:
         ledger = _adapter().validate_python(record)
     except ValidationError as error:
