@@ -127,6 +127,9 @@ def _read(path: Path) -> Ledger:
         raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     for place in _broken(ledger):
         raise InputError(f"{path}: {place}: its id, name or links do not fit the rest of the file")
+    # Order carries meaning, and a tool that formats JSON may have sorted the keys as text.
+    ledger.events, ledger.proposals = dict(sorted(ledger.events.items())), dict(sorted(ledger.proposals.items()))
+    ledger.affairs = dict(sorted(ledger.affairs.items(), key=lambda item: max(item[1].events)))
     return ledger
 
 

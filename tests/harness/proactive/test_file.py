@@ -26,6 +26,13 @@ def test_version_1_opens_and_its_queued_proposal_comes_back(phone, path, encodin
     assert [p.affair for p in assistant.advance("Tuesday 15:00")] == ["parcel 4417"]
 
 
+def test_the_order_of_keys_does_not_matter(path):
+    first = Assistant(path=path)
+    path.write_text(json.dumps(json.loads(path.read_text(), object_pairs_hook=lambda pairs: dict(reversed(pairs)))))
+    second = Assistant(path=path)
+    assert (first.events, first.affairs, first.proposals) == (second.events, second.affairs, second.proposals)
+
+
 def test_two_assistants_share_a_private_file_and_only_one_runs_a_proposal(phone, tmp_path, saying):
     path = tmp_path / "new" / "affairs.json"
     first, second = Assistant(phone, path=path), Assistant(phone.fork(), path=path)
