@@ -14,11 +14,12 @@ from typing import Any
 from agentlab.errors import EnvironmentFailure, InputError, RunError, unknown
 from agentlab.tasks.android import android
 from agentlab.tasks.core import core
+from agentlab.tasks.full import full
 from agentlab.tasks.rough import rough
 from agentlab.tasks.simulator import SimulatedBackend
 from agentlab.tasks.suite import Suite
 
-BUILT_IN = {"core": core, "rough": rough, "android": android}
+BUILT_IN = {"core": core, "rough": rough, "full": full, "android": android}
 _SOURCE = "__agentlab_source__"  # on a user's module: its file as it was when it was loaded
 
 
