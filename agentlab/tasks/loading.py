@@ -114,6 +114,7 @@ def suite_sources(suite: Suite) -> list[str]:
     sources |= {repr((t.name, t.held_out, t.only and t.apps, bool(t.devices))) for t in suite.templates.values()}
     sources |= {repr((tool.spec, tool.writes, tool.sensitive)) for tool in tools}
     sources |= {repr(app.tables) for app in suite.apps} | {backend.identity for backend in backends}
+    sources |= {repr((t.says, t.sub_agents)) for t in drawn} | {str(skill) for skill in suite.skills or ()}
     functions: list[Any] = [suite.background, *(template.build for template in suite.templates.values())]
     functions += [backend.simulator.check for backend in backends if isinstance(backend, SimulatedBackend)]
     for function in filter(None, [*functions, *(tool.function for tool in tools)]):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from agentlab.episode import Episode, Policy
+from agentlab.episode import SPECIALIST, Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.harness.harness import prompts
@@ -30,7 +30,7 @@ def check_setup(
     # The sandbox stands in for a device, but only a simulator or a server knows how long its results are.
     sample = [replace(task, devices=None) for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
-    lifted = Harness(harness.instructions, max_turns=1000)
+    lifted = Harness(harness.instructions, max_turns=1000, skills=harness.skills, memory=harness.memory is True)
     if harness.team:
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
     for episode in run_episodes(team_oracle() if harness.team else oracle(), sample, lifted):
@@ -40,10 +40,11 @@ def check_setup(
         episode = tokenise(replace(episode, turns=terse), call_format, frozen)
         check_round_trip(call_format, episode)
         costs = [turn.reply.cost for turn in episode.turns]
+        own = [turn for turn in episode.turns if harness.team or turn.parent is None]  # a sub-agent has its own budgets
         needs += [
             (max(cost.output_tokens for cost in costs), "max_reply_tokens", episode.template),
-            (episode.cost.output_tokens, "max_episode_tokens", episode.template),
-            (sum(not turn.internal for turn in episode.turns), "max_turns", episode.template),
+            (sum(turn.reply.cost.output_tokens for turn in own), "max_episode_tokens", episode.template),
+            (sum(not turn.internal for turn in own), "max_turns", episode.template),
         ]
         if window and (length := max(cost.input_tokens + cost.output_tokens for cost in costs)) > window:
             raise InputError(
@@ -85,9 +86,9 @@ def check_supervision(episodes: Sequence[Episode], without: Collection[str] = ()
 
 
 def check_frozen(policy: Policy, frozen: Mapping[str, Policy], harness: Harness) -> None:
-    if frozen and not harness.team:
+    if frozen.keys() - {SPECIALIST} and not harness.team:
         raise InputError("frozen roles need a harness with a team")
-    roles = harness.team.roles if harness.team else ()
+    roles = harness.team.roles if harness.team else ("agent", SPECIALIST)
     for role, other in frozen.items():
         if role not in roles:
             raise unknown("role of this team", role, roles)

@@ -8,8 +8,7 @@ from typing import Any
 
 from agentlab.episode import IMPORTED, Episode, Message, ToolSpec, Turn
 from agentlab.files import replacing
-from agentlab.harness.harness import conversation, prompts
-from agentlab.harness.roles import AGENT
+from agentlab.harness.harness import by_team, prompts, threads
 from agentlab.training.trajectories.importing import Source, each_episode, output_path
 
 NOT_RUN = "not run"
@@ -18,7 +17,7 @@ NOT_RUN = "not run"
 def export_trajectories(source: Source, out: str | Path, *, successes_only: bool = False) -> dict[str, int]:
     """Write episodes, or anything that `read_trajectories` reads, as JSON Lines. Returns counts of what was written.
 
-    A masked turn has weight 0. Each turn of a team is a record of its own, since each has its own context.
+    A masked turn has weight 0. Each turn of a team, and each goal of a sub-agent, is a record of its own.
     """
     totals = dict.fromkeys(("episodes", "records", "turns", "masked_turns", "unsuccessful", "left_out"), 0)
     with replacing(output_path(out, source)) as file:
@@ -41,9 +40,9 @@ def _records(episode: Episode) -> Iterator[dict[str, Any]]:
     outcome = {"outcome": verdict.outcome, "reward": verdict.progress}
     if verdict.outcome == "success" and not verdict.judged:
         outcome = {}
-    if all(turn.role == AGENT for turn in episode.turns):
-        messages = conversation(episode.instructions, episode.goal, episode.turns, episode.screen)
-        yield _record(messages, episode.turns, episode.tools, complete=episode.stop != IMPORTED) | outcome
+    if not by_team(episode):
+        for messages, tools, turns in threads(episode):
+            yield _record(messages, turns, tools, complete=episode.stop != IMPORTED) | outcome
         return
     for turn, (context, tools) in zip(episode.turns, prompts(episode), strict=True):
         yield _record((*context, Message("assistant", reply=turn.reply)), [turn], tools, complete=False) | outcome
