@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from agentlab.errors import InputError, unknown
+from agentlab.errors import InputError, RunError, unknown
+from agentlab.tasks import load_suite
 
 TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
@@ -50,6 +51,10 @@ class Config(BaseModel):
     absent_roles: tuple[str, ...] = ()
     sft_roles: tuple[str, ...] = ()
     rl_roles: tuple[str, ...] = ()
+
+    skills: bool = False
+    memory: bool = False
+    mixed_contexts: bool = False
 
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     call_format: Literal["compact", "native"] = "compact"
@@ -134,6 +139,8 @@ class Config(BaseModel):
         roles = TEAM_ROLES[self.team]
         if self.interface == "tools" and (roles or self.batched_actions):
             raise ValueError(f"{'a team needs' if roles else 'batched_actions needs'} the interface 'gui'")
+        if roles and (self.skills or self.memory or self.mixed_contexts):
+            raise ValueError("skills, memory and mixed_contexts are for a single agent, and not for a team")
         if self.precedents != "none" and self.team != "planning":
             raise ValueError("precedents need the team 'planning', whose memory manager recalls them")
         for name, allowed in (("sft_roles", roles), ("rl_roles", roles), ("absent_roles", roles[2:])):
@@ -225,6 +232,13 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "laptop": {**_SHORT_TASKS, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
+# What each profile changes for the suite `full`, which has five times the templates of `core`.
+ON_FULL: dict[str, dict[str, Any]] = {
+    "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
+    "tiny": {"eval_episodes": 186, "held_out_episodes": 62},
+    "laptop": {"demonstrations": 2000, "sft_steps": 500, "eval_episodes": 186, "held_out_episodes": 62},
+    "gpu": {"demonstrations": 4000, "sft_steps": 250, "eval_episodes": 930, "held_out_episodes": 310},
+}
 
 
 def from_variables(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Config:
@@ -248,6 +262,9 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
+    if given.get("suite") in ("full", "full@1"):
+        defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
+    defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}
     if given.get("trajectories") and not given.get("teacher"):
         defaults = {**defaults, "demonstrations": 0}
     try:
@@ -256,6 +273,16 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
         first = error.errors()[0]
         place = f"parameter {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
         raise InputError(place + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _budgets(suite: Any, defaults: Mapping[str, Any]) -> dict[str, int]:
+    """The suite's own, where they are larger. A suite that cannot be loaded is reported by what needs it."""
+    try:
+        wanted = load_suite(suite).budgets
+    except (InputError, RunError):
+        return {}
+    fields = Config.model_fields
+    return {name: max(n, defaults.get(name, fields[name].default)) for name, n in wanted.items() if name in fields}
 
 
 def chosen(config: Config) -> dict[str, Any]:

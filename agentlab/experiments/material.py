@@ -1,9 +1,11 @@
 """What a configuration trains on and plays under: its suite, tasks, harness, demonstrations and tokenizer."""
 
 import copy
+import itertools
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,16 @@ from agentlab.tasks.suite import SPLIT_SIZE
 DEPENDS_ON = (
     *("suite", "only_templates", "interface", "team", "precedents", "batched_actions"),
     *("max_turns", "max_reply_tokens", "max_episode_tokens", "demonstrations", "wordiness", "mistake_rate"),
-    *("teacher", "trajectories"),
+    *("teacher", "trajectories", "skills", "memory", "mixed_contexts"),
 )
 PRECEDENTS = 200
+# What the harness supplies unasked.
+CONTEXTS: dict[str, dict[str, Any]] = {
+    "model_only": {"skills": False, "memory": False},
+    "skills": {"skills": True, "memory": False},
+    "memory": {"skills": False, "memory": True},
+    "full": {"skills": True, "memory": True},
+}
 
 
 def sft_seed(config: Config) -> int:
@@ -59,11 +68,12 @@ def train_tasks(suite: Suite, purpose: str, count: int, seed: int) -> list[Task]
 
 
 def harness(config: Config, suite: Suite) -> Harness:
-    budgets = {name: getattr(config, name) for name in ("max_turns", "max_reply_tokens", "max_episode_tokens")}
+    names = ("max_turns", "max_reply_tokens", "max_episode_tokens", "skills", "memory")
+    options = {name: getattr(config, name) for name in names}
     if config.interface == "tools":
-        return Harness(**budgets)
+        return Harness(**options)
     team = {"single": None, "planning": PlanningTeam(), "reflecting": ReflectingTeam()}[config.team]
-    plain = Harness.for_screens(team=team, shuffle=True, **budgets)
+    plain = Harness.for_screens(team=team, shuffle=True, **options)
     if config.precedents == "none":
         return plain
     tasks = train_tasks(suite, "precedents", min(PRECEDENTS, config.demonstrations or PRECEDENTS), sft_seed(config))
@@ -97,8 +107,22 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
     seed = sft_seed(config)
     tasks = train_tasks(suite, "sft", config.demonstrations, seed)
     manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher")}
-    shown = training.demonstrations(tasks, harness, seed=seed, batched=config.batched_actions, cache=cache, **manner)
+    play = partial(training.demonstrations, seed=seed, batched=config.batched_actions, cache=cache, **manner)
+    shown = _in_every_context(play, tasks, harness) if config.mixed_contexts else play(tasks, harness)
     return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
+
+
+def _in_every_context(
+    play: Callable[[list[Task], Harness], list[Episode]], tasks: Sequence[Task], harness: Harness
+) -> list[Episode]:
+    """Each template's tasks take the contexts in turn, so that every arm is trained on as much."""
+    turns = {name: itertools.count(start) for start, name in enumerate(dict.fromkeys(task.template for task in tasks))}
+    places = [next(turns[task.template]) % len(CONTEXTS) for task in tasks]
+    played = [
+        iter(play([task for task, at in zip(tasks, places, strict=True) if at == place], replace(harness, **context)))
+        for place, context in enumerate(CONTEXTS.values())
+    ]
+    return [next(played[place]) for place in places]
 
 
 def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
@@ -109,7 +133,8 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
     from agentlab.training.tiny import tiny_tokenizer
 
     if config.interface == "tools":
-        return tiny_tokenizer([*training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0)), *own])
+        helped = replace(harness(config, suite), skills=True, memory=True) if suite.skills else None
+        return tiny_tokenizer([*training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0), helped), *own])
     tasks = train_tasks(suite, "tokenizer", min(160, 2 * config.demonstrations or 160), seed=0)
     half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
     parts = zip((tasks[:half], tasks[half:]), teams, strict=True)

@@ -34,13 +34,13 @@ DEPENDS_ON = {
     "base": "sft_seed suite model call_format list_tools precision max_turns max_reply_tokens max_episode_tokens "
     "only_templates interface team precedents",
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
-    "sft_accumulation sft_learning_rate interleave thin batched_actions sft_roles teacher",
+    "sft_accumulation sft_learning_rate interleave thin batched_actions sft_roles teacher mixed_contexts",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
-    "rl_learning_rate format_penalty replay judge rl_tasks rl_roles",
+    "rl_learning_rate format_penalty replay judge rl_tasks rl_roles skills memory",
 }
 # The parameters that name files, which count by their content. A tiny base model's tokenizer reads the trajectories.
 READS = {"base": ["trajectories"], "sft": ["trajectories", "teacher"], "rl": ["trajectories", "teacher", "judge"]}
-EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature", "absent_roles")
+EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature", "absent_roles", "skills", "memory")
 
 
 def default_folder(profile: str) -> Path:
@@ -238,6 +238,7 @@ class Run:
         if stage not in STAGES:
             raise unknown("stage", stage, STAGES)
         names = [name for earlier in STAGES[: STAGES.index(stage) + 1] for name in DEPENDS_ON[earlier].split()]
+        names += ["skills", "memory"] if stage == "sft" and not self.config.mixed_contexts else []
         key = {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
         if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
             return key

@@ -5,6 +5,7 @@ from agentlab.viz.blame import blame_figure
 from agentlab.viz.browser import run_browser
 from agentlab.viz.care import care_explorer
 from agentlab.viz.curves import rl_figure, sft_figure
+from agentlab.viz.harness import cost_figure, harness_ablation
 from agentlab.viz.judges import judge_figure, judge_table
 from agentlab.viz.mask import loss_mask
 from agentlab.viz.play import playground
@@ -30,9 +31,11 @@ __all__ = [
     "calibration_ablation",
     "care_explorer",
     "conclusion",
+    "cost_figure",
     "efficiency_ablation",
     "episode_view",
     "export",
+    "harness_ablation",
     "interface_ablation",
     "judge_figure",
     "judge_table",

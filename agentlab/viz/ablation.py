@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results
-from agentlab.experiments.statistics import Comparison, Estimate, compare, estimate
+from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate, compare, estimate
 from agentlab.viz.arms import Arm, arms, colour, setting, span
 from agentlab.viz.canvas import MUTED, Chart, literal, tidy
 from agentlab.viz.markup import count
@@ -18,6 +18,7 @@ from agentlab.viz.summary import Conclusion
 
 COST_MARGIN = 0.05  # of the first arm's mean
 COLUMNS = 3
+RATES = ("success", "overall")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Measure:
 
     @property
     def scale(self) -> int:
-        return 100 if self.column == "success" else 1
+        return 100 if self.column in RATES else 1
 
     def number(self, value: float, sign: str = "") -> str:
         return f"{self.scale * value:{sign}z.{2 if self.column == 'invalid_calls' else 1}f}"
@@ -73,7 +74,7 @@ class Ablation:
         first, second = self._rows(measure, a), self._rows(measure, b)
         if first is None or second is None:
             return None
-        margin = None if measure.column == "success" else COST_MARGIN * first[measure.column].mean()
+        margin = DEFAULT_MARGIN if measure.column in RATES else COST_MARGIN * first[measure.column].mean()
         family, fixed = len(self.contrasts), measure.fixed_templates
         try:
             return compare(first, second, measure.column, margin or None, family=family, fixed_templates=fixed)

@@ -31,10 +31,12 @@ COLOURS = {
     **dict.fromkeys(("memory", "notetaker"), "#009e73"),
     "reflector": "#cc79a7",
     "joint": "#cc79a7",
-    **dict.fromkeys(("all", "single"), "#444444"),
+    **dict.fromkeys(("all", "single", "model_only", "truncated"), "#444444"),
     **dict.fromkeys(("three", "three_no_notes"), "#d55e00"),
     **dict.fromkeys(("three_text", "three_vectors"), "#009e73"),
     "three_batched": "#e69f00",
+    "skills": "#e69f00",
+    "full": "#0072b2",
     **dict.fromkeys(("four", "four_no_reflector", "four_no_notes"), "#0072b2"),
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
@@ -65,6 +67,10 @@ TITLES = {
     "four": "Four roles",
     "four_no_reflector": "Four, no reflector",
     "four_no_notes": "Four, no notes",
+    "model_only": "Model only",
+    "skills": "Skills",
+    "memory": "Memory",
+    "full": "Skills and memory",
 }
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentlab.experiments.statistics import Comparison
-from agentlab.viz import studies
+from agentlab.viz import harness, studies
 from agentlab.viz.ablation import Measure
 from agentlab.viz.studies import INVALID, NOTED_SUCCESS, RECOVERY, SUCCESS, TEAM_SUCCESS, TEAM_TURNS, TOKENS
 
@@ -91,4 +91,16 @@ TEAMS = (
     Claim("Past trajectories help as text", TEAM_SUCCESS, "three", "three_text", "higher"),
     Claim("They help as vectors", TEAM_SUCCESS, "three", "three_vectors", "higher"),
     Claim("Batched actions save model calls (Qwen-UI-Agent)", TEAM_TURNS, "three", "three_batched", "lower"),
+)
+HARNESS = (
+    Claim(
+        "The harness raises the overall score (published: 71.9 to 77.1)",
+        harness.OVERALL,
+        "model_only",
+        "full",
+        "higher",
+    ),
+    Claim("The same on held-out templates", harness.HELD_OUT, "model_only", "full", "higher"),
+    Claim("Guidance helps on skill tasks", harness.SKILLS, "model_only", "skills", "higher"),
+    Claim("Recall helps on memory tasks", harness.MEMORY, "model_only", "memory", "higher"),
 )

@@ -11,6 +11,7 @@ from agentlab.viz import claims, studies
 from agentlab.viz.ablation import Ablation
 from agentlab.viz.arms import configuration
 from agentlab.viz.claims import Claim
+from agentlab.viz.harness import harness_ablation
 from agentlab.viz.judges import PREFIX, judge_table
 from agentlab.viz.saving import markdown
 from agentlab.viz.scaling import Scaling, points
@@ -101,6 +102,7 @@ RECORDINGS: dict[str, tuple[str, Callable[[Results], str]]] = {
     "scaling-laptop": ("Where size pays, in pretrained models", _ladder),
     "planner_rl": ("RL on the planner, the actor or both", partial(_arms, studies.role_ablation, claims.ROLES)),
     "teams": ("Teams and judges", partial(_arms, studies.team_ablation, claims.TEAMS)),
+    "harness": ("The harness at a fixed checkpoint", partial(_arms, harness_ablation, claims.HARNESS)),
 }
 
 
