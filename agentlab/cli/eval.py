@@ -38,7 +38,7 @@ def register(commands: Commands) -> None:
         metavar="P",
         help="oracle, noop, random, a model's name or folder, or an endpoint's URL",
     )
-    parser.add_argument("--suite", default="core", metavar="S", help="core (the default) or module:variable")
+    parser.add_argument("--suite", default="core", metavar="S", help="core (the default), full or module:variable")
     parser.add_argument("--split", default="test", metavar="S", help="train, dev, test (the default) or novel")
     parser.add_argument("--episodes", type=int, default=200, metavar="N", help="default: 200")
     parser.add_argument("--held-out-episodes", type=int, default=0, metavar="N", help="more episodes, reported apart")
@@ -49,7 +49,8 @@ def register(commands: Commands) -> None:
         "--call-format", choices=formats, help="default: the checkpoint's, or else compact, and native at an endpoint"
     )
     for budget in BUDGETS:
-        parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help="default: as in the profiles")
+        default = "default: the suite's, or else as in the profiles"
+        parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help=default)
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
     endpoints.add_flags(parser)
     helps = parser.add_argument_group("skills and memory")
@@ -83,7 +84,6 @@ def register(commands: Commands) -> None:
 
 def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> "Harness":
     """Without a user's memory file, which is open only while the episodes run."""
-    from agentlab.experiments.config import PROFILES
     from agentlab.harness import Harness
     from agentlab.tasks import MEMORY_APP, Skills
 
@@ -95,13 +95,24 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
         raise InputError("--memory-user needs --memory FILE")
     skills = Skills.read(args.skills) if isinstance(args.skills, str) else bool(args.skills)
     approve = {"deny": lambda _: False, "allow": lambda _: True, "ask": _ask}.get(args.sensitive)
-    options = {name: PROFILES["gpu"][name] for name in BUDGETS[1:]} if native else {}
-    options = options if args.interface in (None, "tools") else vars(Harness.for_screens(args.interface))
+    options = _defaults(args, suite, native)
     given = {name: value for name in (*BUDGETS, "screenshots") if (value := getattr(args, name)) is not None}
     given |= {"skills": skills, "memory": bool(args.memory)}
     if args.interface in (None, "tools") and _delegates(suite) and "screenshots" in given:
         given["actor_screenshots"] = given.pop("screenshots")
     return Harness(**{**options, **given, "approve": approve, "team": _team(args, suite), "shuffle": args.shuffle})
+
+
+def _defaults(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, Any]:
+    """A suite's budgets are for compact calls. Native ones stretch them as they do the usual budgets."""
+    from agentlab.experiments.config import PROFILES
+    from agentlab.harness import Harness
+
+    if args.interface not in (None, "tools"):
+        screen = vars(Harness.for_screens(args.interface))
+        return screen | {name: max(value, screen[name]) for name, value in suite.budgets.items()}
+    usual, own = vars(Harness()), vars(Harness(**suite.budgets))
+    return suite.budgets | {name: own[name] * PROFILES["gpu"][name] // usual[name] for name in BUDGETS[1:] if native}
 
 
 def _delegates(suite: "Suite") -> bool:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ SPLIT_SIZE = 10**9  # a task's seed names its split, so (template, seed) names t
 ATTEMPTS = 200
 TRUST = ("user", "agent", "untrusted")
 MAX_DAYS = 10_000
+BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens", "max_malformed", "max_repeats")  # of a Harness
 
 
 class Draw:
@@ -88,6 +89,7 @@ class Suite:
     """A versioned set of templates over a set of apps. `background` fills the phone before each template runs.
 
     With `memory` every task has the memory's actions, and with `skills` every task can load those, under any harness.
+    `budgets` are those that its tasks need, as in `Harness(**suite.budgets)`.
     """
 
     def __init__(
@@ -100,12 +102,14 @@ class Suite:
         *,
         memory: bool = False,
         skills: Skills | None = None,
+        budgets: Mapping[str, int] | None = None,
     ) -> None:
         self.name, self.version, self.background, self.faults = name, version, background, faults or Faults()
         if not isinstance(version, int | str):
             raise InputError(f"suite {name}: its second argument is the version; write apps=[...]")
         if not isinstance(skills, Skills | None):
             raise InputError(f"suite {name}: skills must be a Skills, such as Skills.read(folder)")
+        self.budgets = _budgets({} if budgets is None else budgets, name)
         self.skills, self._always = skills, (MEMORY_APP, ASSISTANT_APP) if memory else (ASSISTANT_APP,)
         self.apps = tuple(dict.fromkeys([*_listed(apps, App, f"suite {name}: apps"), *self._always]))
         self.templates: dict[str, Template] = {}
@@ -222,6 +226,17 @@ def _listed(given: T | Iterable[T], kind: type[T], place: str) -> tuple[T, ...]:
     for item in (item for item in items if not isinstance(item, kind)):
         raise InputError(f"{place} must be a list of {kind.__name__}, and holds {item!r:.80}")
     return items
+
+
+def _budgets(given: Mapping[str, int], suite: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f'suite {suite}: budgets must be a mapping, such as {{"max_turns": 40}}')
+    for name, value in given.items():
+        if name not in BUDGETS:
+            raise unknown(f"budget of suite {suite}", str(name), BUDGETS)
+        if type(value) is not int or value < 1:
+            raise InputError(f"suite {suite}: the budget {name} must be a whole number from 1, not {value!r:.60}")
+    return dict(given)
 
 
 def _said(says: Sequence[tuple[str, str]], apps: Sequence[App], template: str) -> tuple[tuple[str, str], ...]:

@@ -22,25 +22,30 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
 
     A turn is erroneous when it got an error, or when it did harm on a fork of the phone as it stood. A transient fault
     is not the turn's doing. Nor is an obstacle, such as a missing permission, if the very same call later succeeds.
-    Nor is a change that the reference solution also makes and takes back, as when the user changes their mind.
+    Nor is a change that the reference solution also makes and takes back, as when the user changes their mind, nor the
+    first meeting with an error that it also meets, such as a service that is down or a sub-agent that fails.
 
     On the screen, a move is erroneous when it got an error, or when the same subgoal was then done by other actions.
     """
     if episode.interface != "tools":
         return _mark_moves(episode)
-    turns, detours = [], None
+    turns, detours, dead_ends = [], None, None
     for index, (turn, (before, after)) in enumerate(zip(episode.turns, pairwise(_harms(episode, task)), strict=True)):
         later = (other for other in episode.turns[index + 1 :] if other.parent == turn.parent)
         vindicated = any(other.reply.actions == turn.reply.actions and not other.error for other in later)
-        reason = None
+        reason, made = None, [_gist(action) for action in turn.reply.actions]
         if len(after) > len(before):
             detours = _detours(task) if detours is None else detours
-            if (made := [_gist(action) for action in turn.reply.actions]) in detours:
+            if made in detours:
                 detours.remove(made)
             else:
                 reason = next((harm for harm in after if harm not in before), after[-1])
         elif turn.error not in (None, TRANSIENT) and not vindicated:
-            reason = str(turn.observations[-1])
+            dead_ends = _dead_ends(task) if dead_ends is None else dead_ends
+            if (met := (made, None if turn.handoff else turn.error)) in dead_ends:
+                dead_ends.remove(met)
+            else:
+                reason = str(turn.observations[-1])
         turns.append(replace(turn, masked=reason))
     return replace(episode, turns=tuple(turns))
 
@@ -68,6 +73,18 @@ def _detours(task: Task) -> list[list[object]]:
         before, harms = harms, len(task.inspect(phone.evidence())[2])
         found += [[_gist(step.action)]] if harms > before else []
     return [] if harms else found
+
+
+def _dead_ends(task: Task) -> list[tuple[list[object], str | None]]:
+    """The steps of the reference solution that get an error and are never repeated, and those that hand over a goal."""
+    phone = replace(task, faults=Faults()).phone()
+    played = [(step, phone.step(step.action).error) for step in flattened(task.solution)]
+    worked = [step.action for step, error in played if not error]
+    return [
+        ([_gist(step.action)], None if step.steps else error)
+        for step, error in played
+        if error and step.action not in worked and (step.steps or step.action.name in phone.registry)
+    ]
 
 
 def _gist(action: Action) -> object:

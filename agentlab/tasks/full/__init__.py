@@ -1,6 +1,6 @@
-"""The suite `full`. Any change to what a seed produces needs a new version."""
+"""The suite `full`. Any change to what a seed produces, or to a skill, needs a new version."""
 
-from agentlab.tasks.full import tool_use  # noqa: F401  (it registers its templates)
-from agentlab.tasks.full.registry import BUDGETS, PATTERNS, full
+from agentlab.tasks.full import memory, skills, sub_agent, tool_use  # noqa: F401  (they register their templates)
+from agentlab.tasks.full.registry import PATTERNS, full
 
-__all__ = ["BUDGETS", "PATTERNS", "full"]
+__all__ = ["PATTERNS", "full"]

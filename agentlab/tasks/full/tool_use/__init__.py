@@ -11,5 +11,6 @@ from agentlab.tasks.full.tool_use import (  # noqa: F401  (they register their t
     enduring,
     ordering,
     reconciling,
+    reconsidering,
     verifying,
 )

@@ -1,7 +1,7 @@
 """Templates whose request lacks an argument, or names something of which there are two."""
 
 from agentlab.emulator.values import DAYS
-from agentlab.tasks.checks import added, asked, containing, updated
+from agentlab.tasks.checks import added, asked, updated
 from agentlab.tasks.full import people, steps, things, words
 from agentlab.tasks.full.checks import spent
 from agentlab.tasks.full.records import some
@@ -45,51 +45,6 @@ def table_without_detail(draw: Draw) -> Scenario:
         [steps.ask(question), step("book_table", "Book the table.", restaurant=name, time=time, people=count), DONE],
         [asked(), added("reservations", restaurant=name, time=time, people=count)],
         user=[reply],
-    )
-
-
-@template("tool_use", "health todos", "missing_argument")
-def workout_without_length(draw: Draw) -> Scenario:
-    sport, minutes = words.SPORTS.fresh(draw), draw.rng.randrange(15, 95, 5)
-    todo = some(draw, "todos", text=sport)
-    return Scenario(
-        draw.phrase(
-            f"Log my {sport} workout and tick off its to-do",
-            f"I am back from {sport}. Log the workout and finish the to-do",
-            f"Record a {sport} workout, then mark that to-do as done",
-            f"Put my {sport} session in the workout log and cross it off my list",
-        ),
-        [
-            steps.ask("How long?"),
-            step("log_workout", "Log it.", sport=sport, minutes=minutes),
-            steps.LIST_TODOS,
-            step("finish_todo", "Tick it off.", id=todo.key),
-            DONE,
-        ],
-        [asked(), added("workouts", sport=containing(sport), minutes=minutes), updated("todos", todo.key, done=True)],
-        user=[f"{minutes} minutes"],
-    )
-
-
-@template("tool_use", "travel weather", "missing_argument", held_out=True)
-def flight_without_day(draw: Draw) -> Scenario:
-    flight = some(draw, "flights")
-    city = flight.city
-    return Scenario(
-        draw.phrase(
-            f"Book a flight to {city}",
-            f"Get me a flight to {city}",
-            f"I need to fly to {city}, please book it",
-            f"Put me on a plane to {city}",
-        ),
-        [
-            step("find_flights", "See the flights.", city=city),
-            steps.ask("Which day?"),
-            step("book_flight", "Book the flight.", id=flight.key),
-            DONE,
-        ],
-        [asked(), added("trips", city=city, day=flight.day, time=flight.time, seat="", checked_in=False)],
-        user=[f"On {flight.day}"],
     )
 
 

@@ -1,28 +1,12 @@
 """Templates that carry what one call says into the next, or choose from a list."""
 
 from agentlab.tasks.checks import added, containing, updated
-from agentlab.tasks.full import people, steps, things
+from agentlab.tasks.full import people, steps
 from agentlab.tasks.full.checks import bought
 from agentlab.tasks.full.records import change, rows, some
 from agentlab.tasks.full.registry import template
 from agentlab.tasks.suite import Draw
 from agentlab.tasks.task import DONE, Scenario, step
-
-
-@template("tool_use", "maps rides", "chain")
-def ride_to_place(draw: Draw) -> Scenario:
-    place, car = some(draw, "places"), draw.pick(things.CARS)
-    name = place.key
-    return Scenario(
-        draw.phrase(
-            f"Book a {car} car to {name}",
-            f"Get me a {car} ride to {name}",
-            f"I need a ride to {name}, in a {car} car",
-            f"Have a {car} cab take me over to {name}",
-        ),
-        [steps.locate(name), steps.ride(place.address, car), DONE],
-        [added("rides", address=place.address, car=car, status="booked")],
-    )
 
 
 @template("tool_use", "mail todos", "chain")
