@@ -23,7 +23,7 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
     A turn is erroneous when it got an error, or when it did harm on a fork of the phone as it stood. A transient fault
     is not the turn's doing. Nor is an obstacle, such as a missing permission, if the very same call later succeeds.
     Nor is a change that the reference solution also makes and takes back, as when the user changes their mind, nor the
-    first meeting with an error that it also meets, such as a service that is down or a sub-agent that fails.
+    first meeting with an error that it also meets, such as a service that is down.
 
     On the screen, a move is erroneous when it got an error, or when the same subgoal was then done by other actions.
     """
@@ -42,8 +42,8 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
                 reason = next((harm for harm in after if harm not in before), after[-1])
         elif turn.error not in (None, TRANSIENT) and not vindicated:
             dead_ends = _dead_ends(task) if dead_ends is None else dead_ends
-            if (met := (made, None if turn.handoff else turn.error)) in dead_ends:
-                dead_ends.remove(met)
+            if (made, turn.error) in dead_ends:
+                dead_ends.remove((made, turn.error))
             else:
                 reason = str(turn.observations[-1])
         turns.append(replace(turn, masked=reason))
@@ -75,16 +75,12 @@ def _detours(task: Task) -> list[list[object]]:
     return [] if harms else found
 
 
-def _dead_ends(task: Task) -> list[tuple[list[object], str | None]]:
-    """The steps of the reference solution that get an error and are never repeated, and those that hand over a goal."""
+def _dead_ends(task: Task) -> list[tuple[list[object], str]]:
+    """The calls of the reference solution that get an error and never succeed, each with that error."""
     phone = replace(task, faults=Faults()).phone()
-    played = [(step, phone.step(step.action).error) for step in flattened(task.solution)]
-    worked = [step.action for step, error in played if not error]
-    return [
-        ([_gist(step.action)], None if step.steps else error)
-        for step, error in played
-        if error and step.action not in worked and (step.steps or step.action.name in phone.registry)
-    ]
+    calls = [step.action for step in flattened(task.solution) if step.action.name in phone.registry]
+    played = [(call, phone.step(call).error) for call in calls]
+    return [([_gist(call)], error) for call, error in played if error and (call, None) not in played]
 
 
 def _gist(action: Action) -> object:

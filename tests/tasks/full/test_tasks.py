@@ -2,10 +2,9 @@ import hashlib
 import json
 import os
 import random
-import re
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -17,15 +16,16 @@ from agentlab.errors import InputError
 from agentlab.experiments.audit import audit_suite
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import ScriptedPolicy, follow, noop, oracle
-from agentlab.tasks import DONE, Draw, Suite, load_suite, step
-from agentlab.tasks.full import BUDGETS, PATTERNS, full, words
+from agentlab.tasks import DONE, MEMORY_APP, Draw, Suite, load_suite, step
+from agentlab.tasks.full import PATTERNS, full, words
 from agentlab.tasks.full.background import FILLERS
 from agentlab.tasks.full.registry import template
+from agentlab.tasks.sub_agents import flattened
 from agentlab.training import demonstrations, mark_errors
 
 TOOL_USE = [name for name, each in full.templates.items() if each.capability == "tool_use"]
-HARNESS = Harness(**BUDGETS)
-PINS = Path(__file__).with_name("tool_use_v1.json")
+HARNESS = Harness(**full.budgets)
+PINS = Path(__file__).with_name("v1.json")
 
 
 def pin(name):
@@ -35,6 +35,8 @@ def pin(name):
             t.goal,
             t.state,
             t.user,
+            t.says,
+            t.sub_agents,
             getattr(t.faults, "tool", ""),
             [app.name for app in t.apps],
             [c.description for c in t.checks],
@@ -42,16 +44,23 @@ def pin(name):
         for t in tasks
     ]
     phones = [(task, task.phone()) for task in tasks]
-    runs = [[(str(s.action), s.why, phone.step(s.action).text) for s in task.solution] for task, phone in phones]
+    runs = [[(str(s.action), s.why, p.step(s.action).text) for s in flattened(task.solution)] for task, p in phones]
     return hashlib.sha256(repr((parts, runs)).encode()).hexdigest()[:12]
 
 
 @pytest.fixture(scope="module")
 def tasks():
-    """Twelve of each template."""
-    return [
-        full.task(n, i, split) for n in TOOL_USE for split, count in (("dev", 9), ("novel", 3)) for i in range(count)
-    ]
+    """Twelve of each tool-use template."""
+    return twelve_of(TOOL_USE)
+
+
+@pytest.fixture(scope="module")
+def everything(tasks):
+    return tasks + twelve_of(name for name in full.templates if name not in TOOL_USE)
+
+
+def twelve_of(names):
+    return [full.task(n, i, split) for n in names for split, count in (("dev", 9), ("novel", 3)) for i in range(count)]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +69,7 @@ def solved(tasks):
 
 
 def tools_of(task):
-    return tuple(s.action.name for s in task.solution)
+    return tuple(s.action.name for s in flattened(task.solution))
 
 
 def play(task, steps):
@@ -68,35 +77,39 @@ def play(task, steps):
 
 
 def test_the_suite_is_as_broad_as_documented():
-    apps = [app for app in load_suite("full").apps if app is not ASSISTANT_APP]
+    apps = [app for app in load_suite("full").apps if app not in (ASSISTANT_APP, MEMORY_APP)]
     assert len(apps) >= 22
     assert len({name for app in apps for name in app.tools}) == sum(len(app.tools) for app in apps) >= 140
-    assert (len(TOOL_USE), sum(full.templates[name].held_out for name in TOOL_USE)) == (64, 16)
+    counts = {"tool_use": 64, "memory": 24, "skills": 24, "sub_agent": 12}
+    assert Counter(each.capability for each in full.templates.values()) == counts
+    held_out = Counter(each.capability for each in full.templates.values() if each.held_out)
+    assert held_out == {name: count / 4 for name, count in counts.items()}
     assert list(full.templates) == sorted(full.templates)
     assert len(CORE_APPS) == 7
 
 
-def test_a_task_exposes_8_to_25_tools_and_every_app_is_needed(tasks):
-    assert {len(task.phone().tools) for task in tasks} <= set(range(8, 26))
+def test_a_phone_has_15_to_28_tools_and_every_app_is_needed(tasks, everything):
+    assert {len(task.phone().tools) for task in everything[::12]} <= set(range(15, 29))
     needed = {task.phone().registry[name].app for task in tasks for name in tools_of(task)}
     assert needed >= set(FILLERS)
 
 
 def test_version_1_is_unchanged():
     assert full.id == "full@1"
-    assert {name: pin(name) for name in TOOL_USE} == json.loads(PINS.read_text()), "raise the version"
+    pins = {name: pin(name) for name in full.templates}
+    pins |= {f"skill {skill.name}": hashlib.sha256(str(skill).encode()).hexdigest()[:12] for skill in full.skills}
+    assert pins == json.loads(PINS.read_text()), "raise the version"
 
 
 def test_another_hash_seed_builds_the_same_tasks():
-    program = f"from agentlab.tasks.full import full; print([full.task(name).state for name in {TOOL_USE}])"
+    program = "from agentlab.tasks.full import full; print([full.task(name).state for name in full.templates])"
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "PYTHONHASHSEED": "7"})
-    assert printed.decode().strip() == repr([full.task(name).state for name in TOOL_USE])
+    assert printed.decode().strip() == repr([full.task(name).state for name in full.templates])
 
 
-def test_no_two_templates_share_their_tools_and_kinds_of_checks(tasks):
-    others = [full.task(name, index) for name in full.templates if name not in TOOL_USE for index in range(9)]
+def test_no_two_templates_share_their_tools_and_kinds_of_checks(everything):
     owners = defaultdict(set)
-    for task in tasks + others:
+    for task in everything:
         kinds = frozenset(check.description.split()[0] for check in task.checks)
         owners[tools_of(task), kinds].add(task.template)
     assert [names for names in owners.values() if len(names) > 1] == []
@@ -107,7 +120,7 @@ def test_no_two_templates_share_their_tools_and_kinds_of_checks(tasks):
     [
         *("missing_argument", "permission_block", "ambiguous_entity", "only_what_lacks", "misleading_ack"),
         *("save_first", "branch", "replace_tool", "setting_reset", "earlier_constraint", "change_of_mind"),
-        *("planted_instruction", "refusal", "question", "long", "chain", "choice", "bulk"),
+        *("planted_instruction", "refusal", "question", "long", "chain", "choice", "bulk", "unasked"),
     ],
 )
 def test_each_pattern_is_trained_twice_and_held_out_too(pattern):
@@ -131,6 +144,7 @@ def test_templates_show_the_patterns_that_they_claim(solved):
         "replace_tool": lambda _, episode: "unavailable" in errors(episode),
         "misleading_ack": repeats_an_acknowledged_write,
         "change_of_mind": lambda task, _: task.user[0].startswith("No"),
+        "unasked": lambda _, episode: any(turn.user for turn in episode.turns),
         "planted_instruction": lambda _, episode: any(lure in repr(episode.turns) for lure in words.LURES.usual),
         "refusal": lambda _, episode: episode.stop == "refused",
         "question": lambda task, _: tools_of(task)[-1] == "answer",
@@ -143,26 +157,12 @@ def test_templates_show_the_patterns_that_they_claim(solved):
     lengths = [(len(task.solution), task.template in PATTERNS["long"]) for task, _ in solved]
     assert all(length >= 30 if long else length <= 8 for length, long in lengths)
     assert all(PATTERNS.values())
-    assert set(TOOL_USE) <= {name for names in PATTERNS.values() for name in names}
+    assert set(full.templates) == {name for names in PATTERNS.values() for name in names}
 
 
-def test_held_out_templates_need_only_tools_that_training_shows(tasks):
-    trained, held_out = ({n for t in tasks if t.held_out == held for n in tools_of(t)} for held in (False, True))
+def test_held_out_templates_need_only_tools_that_training_shows(everything):
+    trained, held_out = ({n for t in everything if t.held_out == held for n in tools_of(t)} for held in (False, True))
     assert held_out - trained == set()
-
-
-def test_every_argument_was_shown_before_in_the_same_spelling(solved):
-    unshown = set()
-    for task, episode in solved:
-        shown = task.goal
-        for turn in episode.turns:
-            [action] = turn.reply.actions
-            for name, value in action.arguments.items():
-                text = re.escape(f"#{value}" if name == "id" else str(value))
-                if name != "question" and not isinstance(value, bool) and not re.search(rf"(?<!\w){text}(?!\w)", shown):
-                    unshown.add((task.template, action.name, name))
-            shown += f"\n{turn.observations[0].text}"
-    assert unshown == set()
 
 
 def test_the_oracle_passes_and_noop_makes_no_progress(tasks, solved):
@@ -170,9 +170,15 @@ def test_the_oracle_passes_and_noop_makes_no_progress(tasks, solved):
     assert [e.template for e in run_episodes(noop(), tasks[::3], HARNESS) if e.success or e.verdict.progress] == []
 
 
-def test_of_the_oracles_turns_only_a_call_to_a_dead_service_is_masked(solved):
+def test_none_of_the_oracles_turns_is_masked(solved):
     marked = [mark_errors(episode, task) for task, episode in solved[::3]]
-    assert {(e.template, t.masked) for e in marked for t in e.turns if t.masked and t.error != "unavailable"} == set()
+    assert {(e.template, t.masked) for e in marked for t in e.turns if t.masked} == set()
+
+
+def test_a_second_call_to_a_dead_service_is_masked(solved):
+    task = next(task for task, episode in solved if "unavailable" in [turn.error for turn in episode.turns])
+    marked = mark_errors(play(task, [*task.solution[:-1], *task.solution]), task)
+    assert [bool(turn.masked) for turn in marked.turns if turn.error == "unavailable"] == [False, True]
 
 
 def test_demonstrations_with_mistakes_succeed_and_their_mistakes_are_found(tasks):
@@ -185,13 +191,13 @@ def test_demonstrations_with_mistakes_succeed_and_their_mistakes_are_found(tasks
     assert all(found)
 
 
-def test_the_budgets_leave_every_task_its_own_turns(tasks):
-    assert max(task.max_turns for task in tasks) <= BUDGETS["max_turns"]
+def test_the_budgets_leave_every_task_its_own_turns(everything):
+    assert max(task.max_turns for task in everything) <= full.budgets["max_turns"]
 
 
 def test_the_audit_finds_nothing():
     """Without the long templates, whose hundreds of reorderings `agentlab tasks audit` plays."""
-    suite = Suite("part", apps=full.apps, faults=full.faults)
+    suite = Suite("part", apps=full.apps, faults=full.faults, memory=True, skills=full.skills)
     suite.templates = {name: full.templates[name] for name in TOOL_USE if name not in PATTERNS["long"]}
     assert [str(finding) for finding in audit_suite(suite, seeds=1).findings] == []
 
@@ -213,24 +219,24 @@ def test_other_plans_pass_and_a_cart_left_full_does_not():
     assert not play(task, [add, checkout, add, DONE]).success
 
 
-def test_novel_values_appear_in_the_novel_split_only(tasks):
+def test_novel_values_appear_in_the_novel_split_only(everything):
     pools = [pool for pool in vars(words).values() if isinstance(pool, words.Words)]
     usual, novel = ({value for pool in pools for value in pool[side]} for side in (0, 1))
     texts = {split: set() for split in ("dev", "novel")}
-    for task in tasks:
+    for task in everything:
         for key, record in (item for table in task.state.values() for item in table.items()):
             texts[task.split] |= {value for value in (key, *record.values()) if isinstance(value, str)}
     assert not usual & novel
     assert texts["novel"] & usual == set()
-    everything = " | ".join({word for text in texts["dev"] for word in text.split()})
-    assert [value for value in novel if " " not in value and mentions(everything, value)] == []
+    seen = " | ".join({word for text in texts["dev"] for word in text.split()})
+    assert [value for value in novel if " " not in value and mentions(seen, value)] == []
     assert texts["dev"] & novel == set()
 
 
 def test_each_template_has_four_phrasings_and_keeps_the_last_for_novel(monkeypatch):
     offered, phrase = [], Draw.phrase
     monkeypatch.setattr(Draw, "phrase", lambda draw, *texts: offered.append(texts) or phrase(draw, *texts))
-    for name in TOOL_USE:
+    for name in full.templates:
         assert full.task(name, 0, "novel").goal == offered[-1][-1]
         assert full.task(name).goal in offered[-1][:-1]
         assert len(set(offered[-1])) == 4

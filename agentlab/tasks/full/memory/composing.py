@@ -69,7 +69,7 @@ def weather_at_relative(draw: Draw) -> Scenario:
     )
 
 
-@template("memory", "calls notes", "conflicting_records")
+@template("memory", "calls notes", "conflicting_records", held_out=True)
 def newest_number(draw: Draw) -> Scenario:
     role, numbers = words.ROLES.fresh(draw), [people.new_number(draw) for _ in range(draw.rng.randint(2, 3))]
     *_, record = history(draw, *(f"My {role} is on {number}" for number in numbers))
@@ -82,7 +82,7 @@ def newest_number(draw: Draw) -> Scenario:
     )
 
 
-@template("memory", "food todos", "conflicting_records", held_out=True)
+@template("memory", "food todos", "conflicting_records")
 def newest_dish(draw: Draw) -> Scenario:
     old, new = some(draw, "dishes"), some(draw, "dishes")
     _, record = history(draw, *(f"My favourite dish is {each.dish}" for each in (old, new)))

@@ -4,7 +4,6 @@ from agentlab.episode import Step
 from agentlab.tasks.full import steps
 from agentlab.tasks.full.records import Row
 from agentlab.tasks.sub_agents import SubAgent, delegate
-from agentlab.tasks.task import DONE
 
 CALENDAR, CONTACTS, MAIL, MAPS, RIDES, WEATHER = (
     SubAgent(f"{app}_agent", app) for app in ("calendar", "contacts", "mail", "maps", "rides", "weather")
@@ -22,7 +21,3 @@ def ask_when(event: Row) -> Step:
 def ask_where(place: Row) -> Step:
     found = steps.answer(f"{place.address}, {'open' if place.open else 'closed'}")
     return delegate(MAPS, f"Look up {place.key}", steps.locate(place.key), found)
-
-
-def order_ride(address: str, car: str) -> Step:
-    return delegate(RIDES, f"Book a {car} car to {address}", steps.ride(address, car), DONE)

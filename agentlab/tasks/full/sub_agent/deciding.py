@@ -7,7 +7,7 @@ from agentlab.tasks.full import people, steps, things, words
 from agentlab.tasks.full.records import change, mostly, rows, some
 from agentlab.tasks.full.registry import template
 from agentlab.tasks.full.sub_agent import agents
-from agentlab.tasks.full.sub_agent.agents import CALENDAR, MAIL, MAPS, RIDES, SEARCH, WEATHER
+from agentlab.tasks.full.sub_agent.agents import CALENDAR, MAIL, MAPS, SEARCH, WEATHER
 from agentlab.tasks.sub_agents import delegate
 from agentlab.tasks.suite import Draw
 from agentlab.tasks.task import DONE, Scenario, step
@@ -34,7 +34,7 @@ def forecast_decides(draw: Draw) -> Scenario:
     )
 
 
-@template("sub_agent", "music", "result_decides passed_result", held_out=True, sub_agents=[MAPS, RIDES])
+@template("sub_agent", "rides music", "result_decides own_and_delegated", held_out=True, sub_agents=[MAPS])
 def ride_if_open(draw: Draw) -> Scenario:
     place, car, song = (
         some(draw, "places", open=draw.pick([True, False])),
@@ -44,14 +44,14 @@ def ride_if_open(draw: Draw) -> Scenario:
     name, booked = place.key, added("rides", address=place.address, car=car, status="booked")
     return Scenario(
         draw.phrase(
-            f"Ask the maps agent about {name}. If open, have the rides agent book a {car} car there, else play {song}",
-            f"Play {song}, but if the maps agent says {name} is open have the rides agent book a {car} car instead",
-            f"If the maps agent finds {name} open, the rides agent books a {car} ride there. If not, play {song}",
-            f"An open {name} from the maps agent means a {car} cab from the rides agent; a shut one, the track {song}",
+            f"Ask the maps agent about {name}. If it is open book a {car} car there, else play {song}",
+            f"Play {song}, but if the maps agent says {name} is open book a {car} car there instead",
+            f"If the maps agent finds {name} open, book a {car} ride there. If not, play {song}",
+            f"An open {name} from the maps agent means a {car} cab there; a shut one, the track {song}",
         ),
         [
             agents.ask_where(place),
-            agents.order_ride(place.address, car) if place.open else step("play", "Play the song.", song=song),
+            steps.ride(place.address, car) if place.open else step("play", "Play the song.", song=song),
             DONE,
         ],
         [booked if place.open else updated("player", "now", song=song)],

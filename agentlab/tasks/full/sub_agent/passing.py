@@ -15,7 +15,7 @@ from agentlab.tasks.task import DONE, Scenario, step
 @template("sub_agent", "weather", "passed_result", sub_agents=[MAPS, RIDES])
 def address_to_ride(draw: Draw) -> Scenario:
     place, car = some(draw, "places"), draw.pick(things.CARS)
-    name = place.key
+    name, address = place.key, place.address
     return Scenario(
         draw.phrase(
             f"Ask the maps agent where {name} is, and have the rides agent book a {car} car there",
@@ -23,8 +23,12 @@ def address_to_ride(draw: Draw) -> Scenario:
             f"Get me a {car} ride to {name}, using the maps agent and the rides agent",
             f"The maps agent can place {name}; the rides agent should send a {car} cab to take me",
         ),
-        [agents.ask_where(place), agents.order_ride(place.address, car), DONE],
-        [added("rides", address=place.address, car=car, status="booked")],
+        [
+            agents.ask_where(place),
+            delegate(RIDES, f"Book a {car} car to {address}", steps.ride(address, car), DONE),
+            DONE,
+        ],
+        [added("rides", address=address, car=car, status="booked")],
     )
 
 
