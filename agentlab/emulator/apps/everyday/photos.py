@@ -34,8 +34,8 @@ def star_photo(phone: Phone, id: Id, on: bool) -> str:
 
 @app.writes
 def add_album(phone: Phone, name: Text) -> str:
-    """Make an empty album."""
-    create(phone, "albums", name, name=name)
+    """Make an empty album. Its name is kept in lower case."""
+    create(phone, "albums", name.lower(), name=name.lower())
     return "ok"
 
 
