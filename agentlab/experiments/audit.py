@@ -241,7 +241,7 @@ def _difference(reference: _Run, run: _Run) -> str:
 def _contents(state: State) -> Counter[str]:
     """The records, without what two right runs may differ in: numbered ids, times of writing and letter case."""
     return Counter(
-        f"{table}{'' if isinstance(key, int) else f' {key}'} "
+        f"{table}{'' if isinstance(key, int) else f' {key.casefold()}'} "
         + repr({name: record[name] for name in sorted(record) if name != "at"}).casefold()
         for table, records in state.items()
         for key, record in records.items()
