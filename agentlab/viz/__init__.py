@@ -6,6 +6,7 @@ from agentlab.viz.browser import run_browser
 from agentlab.viz.care import care_explorer
 from agentlab.viz.curves import rl_figure, sft_figure
 from agentlab.viz.harness import cost_figure, harness_ablation
+from agentlab.viz.histories import LongHistories
 from agentlab.viz.judges import judge_figure, judge_table
 from agentlab.viz.mask import loss_mask
 from agentlab.viz.play import playground
@@ -26,6 +27,7 @@ from agentlab.viz.success import success_figure, template_figure
 from agentlab.viz.summary import conclusion, summary_table
 
 __all__ = [
+    "LongHistories",
     "Scaling",
     "blame_figure",
     "calibration_ablation",

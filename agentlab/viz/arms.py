@@ -1,6 +1,7 @@
 """The rows that figures and sentences report, arm by arm, and the colour of each arm."""
 
 import colorsys
+import re
 import zlib
 from dataclasses import dataclass
 
@@ -37,9 +38,11 @@ COLOURS = {
     "three_batched": "#e69f00",
     "skills": "#e69f00",
     "full": "#0072b2",
+    "no_history": "#8c8c8c",
     **dict.fromkeys(("four", "four_no_reflector", "four_no_notes"), "#0072b2"),
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
+AT_LENGTH = re.compile(r"(truncated|memory)_(\d+[kM]?)")  # an arm on a history of that many tokens
 TITLES = {
     "base": "Base",
     "sft": "SFT",
@@ -71,6 +74,8 @@ TITLES = {
     "skills": "Skills",
     "memory": "Memory",
     "full": "Skills and memory",
+    "truncated": "Truncated",
+    "no_history": "No history",
 }
 
 
@@ -89,13 +94,16 @@ class Arm:
 
 
 def title(arm: str) -> str:
+    if match := AT_LENGTH.fullmatch(arm):
+        return f"{TITLES[match[1]]} at {match[2]}"
     name, weighted, weight = arm.partition(WEIGHT)
     return f"{TITLES.get(name, name)}, λ = {weight}" if weighted else TITLES.get(arm, arm)
 
 
 def colour(arm: str) -> str:
     """A function of the name alone, so that an arm looks the same in every figure."""
-    if known := COLOURS.get(arm.partition(WEIGHT)[0]):
+    match = AT_LENGTH.fullmatch(arm)
+    if known := COLOURS.get(match[1] if match else arm.partition(WEIGHT)[0]):
         return known
     code = zlib.crc32(arm.encode(errors="replace"))
     shade = colorsys.hls_to_rgb(code % 360 / 360, (0.32, 0.44, 0.56)[code // 360 % 3], 0.6)

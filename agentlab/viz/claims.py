@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentlab.experiments.statistics import Comparison
-from agentlab.viz import harness, studies
+from agentlab.viz import harness, histories, studies
 from agentlab.viz.ablation import Measure
 from agentlab.viz.studies import INVALID, NOTED_SUCCESS, RECOVERY, SUCCESS, TEAM_SUCCESS, TEAM_TURNS, TOKENS
 
@@ -17,6 +17,7 @@ class Claim:
     b: str
     expects: Literal["higher", "lower", "same"]  # B against A
     size: float | None = None  # the published change, as a share of A
+    gain: float | None = None  # or in the measure's own units, where our A is nothing like the published one
 
     def verdict(self, found: Comparison) -> str:
         low, high = found.interval
@@ -24,10 +25,11 @@ class Claim:
             yes, no = found.within_margin, found.margin is not None and max(low, -high) > found.margin
         else:
             least, most = (low, high) if self.expects == "higher" else (-high, -low)
-            if self.size is None:
+            published = self.gain if self.size is None else self.size * found.a.mean
+            if published is None:
                 yes, no = least > 0, most < 0 or found.within_margin
             else:
-                no = most < self.size * found.a.mean
+                no = most < published
                 yes = least > 0 and not no
         return "reproduced" if yes else "not reproduced" if no else "undecided"
 
@@ -103,4 +105,14 @@ HARNESS = (
     Claim("The same on held-out templates", harness.HELD_OUT, "model_only", "full", "higher"),
     Claim("Guidance helps on skill tasks", harness.SKILLS, "model_only", "skills", "higher"),
     Claim("Recall helps on memory tasks", harness.MEMORY, "model_only", "memory", "higher"),
+)
+_LONGEST, _SHORTEST = ("truncated_1M", "memory_1M"), ("truncated_1k", "memory_1k")
+HISTORIES = (
+    Claim("On a long history, memory beats truncation", histories.ACCURACY, *_LONGEST, "higher"),
+    Claim("It does so by far (published: 23.4 to 61.7)", histories.ACCURACY, *_LONGEST, "higher", gain=0.3824),
+    Claim("It does so on a tenth of that history", histories.ACCURACY, "truncated_100k", "memory_100k", "higher"),
+    Claim("It does so for changed facts", histories.CHANGED, *_LONGEST, "higher"),
+    Claim("It does so for questions about time", histories.TIME, *_LONGEST, "higher"),
+    Claim("It brings the evidence into the context more often", histories.EVIDENCE, *_LONGEST, "higher"),
+    Claim("A short history barely changes", histories.ACCURACY, *_SHORTEST, "same"),
 )

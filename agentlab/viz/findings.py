@@ -12,6 +12,7 @@ from agentlab.viz.ablation import Ablation
 from agentlab.viz.arms import configuration
 from agentlab.viz.claims import Claim
 from agentlab.viz.harness import harness_ablation
+from agentlab.viz.histories import LongHistories
 from agentlab.viz.judges import PREFIX, judge_table
 from agentlab.viz.saving import markdown
 from agentlab.viz.scaling import Scaling, points
@@ -43,8 +44,7 @@ Anything else is undecided.
 COLUMNS = ["Claim", "Measure", "Our estimate (95% interval)", "Verdict"]
 
 
-def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results: Results) -> str:
-    ablation = build(results)
+def _verdicts(ablation: Ablation, tested: Sequence[Claim]) -> str:
     rows = [
         (
             claim.text,
@@ -55,8 +55,13 @@ def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results
         for claim in tested
         if (found := ablation.compare(claim.measure, claim.a, claim.b))
     ]
+    return markdown(pd.DataFrame(rows, columns=COLUMNS))
+
+
+def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results: Results) -> str:
+    ablation = build(results)
     scale = _scale(results, f"model `{configuration(results)['model']}`", ablation.scale())
-    text = f"{scale}\n\n{markdown(pd.DataFrame(rows, columns=COLUMNS))}"
+    text = f"{scale}\n\n{_verdicts(ablation, tested)}"
     if any(column.startswith(PREFIX) for column in results.episodes):
         text += f"\nThe [judges](judges.md) against the verifier:\n\n{markdown(judge_table(results))}"
     return text
@@ -72,6 +77,17 @@ def _ladder(results: Results) -> str:
             rows.append((claim.text, measure, points(found) + quality, claim.verdict(found)))
     models = f"{scaling.models()} ({scaling.sizes[0]:,} to {scaling.sizes[-1]:,} parameters)"
     return f"{_scale(results, models, scaling.scale())}\n\n{markdown(pd.DataFrame(rows, columns=COLUMNS))}"
+
+
+def _histories(results: Results) -> str:
+    study = LongHistories(results)
+    return (
+        f"`data/results/{Path(results.folder or '').name}`: {study.setting()};\n"
+        f"{study.scale()}. Its runs took {results.manifest['seconds'] / 60:.0f} minutes in all, on one core each.\n"
+        "Here the temperature is as stated and intervals are over questions. The paper has ten million tokens, and\n"
+        "[our histories](long-histories.md) are generated.\n\n"
+        f"{_verdicts(study.ablation, claims.HISTORIES)}\n{markdown(study.table())}"
+    )
 
 
 def _scale(results: Results, models: str, episodes: str) -> str:
@@ -103,6 +119,7 @@ RECORDINGS: dict[str, tuple[str, Callable[[Results], str]]] = {
     "planner_rl": ("RL on the planner, the actor or both", partial(_arms, studies.role_ablation, claims.ROLES)),
     "teams": ("Teams and judges", partial(_arms, studies.team_ablation, claims.TEAMS)),
     "harness": ("The harness at a fixed checkpoint", partial(_arms, harness_ablation, claims.HARNESS)),
+    "histories": ("Memory against truncation on long histories", _histories),
 }
 
 

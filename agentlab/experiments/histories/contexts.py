@@ -70,6 +70,8 @@ class KeptVectors:
                 if (vectors := self._embedder(chunk)) is None:  # a memory would go on by keywords, under a false label
                     raise RunError(f"the embedder {self.name} is not available; set embedder to none for keywords")
                 made = {text: vector.tobytes() for text, vector in zip(chunk, vectors, strict=True)}
+                if 2 * len(set(made.values())) < len(made):  # kept, they would spoil every later run too
+                    raise RunError(f"the embedder {self.name} gives different texts one vector; check its tokenizer")
                 with db:
                     db.executemany("INSERT INTO vectors VALUES (?, ?)", made.items())
                 known |= made

@@ -131,7 +131,7 @@ def _happened(rng: random.Random, event: Event, time: datetime) -> Turn:
 def _when(rng: random.Random, event: Event, paraphrased: bool) -> _Asked:
     turn = _happened(rng, event, moment(rng))
     day = turn.time.date()
-    return _Asked(f"On what date was my {event[paraphrased]}?", str(day), _dated(day), [turn], [turn])
+    return _Asked(f"On what date (YYYY-MM-DD) was my {event[paraphrased]}?", str(day), _dated(day), [turn], [turn])
 
 
 def _first(rng: random.Random, earlier: Event, later: Event, paraphrased: bool) -> _Asked:

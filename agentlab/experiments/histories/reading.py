@@ -9,8 +9,10 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner import ScriptedPolicy
 from agentlab.tasks import Task
 
-INSTRUCTIONS = "You answer the user's questions from the dated notes of what they told you."
-REQUEST = "Answer in a few words."
+INSTRUCTIONS = (
+    "You answer questions about the user from their dated notes. A note's date is the day it was written. "
+    "A later note replaces an earlier one."
+)
 
 
 class Reader:
@@ -36,7 +38,7 @@ class Reader:
 
 def prompt(context: str, question: str) -> str:
     """The question comes last, so that those on one window share a prefix in the sampler."""
-    return f"{context}\n\nQuestion: {question}\n{REQUEST}".lstrip()
+    return f"My notes:\n{context or '(none)'}\n\nQuestion: {question}\nAnswer in a few words."
 
 
 def read(
