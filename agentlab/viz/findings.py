@@ -84,7 +84,7 @@ def _histories(results: Results) -> str:
     return (
         f"`data/results/{Path(results.folder or '').name}`: {study.setting()};\n"
         f"{study.scale()}. Its runs took {results.manifest['seconds'] / 60:.0f} minutes in all, on one core each.\n"
-        "Here the temperature is as stated and intervals are over questions. The paper has ten million tokens, and\n"
+        "This section has its own temperature, and intervals over questions. The paper has ten million tokens, and\n"
         "[our histories](long-histories.md) are generated.\n\n"
         f"{_verdicts(study.ablation, claims.HISTORIES)}\n{markdown(study.table())}"
     )

@@ -135,17 +135,18 @@ class LongHistories:
             axes.set_xticks(self.lengths, [short(length) for length in self.lengths])
             axes.minorticks_off()
         named = {line.get_label(): line for axes in panels.flat for line in axes.get_legend_handles_labels()[0]}
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1.08), "ncols": len(named), "borderaxespad": 0}
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1.11), "ncols": len(named), "borderaxespad": 0}
         panels[0, 0].legend(handles=named.values(), frameon=False, **place).set_in_layout(False)
-        panels[0, 0].annotate(" ", (0, 1.17), xycoords="axes fraction")  # keeps the legend's row free
+        panels[0, 0].annotate(" ", (0, 1.18), xycoords="axes fraction")  # keeps the legend's row free
         for axes in panels[:, 0]:
             axes.set_ylabel("% of questions")
         for axes in panels[-1]:
             axes.set_xlabel("Length of the history (tokens)")
         figure.caption(
             f"{self.setting()} · {self.scale()}",
-            "Bars are 95% intervals over questions, taken as independent. Every arm and length has the same questions, so a "
-            "difference can be decided where bars overlap. For reading, each point has only those with evidence.",
+            "Bars are 95% intervals over questions, taken as independent. Every arm and length has the same "
+            "questions, so a difference can be decided where bars overlap. For reading, each point has only those "
+            "with evidence.",
         )
         return figure
 

@@ -11,6 +11,7 @@ from agentlab.experiments.histories.questions import NAME, Turn, moment, questio
 
 BLOCK = 1000  # turns of small talk
 DATE_TOKENS = 11  # with the line break
+SUBJECTS: tuple[words.Attribute | words.Event, ...] = (*words.ATTRIBUTES, *words.EVENTS)
 _TOKEN = re.compile(r"[^\W\d]+|\S|\n")
 _SLOT = re.compile(r"{(\w+)}")
 
@@ -55,7 +56,7 @@ def _block(split: str, number: int) -> list[str]:
 
 def _near_miss(rng: random.Random, own: Container[tuple[str, str]]) -> str:
     """Half are about someone else, and half did not happen. None holds a value that the user has had."""
-    subject = rng.choice((*words.ATTRIBUTES, *words.EVENTS))
+    subject = rng.choice(SUBJECTS)
     name, relative = (rng.choice(words.SLOTS[slot]) for slot in ("name", "relative"))
     slots = {"noun": subject.noun, "name": name, "whose": rng.choice((f"{name}'s", f"my {relative}'s"))}
     if isinstance(subject, words.Event):
