@@ -5,7 +5,7 @@ parameters:
   train: true
   suite: rough
   mistake_rate: 0.1
-  sft_steps: 600
+  sft_steps: 700
   cache: runs/cache
 grid:
   seed: [0, 1, 2]
