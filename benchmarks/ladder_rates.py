@@ -10,7 +10,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--rates", nargs="+", type=float, default=[1e-3, 2e-3, 4e-3, 8e-3])
-    parser.add_argument("--roles", nargs="+", default=["planner"])
+    parser.add_argument(
+        "--roles", nargs="+", default=["planner"], choices=["planner", "actor"]
+    )  # the oracle needs no notes
     parser.add_argument("--profile", default="tiny")
     parser.add_argument("--episodes", type=int, default=120)
     parser.add_argument("--cache", default="runs/cache")

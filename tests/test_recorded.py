@@ -9,39 +9,49 @@ from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
 from agentlab.storage import read_episodes
+from agentlab.tasks import load_suite
 from agentlab.viz.findings import findings
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "data" / "results"
-SEEDS = {"main": 1, "masking": 5, "calibration": 5, "calibration-laptop": 3, "efficiency": 3, "terse": 3}
+# Each recording's suite, its seeds, and the fewest episodes of an arm and seed.
+SIZES = {
+    "main": ("core", 1, 200),
+    **dict.fromkeys(("masking", "calibration"), ("core", 5, 200)),
+    **dict.fromkeys(("calibration-laptop", "efficiency", "terse"), ("core", 3, 200)),
+    "scaling": ("core", 3, 120),
+    "scaling-laptop": ("core", 1, 30),
+    **dict.fromkeys(("planner_rl", "teams"), ("rough", 3, 120)),
+}
 
 
-@pytest.fixture(scope="module", params=SEEDS)
+@pytest.fixture(scope="module", params=SIZES)
 def results(request):
     return read_results(RECORDED / request.param)
 
 
-def test_the_sample_replays_to_the_recorded_rows(results, core_suite):
+def test_the_sample_replays_to_the_recorded_rows(results):
+    suite = load_suite(results.manifest["suite"])
     table = results.episodes.query("seed == 0").set_index(["arm", "template", "task_seed"])
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
     for episode in sample:
-        again = replay(core_suite.from_seed(episode.template, episode.task_seed), episode)
+        again = replay(suite.from_seed(episode.template, episode.task_seed), episode)
         assert again.verdict == episode.verdict
         assert [turn.observations for turn in again.turns] == [turn.observations for turn in episode.turns]
         row = table.loc[episode.metadata["arm"], episode.template, episode.task_seed]
         assert (row["success"], row["output_tokens"]) == (episode.success, episode.cost.output_tokens)
 
 
-def test_every_seed_is_on_the_test_split_at_temperature_1(results, core_suite):
-    episodes = results.episodes
+def test_every_seed_is_on_the_test_split_at_temperature_1(results):
+    episodes, (suite, seeds, fewest) = results.episodes, SIZES[results.folder.name]
     assert set(episodes["split"]) == {"test"} and set(episodes["temperature"]) == {1}
     sizes = episodes.query("held_out == 0").groupby(["arm", "seed"]).size()
-    assert sizes.min() >= 200 and set(sizes.groupby("arm").size()) == {SEEDS[results.folder.name]}
-    assert results.manifest["suite"] == core_suite.id
+    assert sizes.min() >= fewest and set(sizes.groupby("arm").size()) == {seeds}
+    assert results.manifest["suite"] == load_suite(suite).id
 
 
-@pytest.mark.parametrize("name", sorted(SEEDS.keys() - {"main"}))
+@pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"}))
 def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
     manifest = read_results(RECORDED / name).manifest
     planned = plan_runs(read_spec(ROOT / "notebooks" / "sweeps" / f"{name}.yaml"), tmp_path)

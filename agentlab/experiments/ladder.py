@@ -19,7 +19,7 @@ from agentlab.experiments.run import EVALUATION, Run
 from agentlab.files import write_text
 from agentlab.storage import read_episodes, write_episodes
 
-# Each profile's models with their learning rates. docs/teams.md says how they were chosen.
+# Each profile's models with their learning rates. docs/team-studies.md says how they were chosen.
 LADDERS = {
     "smoke": {"tiny-24x2": 6e-3, "tiny-32x2": 6e-3},
     "tiny": {"tiny-32x3": 6e-3, "tiny-72x3": 2e-3, "tiny-112x4": 2e-3, "tiny-192x4": 1e-3},

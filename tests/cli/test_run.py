@@ -49,9 +49,10 @@ def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
         ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
         ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),
         ("09", {}, {"teams_arms.png", "teams_judges.png", "teams_agreement.md"}),
+        ("10", {"demonstrations": 20, "sft_steps": 2, "eval_episodes": 4, "rival": "oracle"}, {"episodes.csv"}),
     ],
 )
-def test_the_figure_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):
+def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (source,) = project[0].glob(f"notebooks/{number}_*.ipynb")
     given = {"profile": "smoke", "out": str(tmp_path), **parameters}
