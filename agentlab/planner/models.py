@@ -49,13 +49,21 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
             local: dict[str, Any] = {"local_files_only": True}
             if loader is AutoModelForCausalLM:  # its look for an adapter has options of its own
                 local["adapter_kwargs"] = {"local_files_only": True}
-            return loader.from_pretrained(name, trust_remote_code=False, **local, **options)
+            return _whole(loader, name, **local, **options)
         _ask_hub(name)
     try:
-        return loader.from_pretrained(name, trust_remote_code=False, **options)
+        return _whole(loader, name, **options)
     except (OSError, ValueError, SafetensorError) as error:
         kind = "a causal language model" if loader in (AutoModelForCausalLM, AutoTokenizer) else "a vision model"
         raise InputError(f"{name}: cannot be loaded as {kind}: {_cause(error)}") from None
+
+
+def _whole(loader: Any, name: str, **options: Any) -> Any:
+    """Given a model's configuration alone, transformers makes up a tokenizer that knows no word."""
+    loaded = loader.from_pretrained(name, trust_remote_code=False, **options)
+    if loader is AutoTokenizer and len(loaded) <= len(loaded.all_special_ids):
+        raise ValueError("its tokenizer's files are missing")
+    return loaded
 
 
 def _ask_hub(name: str) -> None:

@@ -66,6 +66,13 @@ def test_cut_off_weights_name_the_folder(folder):
         LocalPolicy.load(folder)
 
 
+def test_a_model_without_its_tokenizer_is_refused(folder):
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match=r"model: cannot be loaded.*tokenizer"):
+        LocalPolicy.load(folder)
+
+
 def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):
     with pytest.raises(InputError, match="not a model folder"):
         LocalPolicy.load(tmp_path / "nothing")
