@@ -83,7 +83,7 @@ def compute(scaling: "Scaling") -> Figure:
         if not front or mean > front[-1][1]:
             front.append((cell.flops, mean))
             name = "/".join(map(short, cell.sizes.values()))
-            axes.annotate(name, front[-1], (-5, 4), textcoords="offset points", ha="right", size=7.5, color=MUTED)
+            axes.text(cell.flops, 2, name, rotation=90, ha="center", va="bottom", size=7.5, color=MUTED)
     axes.step(*zip(*front, strict=True), where="post", color=MUTED, linewidth=0.8, linestyle=":")
     tidy(axes, "")
     axes.set(xscale="log", ylim=(0, 100), xlabel="Operations an episode (FLOP)", ylabel=SUCCESS)
@@ -94,7 +94,7 @@ def compute(scaling: "Scaling") -> Figure:
     axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     figure.caption(
         scaling.setting(),
-        f"Teams that no cheaper one beats are named as {'/'.join(scaling.roles)}. Compute is 2 x parameters x tokens, "
+        f"Teams that no cheaper one beats are named below, as {'/'.join(scaling.roles)}. Compute is 2 x parameters x tokens, "
         f"read and written, over all roles. Lines are {INTERVALS}",
     )
     return figure
