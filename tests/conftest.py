@@ -19,6 +19,19 @@ ARCHITECTURES = {
 }
 
 
+@pytest.fixture
+def few_tasks(monkeypatch):
+    """A run's tokenizer is made from 24 tasks and not from 1,000."""
+    from agentlab.experiments import material
+
+    tasks_for = material.train_tasks
+    monkeypatch.setattr(
+        material,
+        "train_tasks",
+        lambda suite, use, n, seed: tasks_for(suite, use, 24 if use == "tokenizer" else n, seed),
+    )
+
+
 @pytest.fixture(scope="session")
 def core_suite():
     return load_suite("core")

@@ -55,7 +55,7 @@ def test_a_page_that_needs_nothing(run_page, page):
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
-def test_tasks(run_page):
+def test_tasks(run_page, few_tasks):
     shorter = {'resolve("smoke", ': 'resolve("smoke", sft_steps=2, rl_steps=1, eval_episodes=2, '}
     results = run_page("tasks", shorter)["Using your suite"]["results"]
     assert (results.manifest["suite"], set(results.episodes["template"])) == ("todo@1", {"replace_todo"})

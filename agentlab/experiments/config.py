@@ -26,9 +26,12 @@ NonNegative = Annotated[float, Field(ge=0)]
 
 
 def listed(value: str | float | Iterable[Any] | None) -> list[Any]:
-    """A list parameter, which on a command line is text with commas, one value or `none`."""
+    """A list parameter, which on a command line is text with commas, one value or `none`.
+
+    An endpoint's `,option=value` stays with its name.
+    """
     if isinstance(value, str):
-        return [word for word in map(str.strip, value.split(",")) if word not in ("", "none")]
+        return [word for word in map(str.strip, re.split(r",(?!\s*[\w-]+\s*=)", value)) if word not in ("", "none")]
     return [] if value is None else list(value) if isinstance(value, Iterable) else [value]
 
 

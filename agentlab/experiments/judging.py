@@ -14,6 +14,8 @@ from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.run import EVALUATION, Run
 from agentlab.files import write_text
 from agentlab.harness import run_episodes
+from agentlab.planner import load_policy
+from agentlab.planner.endpoint.naming import is_endpoint
 from agentlab.reward import ModelJudge
 from agentlab.reward.judges import Judgement, vote
 from agentlab.reward.questions import SCORE, recount
@@ -46,13 +48,16 @@ def judged(run: Run, judges: Sequence[str], count: int) -> list[Episode]:
 def _judgements(run: Run, name: str, episodes: Sequence[Episode]) -> list[Judgement]:
     model = trained_judge(run) if name == TRAINED else name
 
-    def make(folder: Path) -> None:
-        from agentlab.planner import load_policy
-
-        judge = ModelJudge(load_policy(model, temperature=0), max_tokens=REPLY_TOKENS, batch=8)
+    def ask() -> list[Judgement]:
+        policy = load_policy(model, temperature=0, cache=run.responses)
         tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
-        write_text(folder / "labels.json", json.dumps([(each.label, each.reason) for each in judge(tasks, episodes)]))
+        return ModelJudge(policy, max_tokens=REPLY_TOKENS, batch=8)(tasks, episodes)
 
+    def make(folder: Path) -> None:
+        write_text(folder / "labels.json", json.dumps([(each.label, each.reason) for each in ask()]))
+
+    if is_endpoint(name):
+        return ask()  # its replies are cached one by one, so a request that failed is made again
     key = {name: getattr(run.config, name) for name in EVALUATION}
     key |= {"judge": name, "files": input_fingerprint(model) if model == name else None, "episodes": len(episodes)}
     return [

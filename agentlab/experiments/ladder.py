@@ -11,7 +11,7 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments import material
-from agentlab.experiments.config import TEAM_ROLES, listed
+from agentlab.experiments.config import TEAM_ROLES, chosen, listed
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.forks import blame
 from agentlab.experiments.results import Results
@@ -19,7 +19,7 @@ from agentlab.experiments.run import EVALUATION, Run
 from agentlab.files import write_text
 from agentlab.storage import read_episodes, write_episodes
 
-# Each profile's models with their learning rates. docs/team-studies.md says how they were chosen.
+# Each profile's models with their learning rates. docs/team-studies.md says how those of `tiny` were chosen.
 LADDERS = {
     "smoke": {"tiny-24x2": 6e-3, "tiny-32x2": 6e-3},
     "tiny": {"tiny-32x3": 6e-3, "tiny-72x3": 2e-3, "tiny-112x4": 2e-3, "tiny-192x4": 1e-3},
@@ -35,11 +35,12 @@ def record_ladder(
 
     `ladder` names models from the smallest up, and a role that is not scaled has the first. The failures of the
     smallest and the largest team are blamed. An arm is named by its rungs: `p2a1m1` has the second model as planner.
-    Without a ladder it is the profile's, with its learning rates.
+    Without a ladder it is the profile's, with its learning rates unless the run has another `sft_learning_rate`.
     """
     config, rates = run.config, listed(learning_rates)
     if not (ladder := listed(ladder)):
-        ladder, rates = list(LADDERS[config.profile]), rates or list(LADDERS[config.profile].values())
+        ladder = list(LADDERS[config.profile])
+        rates = rates or ([] if "sft_learning_rate" in chosen(config) else list(LADDERS[config.profile].values()))
     if config.team != "planning":
         raise InputError(f"a ladder needs the team 'planning', not {config.team!r}")
     if len(set(ladder)) != len(ladder) or len(ladder) < 2:

@@ -15,7 +15,7 @@ from agentlab.experiments.fingerprint import fingerprint
 from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.loading import suite_sources
-from agentlab.tasks.suite import SPLIT_SIZE
+from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 
 # Beside the SFT seed, nothing here reads any other parameter.
 DEPENDS_ON = (
@@ -23,11 +23,16 @@ DEPENDS_ON = (
     *("max_turns", "max_reply_tokens", "max_episode_tokens", "demonstrations", "wordiness", "mistake_rate"),
     *("teacher", "trajectories"),
 )
-PRECEDENTS = 200
+EARLY_TASKS = 200
 
 
 def sft_seed(config: Config) -> int:
     return config.seed if config.sft_seed is None else config.sft_seed
+
+
+def early_tasks(config: Config) -> int:
+    """How many tasks go into what is made before SFT: the precedents, a screen's tokenizer and the preflight."""
+    return min(config.demonstrations or EARLY_TASKS, EARLY_TASKS)
 
 
 def suite(config: Config) -> Suite:
@@ -66,7 +71,7 @@ def harness(config: Config, suite: Suite) -> Harness:
     plain = Harness.for_screens(team=team, shuffle=True, **budgets)
     if config.precedents == "none":
         return plain
-    tasks = train_tasks(suite, "precedents", min(PRECEDENTS, config.demonstrations or PRECEDENTS), sft_seed(config))
+    tasks = train_tasks(suite, "precedents", early_tasks(config), sft_seed(config))
     return replace(plain, team=PlanningTeam(precedents=Precedents(training.demonstrations(tasks, plain))))
 
 
@@ -82,10 +87,10 @@ def imported(config: Config, suite: Suite) -> list[Episode]:
     """The user's trajectories, which may be stored episodes, but not those of an evaluation of this suite."""
     episodes = training.read_trajectories(Path(config.trajectories).expanduser()) if config.trajectories else []
     for number, episode in enumerate(episodes, 1):
-        if episode.suite == suite.id and episode.split != "train":
+        if episode.template in suite.templates and episode.split in SPLITS[1:]:  # `rough` has the tasks of `core`
             raise InputError(
-                f"{config.trajectories}: episode {number} is from the {episode.split} split of {suite.id}, on which "
-                "the model is evaluated; train on episodes of the train split"
+                f"{config.trajectories}: episode {number} is from the {episode.split} split of {episode.suite}, whose "
+                "tasks the model is evaluated on; train on episodes of the train split"
             )
     return episodes
 
@@ -110,7 +115,7 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
 
     if config.interface == "tools":
         return tiny_tokenizer([*training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0)), *own])
-    tasks = train_tasks(suite, "tokenizer", min(160, 2 * config.demonstrations or 160), seed=0)
+    tasks = train_tasks(suite, "tokenizer", min(160, 2 * early_tasks(config)), seed=0)
     half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
     parts = zip((tasks[:half], tasks[half:]), teams, strict=True)
     return tiny_tokenizer([*(episode for some, each in parts for episode in training.demonstrations(some, each)), *own])

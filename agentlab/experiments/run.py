@@ -60,7 +60,9 @@ class Run:
         self.config, self.name = config, name
         self.out = Path(out) if out else default_folder(config.profile) / name
         self.cache = Path(cache) if cache else Path(out or default_folder(config.profile), "cache")
+        self.responses = self.cache / "responses"  # the replies of endpoints
         self.suite = material.suite(config)
+        self._given: list[str] = []  # parameters that a notebook's own defaults may differ from
         self.schedule = CareSchedule(config.p_low, config.p_high, config.lambda_progress, config.lambda_efficiency)
         self._sft_seed = material.sft_seed(config)
         self._seconds: dict[str, float] = {}  # by the folder of each stage
@@ -72,7 +74,9 @@ class Run:
 
         `own` names its further parameters, so that they are not taken for misspellings.
         """
-        return cls(from_variables(variables, own), variables.get("out"), variables.get("cache"), name)
+        run = cls(from_variables(variables, own), variables.get("out"), variables.get("cache"), name)
+        run._given = [name for name in Config.model_fields if variables.get(name) is not None]
+        return run
 
     def variant(self, **changes: Any) -> "Run":
         """The same run with other parameters. It shares this one's folders, and what it has made so far."""
@@ -88,7 +92,7 @@ class Run:
     @cached_property
     def demonstrations(self) -> list[Episode]:
         """All of them, with their erroneous turns marked, and then the user's `trajectories`."""
-        play = partial(material.demonstrations, self.config, self.suite, self.harness, self.cache / "responses")
+        play = partial(material.demonstrations, self.config, self.suite, self.harness, self.responses)
         return self._shared("demonstrations", play) + self._imported
 
     @cached_property
@@ -192,7 +196,8 @@ class Run:
     ) -> Results:
         """Write a results folder to `out`. `parameters` are the notebook's own, for the manifest's command."""
         c = self.config
-        words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in chosen(c).items()}
+        values = chosen(c) | {name: getattr(c, name) for name in self._given}
+        words = {name: ",".join(v) or "none" if isinstance(v, tuple) else str(v) for name, v in values.items()}
         flags = [word for name, value in {**words, **(parameters or {})}.items() for word in ("-p", name, str(value))]
         return record(
             self.out,
@@ -239,6 +244,7 @@ class Run:
             raise unknown("stage", stage, STAGES)
         names = [name for earlier in STAGES[: STAGES.index(stage) + 1] for name in DEPENDS_ON[earlier].split()]
         key = {name: getattr(self.config, name) for name in names} | {"sft_seed": self._sft_seed} | self._inputs
+        key |= {"early_tasks": material.early_tasks(self.config)} if self.config.interface == "gui" else {}
         if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
             return key
         paths = {name: path for name in READS[stage] if (path := getattr(self.config, name))}
@@ -270,7 +276,7 @@ class Run:
 
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
-        tasks = material.train_tasks(self.suite, "sft", min(c.demonstrations or 200, 200), self._sft_seed)
+        tasks = material.train_tasks(self.suite, "sft", material.early_tasks(c), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         settings = self.settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
         options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation}
@@ -289,7 +295,7 @@ class Run:
             harness=self.harness,
             schedule=self.schedule if c.estimator == "care" else relative if c.estimator == "relative" else None,
             frozen=dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None,
-            judge=ModelJudge(load_policy(c.judge, temperature=0)) if c.judge else None,
+            judge=ModelJudge(load_policy(c.judge, temperature=0, cache=self.responses)) if c.judge else None,
             calibrate=c.calibrate,
             groups=c.groups,
             group_size=c.group_size,

@@ -16,6 +16,7 @@ def load_policy(name: str, /, **options: Any) -> Policy:
 
     `options` go to `LocalPolicy.load`. They go to `VisionPolicy.load` for a vision-language model, or with the call
     format `mobile_use` or `mobile_use_grid`. For an endpoint they go to `EndpointPolicy`, and those in the name win.
+    `cache` is for an endpoint's replies, and other policies need none.
     """
     if name.lower() in SCRIPTED:
         return SCRIPTED[name.lower()]()
@@ -25,6 +26,7 @@ def load_policy(name: str, /, **options: Any) -> Policy:
         return EndpointPolicy(**{"model": "", **options, **read_name(name)})
     if not name.strip():
         raise InputError(f"a policy is {', '.join(SCRIPTED)}, a model's hub name or folder, or an endpoint's URL")
+    options.pop("cache", None)
     from agentlab.planner.local import LocalPolicy
     from agentlab.planner.vision import VisionPolicy, needs_images
 

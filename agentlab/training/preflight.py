@@ -31,9 +31,9 @@ def check_setup(
     sample = [replace(task, devices=None) for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
     lifted = Harness(harness.instructions, max_turns=1000)
-    if harness.team:
+    if on_screen := harness.interface != "tools":
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
-    for episode in run_episodes(team_oracle() if harness.team else oracle(), sample, lifted):
+    for episode in run_episodes(team_oracle() if on_screen else oracle(), sample, lifted):
         if episode.success is None:
             continue
         terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)

@@ -46,7 +46,7 @@ class _Slipping:
 
 
 def screen_demonstrations(
-    tasks: Sequence[Task], harness: Harness, mistake_rate: float, seed: int, batched: bool
+    tasks: Sequence[Task], harness: Harness, mistake_rate: float, seed: int, batched: bool = False
 ) -> list[Episode]:
     policy = _Slipping(mistake_rate, batched)
     episodes = run_episodes(policy, tasks, harness, seed=seed)

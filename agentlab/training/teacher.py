@@ -9,7 +9,6 @@ from agentlab.episode import Episode, Policy, Reply
 from agentlab.errors import RunError
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import load_policy
-from agentlab.planner.endpoint.naming import is_endpoint
 from agentlab.progress import Progress
 from agentlab.tasks import Task
 
@@ -26,7 +25,7 @@ def teacher_demonstrations(
 ) -> list[Episode]:
     """`harness` is the student's. The teacher has its turns, but not its token budgets."""
     if isinstance(teacher, str):
-        teacher = load_policy(teacher, **{"cache": cache} if is_endpoint(teacher) else {})
+        teacher = load_policy(teacher, cache=cache)
     reply_tokens = max(REPLY_TOKENS, harness.max_reply_tokens)
     roomy = replace(harness, max_reply_tokens=reply_tokens, max_episode_tokens=10**9)
     progress = Progress(f"Demonstrations by {teacher.name}", len(tasks))

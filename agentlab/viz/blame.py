@@ -39,7 +39,8 @@ def blame_figure(blames: Sequence[Blame] | Results) -> Figure:
         tidy(axes, name and f"{name}: {count(len(table), 'failure')}", grid="x")
     figure.caption(
         f"{source}, each forked once for each role. "
-        "Several roles may rescue one failure. Lines are 95% Wilson intervals over these failures."
+        "Several roles may rescue one failure. Lines are 95% Wilson intervals over these failures, which take "
+        "one task under two seeds for two draws."
     )
     return figure
 

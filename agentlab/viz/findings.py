@@ -57,7 +57,10 @@ def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results
     scale = _scale(results, f"model `{configuration(results)['model']}`", ablation.scale())
     text = f"{scale}\n\n{markdown(pd.DataFrame(rows, columns=COLUMNS))}"
     if any(column.startswith(PREFIX) for column in results.episodes):
-        text += f"\nThe [judges](judges.md) against the verifier:\n\n{markdown(judge_table(results))}"
+        text += (
+            "\nThe [judges](judges.md) against the verifier. Seeds repeat tasks, so these intervals are too narrow:\n"
+        )
+        text += f"\n{markdown(judge_table(results))}"
     return text
 
 

@@ -94,7 +94,7 @@ def compute(scaling: "Scaling") -> Figure:
     axes.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     figure.caption(
         scaling.setting(),
-        f"Teams that no cheaper one beats are named below, as {'/'.join(scaling.roles)}. Compute is 2 x parameters x tokens, "
-        f"read and written, over all roles. Lines are {INTERVALS}",
+        f"Teams that no cheaper one beats are named below, as {'/'.join(scaling.roles)}. Compute is 2 x parameters "
+        f"x tokens, read and written, over all roles. Lines are {INTERVALS}",
     )
     return figure

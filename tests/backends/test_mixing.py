@@ -6,7 +6,7 @@ import pytest
 from agentlab.emulator import CORE_APPS
 from agentlab.emulator.pool import DevicePool
 from agentlab.errors import EnvironmentFailure, InputError
-from agentlab.experiments import Run, material
+from agentlab.experiments import Run
 from agentlab.experiments.audit import audit_suite
 from agentlab.experiments.config import resolve
 from agentlab.harness import Harness, replay, run_episodes
@@ -139,12 +139,10 @@ def test_bad_choices_are_refused(mixed):
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
-def test_training_mixes_the_backends_and_admits_no_failed_simulation(mixed, pool, tmp_path, monkeypatch):
+def test_training_mixes_the_backends_and_admits_no_failed_simulation(mixed, pool, tmp_path, monkeypatch, few_tasks):
     monkeypatch.setattr(sys.modules["__main__"], "mixed", mixed, raising=False)
     sizes = {"demonstrations": 24, "sft_steps": 2, "rl_steps": 1, "groups": 4, "group_size": 2, "eval_episodes": 8}
     run = Run(resolve("smoke", suite="__main__:mixed", max_reply_tokens=24, **sizes), tmp_path)
-    tasks_for = material.train_tasks
-    monkeypatch.setattr(material, "train_tasks", lambda suite, use, n, seed: tasks_for(suite, use, min(n, 24), seed))
 
     broken = [episode for episode in run.demonstrations if episode.success is None]
     assert {episode.template for episode in broken} == {"simulated"}

@@ -29,7 +29,7 @@ def test_trajectories_replace_the_demonstrations_unless_both_are_asked_for(file,
     assert training.score_curation(run.demonstrations).marked == 0  # the imported masks are not scored
 
 
-def test_a_changed_file_trains_anew_and_a_moved_one_does_not(file):
+def test_a_changed_file_trains_anew_and_a_moved_one_does_not(file, few_tasks):
     def checkpoint(path):
         return Run(resolve("smoke", trajectories=path, **SMALL), file.parent).checkpoint("sft")
 
@@ -50,7 +50,23 @@ def test_a_sweep_runs_again_when_the_file_changes(file):
 
 def test_test_episodes_cannot_be_trained_on(file, core_suite, capsys):
     write_episodes(file, training.demonstrations(core_suite.tasks("train", 1) + core_suite.tasks("test", 1)))
-    assert main(["run", "--profile", "smoke", "-p", "trajectories", str(file), "--out", str(file.parent / "out")]) == 2
+    assert (
+        main(
+            [
+                "run",
+                "--suite",
+                "rough",
+                "--profile",
+                "smoke",
+                "-p",
+                "trajectories",
+                str(file),
+                "--out",
+                str(file.parent / "out"),
+            ]
+        )
+        == 2
+    )
     assert "episode 2 is from the test split" in capsys.readouterr().err and not (file.parent / "out").exists()
 
 

@@ -58,9 +58,11 @@ def test_a_stage_counts_only_once_it_has_finished(tmp_path):
     assert found == [True] and json.loads((folder / "stage.json").read_text())["format_version"] == 1
 
 
-def test_arms_share_the_stages_that_they_have_in_common(tmp_path):
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_arms_share_the_stages_that_they_have_in_common(tmp_path, few_tasks):
     def run(**parameters):
-        return Run(resolve("smoke", **parameters), tmp_path / "out", tmp_path / "cache")
+        sizes = {"demonstrations": 20, "sft_steps": 2, "rl_steps": 1, "groups": 1, "eval_episodes": 2}
+        return Run(resolve("smoke", **sizes, **parameters), tmp_path / "out", tmp_path / "cache")
 
     care, vanilla, unmasked = run(), run(estimator="vanilla"), run(masking="unmasked")
     assert care.checkpoint("sft") == vanilla.checkpoint("sft") != unmasked.checkpoint("sft")

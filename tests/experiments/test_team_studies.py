@@ -5,7 +5,7 @@ import pytest
 from agentlab import viz
 from agentlab.errors import InputError
 from agentlab.experiments import Run, record_ladder, record_role_training, record_teams, resolve
-from agentlab.experiments.config import from_variables
+from agentlab.experiments.config import from_variables, listed
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
@@ -15,7 +15,12 @@ SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "only_template
 
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
-    return Run(resolve("smoke", team="planning", group_size=2, **SMALL), tmp_path_factory.mktemp("studies"))
+    return Run(
+        resolve(
+            "smoke", team="planning", group_size=2, max_turns=6, max_reply_tokens=32, max_episode_tokens=96, **SMALL
+        ),
+        tmp_path_factory.mktemp("studies"),
+    )
 
 
 def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
@@ -86,3 +91,17 @@ def test_rough_has_the_goals_of_core_and_takes_the_oracle_more_moves(core_suite)
     assert [episode.goal for episode in rough] == [episode.goal for episode in calm]
     assert all(episode.success and episode.suite == "rough@1" for episode in rough)
     assert sum(episode.calls for episode in rough) > sum(episode.calls for episode in calm)
+
+
+def test_a_judge_behind_an_endpoint_keeps_its_options_and_is_paid_once(start, mock):
+    name = f"{mock.url}#critic,max_tokens=99"
+    assert listed(f"trained, {name}") == ["trained", name]
+    mock.usual = lambda body: mock.says("Score: 5")
+    for _ in range(2):
+        table = viz.judge_table(record_teams(start, "three", name, judged_episodes=2))
+    assert table["Scored"].tolist() == ["2 of 2"] and len(mock.requests) == 2
+
+
+def test_a_notebooks_command_names_a_parameter_that_is_back_at_the_profiles_value(start):
+    run = Run.from_notebook(dict(start.config) | {"out": start.out}, "09_teams_and_judges")
+    assert "-p suite core" in record_teams(run, "three").manifest["command"]
