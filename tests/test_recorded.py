@@ -69,3 +69,10 @@ def test_the_readme_gives_the_recorded_rates():
     readme = (ROOT / "README.md").read_text()
     rates = read_results(RECORDED / "main").episodes.query("held_out == 0").groupby("arm")["success"].mean()
     assert all(f"{rate:.1%}" in readme for rate in rates)
+
+
+def test_the_bfcl_page_gives_the_recorded_scores():
+    page = (ROOT / "docs" / "bfcl.md").read_text(encoding="utf-8")
+    for arm, rows in read_results(RECORDED / "bfcl").episodes.groupby("arm"):
+        (line,) = (line for line in page.splitlines() if line.startswith(f"| `{arm}` | {rows['success'].mean():.1%}"))
+        assert f"| {rows['right_function'].sum()} of {len(rows)} |" in line
