@@ -30,7 +30,7 @@ State = dict[str, dict[int | str, Record]]  # table -> key -> record
 ACTING = ("actor", "worker")  # the roles of a team that operate the screen
 TRANSIENT = "transient"
 MALFORMED = "malformed"
-REPORTED = "tool_error"  # in an imported result, whose text stays as it was recorded
+REPORTED = "reported"  # in an imported result, whose text stays as it was recorded
 IMPORTED = "imported"  # the stop reason of a conversation that was recorded elsewhere
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
 INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})
