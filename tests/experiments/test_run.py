@@ -6,7 +6,7 @@ import pytest
 from agentlab.errors import InputError
 from agentlab.experiments import Config, Run, resolve, stages
 from agentlab.experiments.config import PROFILES, from_variables
-from agentlab.experiments.run import DEPENDS_ON, EVALUATION
+from agentlab.experiments.run import DEPENDS_ON, EVALUATION, READS
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -29,7 +29,7 @@ def test_bad_notebook_parameters_are_named(variables, message):
 
 
 def test_every_parameter_that_can_change_a_result_is_in_a_key():
-    keyed = {*EVALUATION, *" ".join(DEPENDS_ON.values()).split()}
+    keyed = {*EVALUATION, *" ".join(DEPENDS_ON.values()).split(), *READS["rl"]}
     assert Config.model_fields.keys() - keyed == {
         "profile",
         "gradient_checkpointing",

@@ -90,7 +90,8 @@ def test_a_merged_adapter_scores_the_same_when_served(server, make_policy, core_
     solved = [[[(t.reply.text, t.reply.cost.input_tokens) for t in e.turns] for e in p if e.success] for p in played]
     assert 0 < scores[0] == scores[1] < 1 and solved[0] == solved[1] == solved[2]
     assert max(map(len, solved[0])) > 1
-    sampled = run_episodes(EndpointPolicy(server, model), [core_suite.task("ask_number")] * 4, Harness(max_turns=1))
+    hot = EndpointPolicy(server, model, temperature=2)  # at 1, a model that knows four tasks by heart seldom varies
+    sampled = run_episodes(hot, [core_suite.task("ask_number")] * 12, Harness(max_turns=1))
     assert len({episode.turns[0].reply.text for episode in sampled}) > 1
 
 
