@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-REPORTED = "tool_error"  # in an imported result, whose text stays as it was recorded
+REPORTED = "reported"  # in an imported result, whose text stays as it was recorded
 
 
 @dataclass(frozen=True)
