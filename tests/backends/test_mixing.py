@@ -112,7 +112,7 @@ def test_replay_and_curation_take_results_from_the_episode(canned):
     task = Task("Share 1", apps, solution=(step("share", file=2), share, DONE), checks=(linked, added("share", file=1)))
     [episode] = run_episodes(oracle(), [task])
     assert episode.success and replay(task, episode) == episode
-    assert [turn.masked for turn in mark_errors(episode, task).turns] == ["busy", None, None]
+    assert [turn.masked for turn in mark_errors(episode, task).turns] == ["error: busy", None, None]
     assert len(trace(episode, task).states) == 4 and simulator.counts["calls"] == 2
 
 
