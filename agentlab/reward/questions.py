@@ -3,7 +3,7 @@
 import json
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -92,18 +92,22 @@ def ask(
         (index, Context(object(), chat, (), max_tokens, seed, role="judge"))
         for index, (chat, seed) in enumerate(zip(chats, seeds, strict=True))
     )
+    replies = dict(each_reply(policy, waiting, batch))
+    return [replies[index] for index in range(len(chats))]
+
+
+def each_reply(policy: Policy, waiting: Iterator[tuple[int, Context]], batch: int) -> Iterator[tuple[int, Reply]]:
+    """Each reply as it comes."""
     live: dict[int, Context] = {}
-    replies: dict[int, Reply] = {}
     try:
         while live := live | dict(islice(waiting, batch - len(live))):
             answers = policy.act(list(live.values()))
             if all(answer is None for answer in answers):
                 raise RuntimeError(f"policy {policy.name} answered none of its {len(live)} contexts")
-            for index, answer in zip(list(live), answers, strict=True):
+            for key, answer in zip(list(live), answers, strict=True):
                 if answer is not None:
-                    replies[index] = answer
-                    policy.release(live.pop(index).handle)
+                    policy.release(live.pop(key).handle)
+                    yield key, answer
     finally:
         for context in live.values():
             policy.release(context.handle)
-    return [replies[index] for index in range(len(chats))]

@@ -2,10 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.provenance import publishable
 from agentlab.experiments.results import write_results
 from agentlab.progress import Progress
+from agentlab.reward.questions import each_reply
 
 SUITE = "bfcl@1"
 MAX_TOKENS = 256
@@ -141,7 +141,7 @@ def _complete(
         for key, question in missing.items()
     )
     failures, last = {}, time.monotonic()
-    for key, reply in _replies(policy, contexts):
+    for key, reply in each_reply(policy, contexts, BATCH):
         if failure := getattr(reply, "failure", ""):
             failures[key] = failure
         else:
@@ -151,23 +151,6 @@ def _complete(
     if len(failures) == len(questions):
         raise RunError(f"{arm}: every question ended in an environment error. The last: {failure}")
     return failures
-
-
-def _replies(policy: Policy, waiting: Iterator[tuple[int, Context]]) -> Iterator[tuple[int, Reply]]:
-    """Each reply as it comes."""
-    live: dict[int, Context] = {}
-    try:
-        while live := live | dict(islice(waiting, BATCH - len(live))):
-            answers = policy.act(list(live.values()))
-            if all(answer is None for answer in answers):
-                raise RuntimeError(f"policy {policy.name} answered none of its {len(live)} contexts")
-            for key, answer in zip(list(live), answers, strict=True):
-                if answer is not None:
-                    policy.release(live.pop(key).handle)
-                    yield key, answer
-    finally:
-        for context in live.values():
-            policy.release(context.handle)
 
 
 def _row(question: Question, entry: Entry | None, failure: str | None, native: bool) -> dict[str, Any]:
