@@ -105,7 +105,7 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
 
 def _defaults(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, Any]:
     """A suite's budgets are for compact calls. Native ones stretch them as they do the usual budgets."""
-    from agentlab.experiments.config import PROFILES
+    from agentlab.experiments.profiles import PROFILES
     from agentlab.harness import Harness
 
     if args.interface not in (None, "tools"):

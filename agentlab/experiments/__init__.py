@@ -5,12 +5,15 @@ from typing import Any
 
 _MODULES = {
     "Config": "config",
+    "Loop": "rounds.loop",
     "Run": "run",
     "blame": "forks",
     "compare": "statistics",
     "estimate": "statistics",
     "evaluate": "evaluation",
     "read_results": "results",
+    "record_coevolution": "rounds.studies",
+    "record_flywheel": "rounds.studies",
     "record_harness": "harness_study",
     "record_histories": "histories.study",
     "record_ladder": "ladder",
@@ -21,12 +24,15 @@ _MODULES = {
 }
 __all__ = [
     "Config",
+    "Loop",
     "Run",
     "blame",
     "compare",
     "estimate",
     "evaluate",
     "read_results",
+    "record_coevolution",
+    "record_flywheel",
     "record_harness",
     "record_histories",
     "record_ladder",

@@ -56,7 +56,8 @@ def choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tup
 
 
 def choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple[Arm, Arm | None]:
-    """The headline episodes and the held-out ones, each of one split and one temperature."""
+    """The headline episodes and the held-out ones, each of one split and one temperature, and of the last round."""
+    arm = replace(arm, episodes=last_round(arm.episodes))
     for column, wanted in (("split", split), ("temperature", temperature)):
         if wanted is not None:
             if wanted not in (found := arm.values(column)):
@@ -68,6 +69,12 @@ def choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple
     return _one_setting(arm.only(~held_out)), _one_setting(arm.only(held_out))
 
 
+def last_round(episodes: pd.DataFrame) -> pd.DataFrame:
+    """Of one arm. Each round of a loop has a model of its own, so rounds are never pooled."""
+    rounds = pd.to_numeric(episodes["round"], errors="coerce") if "round" in episodes else pd.Series()
+    return episodes[rounds == rounds.max()] if rounds.notna().any() else episodes
+
+
 def caveats(a: Arm, b: Arm) -> list[str]:
     """What the reader of a comparison should know about the rows that went into it."""
     notes = []
@@ -75,6 +82,8 @@ def caveats(a: Arm, b: Arm) -> list[str]:
         notes.append("suite versions were not checked: an input has no manifest that names one")
     if a.values("held_out") == [1]:
         notes.append("every template here is held out")
+    if a.values("round") or b.values("round"):
+        notes.append("of a loop's rounds, the last is compared")
     for column in ("split", "temperature"):
         first, second = a.values(column), b.values(column)
         if first and second and first != second:

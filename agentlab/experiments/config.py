@@ -1,4 +1,4 @@
-"""Every parameter of a run, and the profiles that give them defaults."""
+"""Every parameter of a run, and how a profile's defaults and the given values make a configuration."""
 
 import difflib
 import re
@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from agentlab.errors import InputError, RunError, unknown
+from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
 from agentlab.tasks import load_suite
 
-TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
 TEAM_ROLES = {
     "single": (),
@@ -101,6 +101,23 @@ class Config(BaseModel):
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
     rl_learning_rate: Positive = 2.5e-4
+    curriculum: bool = False
+    control_every: Annotated[int, Field(ge=0)] = 0
+    control_episodes: Count = 40
+    controller: str | None = None
+
+    rounds: Count = 4
+    review: Literal["person", "not_worse", "approve_all"] = "person"
+    dev_episodes: Count = 120
+    new_tasks: Count = 60
+    new_rollouts: Annotated[int, Field(ge=2)] = 4
+    round_sft_steps: Count = 40
+    edits: Count = 3
+    instruction_steps: Annotated[int, Field(ge=0)] = 100
+    diagnoser: str | None = None
+    constructor: str | None = None
+    curator: str | None = None
+    editor: str | None = None
 
     split: Literal["dev", "test", "novel"] = "test"
     eval_episodes: Count = 240
@@ -138,6 +155,14 @@ class Config(BaseModel):
         return self
 
     @model_validator(mode="after")
+    def _something_to_control(self) -> Self:
+        if self.controller and not self.control_every:
+            raise ValueError("a controller needs control_every, the number of steps between its decisions")
+        if self.control_every and self.estimator != "care":
+            raise ValueError(f"control_every is for the estimator 'care', and not for {self.estimator!r}")
+        return self
+
+    @model_validator(mode="after")
     def _possible_team(self) -> Self:
         roles = TEAM_ROLES[self.team]
         if self.interface == "tools" and (roles or self.batched_actions):
@@ -151,97 +176,6 @@ class Config(BaseModel):
                 choice = ", ".join(allowed) or "none"
                 raise ValueError(f"{name} holds {role!r}, but for the team {self.team!r} it may hold {choice}")
         return self
-
-
-_FROM_SCRATCH = {
-    "model": TINY,
-    "lora_rank": 0,
-    "optimizer": "muon",
-    "precision": "float32",
-    "pack_tokens": 4096,
-    "batch_episodes": 128,
-    "sft_learning_rate": 4e-3,
-    "rl_learning_rate": 3e-4,
-}
-PROFILES: dict[str, dict[str, Any]] = {
-    "smoke": {
-        **_FROM_SCRATCH,
-        "demonstrations": 200,
-        "sft_steps": 60,
-        "sft_batch": 8,
-        "rl_steps": 2,
-        "groups": 3,
-        "eval_episodes": 20,
-        "held_out_episodes": 4,
-    },
-    "tiny": {
-        **_FROM_SCRATCH,
-        "demonstrations": 12_000,
-        "sft_steps": 750,
-        "sft_batch": 16,
-        "interleave": True,
-        "rl_steps": 50,
-        "groups": 10,
-        "eval_episodes": 200,
-    },
-    "laptop": {},
-    "gpu": {
-        "model": "Qwen/Qwen3-4B-Instruct-2507",
-        "call_format": "native",
-        "list_tools": True,
-        "frozen_layers": 0.0,
-        "gradient_checkpointing": True,
-        "pack_tokens": 4096,
-        "max_reply_tokens": 128,
-        "max_episode_tokens": 1024,
-        "batch_episodes": 64,
-        "demonstrations": 800,
-        "sft_steps": 50,
-        "sft_batch": 16,
-        "sft_learning_rate": 2e-4,
-        "rl_steps": 100,
-        "groups": 16,
-        "rl_learning_rate": 2e-5,
-        "eval_episodes": 1000,
-        "held_out_episodes": 200,
-    },
-}
-
-# Templates of `core` that take few moves on the screen. The last carries a fact from one app to another.
-SHORT = ("ask_number", "switch_setting", "set_alarm", "alarm_for_event")
-_SHORT_TASKS = {
-    "max_turns": 14,
-    "max_reply_tokens": 64,
-    "max_episode_tokens": 512,
-    "mistake_rate": 0.0,
-    "interleave": False,
-    "held_out_episodes": 0,
-    "earlier_stages": ("sft",),
-}
-# What each profile changes for work on the screen, where every turn holds a screen's text.
-ON_SCREEN: dict[str, dict[str, Any]] = {
-    "smoke": {**_SHORT_TASKS, "demonstrations": 24, "sft_steps": 4, "eval_episodes": 6, "rl_steps": 1, "groups": 2},
-    "tiny": {
-        **_SHORT_TASKS,
-        "model": "tiny-48x3",
-        "thin": True,
-        "demonstrations": 1000,
-        "sft_steps": 280,
-        "rl_steps": 20,
-        "groups": 6,
-        "group_size": 6,
-        "eval_episodes": 120,
-    },
-    "laptop": {**_SHORT_TASKS, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
-    "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
-}
-# What each profile changes for the suite `full`, which has five times the templates of `core`.
-ON_FULL: dict[str, dict[str, Any]] = {
-    "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
-    "tiny": {"eval_episodes": 186, "held_out_episodes": 62},
-    "laptop": {"demonstrations": 2000, "sft_steps": 500, "eval_episodes": 186, "held_out_episodes": 62},
-    "gpu": {"demonstrations": 4000, "sft_steps": 250, "eval_episodes": 930, "held_out_episodes": 310},
-}
 
 
 def from_variables(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Config:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pandas as pd
 
 from agentlab.episode import Episode
-from agentlab.experiments.config import TINY
+from agentlab.experiments.profiles import TINY
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import oracle
 from agentlab.planner.compact import CompactFormat

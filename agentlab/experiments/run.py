@@ -12,13 +12,13 @@ import pandas as pd
 from agentlab import training
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.experiments import material, stages
+from agentlab.experiments import fits, material, stages
 from agentlab.experiments.config import TEAM_ROLES, TINY_SHAPE, Config, chosen, from_variables, resolve
 from agentlab.experiments.evaluation import evaluate, record
 from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.results import Results
 from agentlab.harness import Cast, Harness
-from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
+from agentlab.reward import CareSchedule
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.training.preflight import check_setup
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MEMORY_VECTORS = 8
 STAGES = ("base", "sft", "rl")
 # The parameters that each stage adds to those of the stages before it.
 DEPENDS_ON = {
@@ -36,10 +35,15 @@ DEPENDS_ON = {
     "sft": "lora_rank frozen_layers optimizer demonstrations wordiness mistake_rate masking sft_steps sft_batch "
     "sft_accumulation sft_learning_rate interleave thin batched_actions sft_roles teacher mixed_contexts",
     "rl": "seed estimator calibrate p_low p_high lambda_progress lambda_efficiency rl_steps groups group_size "
-    "rl_learning_rate format_penalty replay judge rl_tasks rl_roles skills memory",
+    "rl_learning_rate format_penalty replay judge rl_tasks rl_roles skills memory curriculum control_every "
+    "control_episodes controller",
 }
 # The parameters that name files, which count by their content. A tiny base model's tokenizer reads the trajectories.
-READS = {"base": ["trajectories"], "sft": ["trajectories", "teacher"], "rl": ["trajectories", "teacher", "judge"]}
+READS = {
+    "base": ["trajectories"],
+    "sft": ["trajectories", "teacher"],
+    "rl": ["trajectories", "teacher", "judge", "controller"],
+}
 EVALUATION = ("seed", "split", "eval_episodes", "held_out_episodes", "temperature", "absent_roles", "skills", "memory")
 
 
@@ -110,14 +114,7 @@ class Run:
 
     def policy(self, stage: str, **options: Any) -> "LocalPolicy":
         """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
-        from agentlab.planner import LocalPolicy
-
-        names = ("lora_rank", "frozen_layers", "precision", "call_format", "list_tools", "temperature")
-        settings = {name: getattr(self.config, name) for name in names}
-        settings |= {"memory_vectors": MEMORY_VECTORS} if self.config.precedents == "vectors" else {}
-        return LocalPolicy.load(
-            self.checkpoint(stage), **{"name": stage, "seed": self._sft_seed, **settings, **options}
-        )
+        return fits.load(self.config, self.checkpoint(stage), **{"name": stage, **options})
 
     def checkpoint(self, stage: str) -> str:
         """The hub name or folder of a stage's model, which is trained first if need be."""
@@ -279,46 +276,13 @@ class Run:
         c, policy = self.config, self.policy("base")
         tasks = material.train_tasks(self.suite, "sft", material.early_tasks(c), self._sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
-        settings = self.settings(folder, c.sft_steps, c.sft_learning_rate, self._sft_seed)
-        options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation}
-        options |= {"interleave": c.interleave, "thin": c.thin}
-        self._fit(folder, training.sft_trainer(policy, self.curated, settings, roles=c.sft_roles or None, **options))
+        fits.sft(c, folder, policy, self.curated, c.sft_steps, self._sft_seed)
 
     def _make_rl(self, folder: Path) -> None:
-        from agentlab.planner import load_policy
-
-        c = self.config
-        relative = TrajectoryRelative(c.format_penalty, c.replay)
-        trainer = training.grpo_trainer(
-            self.policy("sft", temperature=1.0),
-            material.train_tasks(self.suite, "rl", c.rl_tasks or c.rl_steps * c.groups, c.seed),
-            self.settings(folder, c.rl_steps, c.rl_learning_rate, c.seed),
-            harness=self.harness,
-            schedule=self.schedule if c.estimator == "care" else relative if c.estimator == "relative" else None,
-            frozen=dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None,
-            judge=ModelJudge(load_policy(c.judge, temperature=0, cache=self.responses)) if c.judge else None,
-            calibrate=c.calibrate,
-            groups=c.groups,
-            group_size=c.group_size,
-            batch=c.batch_episodes,
-        )
-        self._fit(folder, trainer)
+        c, policy = self.config, self.policy("sft", temperature=1.0)
+        frozen = dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None
+        fits.rl(self, folder, policy, fits.rl_tasks(c, self.suite, "rl"), self.harness, c.seed, frozen=frozen)
 
     def settings(self, folder: Path, steps: int, learning_rate: float, seed: int) -> "training.Training":
         """For a trainer whose checkpoints go into a stage's folder."""
-        c = self.config
-        return training.Training(
-            folder / "trainer",
-            steps,
-            learning_rate,
-            seed=seed,
-            optimizer=c.optimizer,
-            pack_tokens=c.pack_tokens,
-            gradient_checkpointing=c.gradient_checkpointing,
-            report_to=c.report_to,
-        )
-
-    @staticmethod
-    def _fit(folder: Path, trainer: Any) -> None:
-        training.train(trainer).to_csv(folder / "curve.csv", index=False, float_format="%.6g")
-        trainer.policy.save(folder)
+        return fits.settings(self.config, folder, steps, learning_rate, seed)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Generator, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -13,6 +14,7 @@ from agentlab.planner.scripted import MAX_TRIES, Moves, Script, ScriptedPolicy, 
 from agentlab.tasks import Task
 from agentlab.tasks.sub_agents import ENDINGS, flattened
 from agentlab.training.mistakes import choose_mistake
+from agentlab.training.practices import CHECKING, LOOKING, REASONING, Stances, stances
 from agentlab.training.slips import screen_demonstrations
 from agentlab.training.teacher import teacher_demonstrations
 
@@ -41,7 +43,8 @@ def demonstrations(
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
     curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
     With `batched` it fills in and sends a form in one turn. It plays sub-agents too, and a GUI actor makes no mistakes.
-    It leaves out a search or a load whose result the harness has supplied.
+    It leaves out a search or a load whose result the harness has supplied, and with tools it keeps to the
+    `practices` that its instructions and guidance ask for or forbid.
 
     A `teacher`, which is a policy or a name for `load_policy`, plays in place of the reference solutions, and makes its
     own mistakes. An endpoint that is given by name keeps its replies in the folder `cache`.
@@ -77,10 +80,14 @@ class _Demonstrator:
         self.mistakes: list[list[int | str]] = []
         self._turns = 0
         self._offered: set[str] = set()
+        self._last: Action | None = None
 
     def script(self, context: Context) -> Script:
         self._offered.update(tool.name for tool in context.tools)
-        return follow(self.task.part(context.assignment).solution, self.perform, context.given)
+        told, steps = stances(str(context.messages[0].parts[0])), self.task.part(context.assignment).solution
+        if told[CHECKING] is False:
+            steps = tuple(replace(step, confirm=None) for step in steps)
+        return follow(steps, partial(self.perform, told), context.given)
 
     def moves(self, context: Context) -> Moves:
         for step in self.task.part(context.assignment).solution:
@@ -93,41 +100,48 @@ class _Demonstrator:
             self._turns += 1
             reply = moves.send((yield replace(reply, thought="")))
 
-    def perform(self, action: Action, why: str) -> Turns:
+    def perform(self, told: Stances, action: Action, why: str) -> Turns:
         tool = self.twin.registry.get(action.name)
+        if told[LOOKING] and tool and tool.writes and not self._just_read(tool.app) and (look := self._check(action)):
+            yield from self._persist(told, look, "Look first.")
         if (tool or action.name in self._offered) and self.rng.random() < self.mistake_rate:
             # A wrong call that stops, or that makes the user speak, could not be taken back.
             final = action == self.task.solution[-1].action or action.name in (*ENDINGS, *dict(self.task.says))
             mistake = choose_mistake(self.rng, self.twin, action, ends=final)
             self.mistakes.append([self._turns, mistake.kind])
-            yield from self._turn(mistake.action, why)
+            yield from self._turn(told, mistake.action, why)
             if mistake.undo:
-                yield from self._persist(mistake.undo, "That was wrong.")
-        seen = yield from self._persist(action, why)
+                yield from self._persist(told, mistake.undo, "That was wrong.")
+        seen = yield from self._persist(told, action, why)
         confirmed = any(step.confirm and step.action == action for step in flattened(self.task.solution))
         unchecked = tool and tool.writes and not seen.error and not confirmed
-        if unchecked and self.rng.random() < EXTRA_CHECKS and (check := self._check(action)):
-            yield from self._persist(check, "Check the result.")
+        if unchecked and self.rng.random() < _chance(told[CHECKING], EXTRA_CHECKS) and (check := self._check(action)):
+            yield from self._persist(told, check, "Check the result.")
         return seen
 
-    def _persist(self, action: Action, why: str) -> Turns:
-        seen = yield from self._turn(action, why)
+    def _persist(self, told: Stances, action: Action, why: str) -> Turns:
+        seen = yield from self._turn(told, action, why)
         for _ in range(MAX_TRIES):
             if seen.error != TRANSIENT:
                 break
-            seen = yield from self._turn(action, "Try again.")
+            seen = yield from self._turn(told, action, "Try again.")
         return seen
 
-    def _turn(self, action: Action | None, why: str) -> Turns:
+    def _turn(self, told: Stances, action: Action | None, why: str) -> Turns:
         self._turns += 1
         if action is None:
             return (yield Reply(thought=why or MUSINGS[0]))
         self.twin.step(action)
-        if self.rng.random() >= self.wordiness:
+        self._last = action
+        if self.rng.random() >= _chance(told[REASONING], self.wordiness):
             why = ""
         elif self.rng.random() < self.wordiness / 2:
             why = f"{self.rng.choice(MUSINGS)} {why}".strip()
         return (yield Reply((action,), why))
+
+    def _just_read(self, app: str) -> bool:
+        tool = self._last and self.twin.registry.get(self._last.name)
+        return bool(tool and tool.app == app and not tool.writes)
 
     def _check(self, write: Action) -> Action | None:
         """A read of the same app that needs no argument beyond the write's own."""
@@ -140,3 +154,7 @@ class _Demonstrator:
                 if self.twin.fork().step(check).error in (None, TRANSIENT):
                     return check
         return None
+
+
+def _chance(wanted: bool | None, unasked: float) -> float:
+    return unasked if wanted is None else float(wanted)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from agentlab.errors import InputError
+from agentlab.experiments.arm_selection import last_round
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import Estimate, estimate
 
@@ -37,7 +38,9 @@ COLOURS = {
     **dict.fromkeys(("three_text", "three_vectors"), "#009e73"),
     "three_batched": "#e69f00",
     "skills": "#e69f00",
-    "full": "#0072b2",
+    **dict.fromkeys(("full", "fixed_harness"), "#0072b2"),
+    **dict.fromkeys(("coevolution", "targeted"), "#d55e00"),
+    "uniform": "#009e73",
     "no_history": "#8c8c8c",
     **dict.fromkeys(("four", "four_no_reflector", "four_no_notes"), "#0072b2"),
 }
@@ -74,6 +77,10 @@ TITLES = {
     "skills": "Skills",
     "memory": "Memory",
     "full": "Skills and memory",
+    "fixed_harness": "Fixed harness",
+    "coevolution": "Co-evolution",
+    "uniform": "Uniform data",
+    "targeted": "Targeted data",
     "truncated": "Truncated",
     "no_history": "No history",
 }
@@ -111,11 +118,12 @@ def colour(arm: str) -> str:
 
 
 def arms(results: Results) -> list[Arm]:
-    """In the order of the table. Settings are never pooled: of several, the test split and temperature 1 are taken."""
+    """In the order of the table. Of several settings, the test split, temperature 1 and the last round are taken."""
     if results.episodes.empty:
         raise InputError("the results hold no episodes")
     found = []
     for name, rows in results.episodes.groupby("arm", sort=False):
+        rows = last_round(rows)
         for column, usual in (("split", "test"), ("temperature", 1)):
             if len(values := _values([rows], column)) > 1:
                 rows = rows[rows[column] == (usual if usual in values else values[0])]

@@ -5,7 +5,8 @@ import pytest
 
 from agentlab.errors import InputError
 from agentlab.experiments import Config, Run, resolve, stages
-from agentlab.experiments.config import PROFILES, from_variables
+from agentlab.experiments.config import from_variables
+from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.run import DEPENDS_ON, EVALUATION, READS
 
 

@@ -1,0 +1,109 @@
+"""The defaults that each profile gives, as changes to those of `Config`."""
+
+from typing import Any
+
+TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the suite
+
+_FROM_SCRATCH = {
+    "model": TINY,
+    "lora_rank": 0,
+    "optimizer": "muon",
+    "precision": "float32",
+    "pack_tokens": 4096,
+    "batch_episodes": 128,
+    "sft_learning_rate": 4e-3,
+    "rl_learning_rate": 3e-4,
+}
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": {
+        **_FROM_SCRATCH,
+        "demonstrations": 200,
+        "sft_steps": 60,
+        "sft_batch": 8,
+        "rl_steps": 2,
+        "groups": 3,
+        "eval_episodes": 20,
+        "held_out_episodes": 4,
+        "control_episodes": 4,
+        "dev_episodes": 10,
+        "new_tasks": 6,
+        "new_rollouts": 2,
+        "round_sft_steps": 2,
+        "edits": 1,
+        "instruction_steps": 2,
+    },
+    "tiny": {
+        **_FROM_SCRATCH,
+        "demonstrations": 12_000,
+        "sft_steps": 750,
+        "sft_batch": 16,
+        "interleave": True,
+        "rl_steps": 50,
+        "groups": 10,
+        "eval_episodes": 200,
+        "dev_episodes": 200,
+        "new_tasks": 300,
+        "round_sft_steps": 150,
+        "instruction_steps": 300,
+    },
+    "laptop": {},
+    "gpu": {
+        "model": "Qwen/Qwen3-4B-Instruct-2507",
+        "call_format": "native",
+        "list_tools": True,
+        "frozen_layers": 0.0,
+        "gradient_checkpointing": True,
+        "pack_tokens": 4096,
+        "max_reply_tokens": 128,
+        "max_episode_tokens": 1024,
+        "batch_episodes": 64,
+        "demonstrations": 800,
+        "sft_steps": 50,
+        "sft_batch": 16,
+        "sft_learning_rate": 2e-4,
+        "rl_steps": 100,
+        "groups": 16,
+        "rl_learning_rate": 2e-5,
+        "eval_episodes": 1000,
+        "held_out_episodes": 200,
+        "control_episodes": 200,
+        "dev_episodes": 500,
+        "new_tasks": 500,
+    },
+}
+
+# Templates of `core` that take few moves on the screen. The last carries a fact from one app to another.
+SHORT = ("ask_number", "switch_setting", "set_alarm", "alarm_for_event")
+_SHORT_TASKS = {
+    "max_turns": 14,
+    "max_reply_tokens": 64,
+    "max_episode_tokens": 512,
+    "mistake_rate": 0.0,
+    "interleave": False,
+    "held_out_episodes": 0,
+    "earlier_stages": ("sft",),
+}
+# What each profile changes for work on the screen, where every turn holds a screen's text.
+ON_SCREEN: dict[str, dict[str, Any]] = {
+    "smoke": {**_SHORT_TASKS, "demonstrations": 24, "sft_steps": 4, "eval_episodes": 6, "rl_steps": 1, "groups": 2},
+    "tiny": {
+        **_SHORT_TASKS,
+        "model": "tiny-48x3",
+        "thin": True,
+        "demonstrations": 1000,
+        "sft_steps": 280,
+        "rl_steps": 20,
+        "groups": 6,
+        "group_size": 6,
+        "eval_episodes": 120,
+    },
+    "laptop": {**_SHORT_TASKS, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
+    "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
+}
+# What each profile changes for the suite `full`, which has five times the templates of `core`.
+ON_FULL: dict[str, dict[str, Any]] = {
+    "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
+    "tiny": {"eval_episodes": 186, "held_out_episodes": 62},
+    "laptop": {"demonstrations": 2000, "sft_steps": 500, "eval_episodes": 186, "held_out_episodes": 62},
+    "gpu": {"demonstrations": 4000, "sft_steps": 250, "eval_episodes": 930, "held_out_episodes": 310},
+}

@@ -1,0 +1,93 @@
+"""The two studies of the loop: targeted against uniform data, and co-evolution against a fixed harness."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from agentlab.episode import Episode
+from agentlab.errors import InputError
+from agentlab.experiments.evaluation import with_columns
+from agentlab.experiments.material import CONTEXTS
+from agentlab.experiments.results import Results
+from agentlab.experiments.rounds.evidence import decisions
+from agentlab.experiments.rounds.instructing import response
+from agentlab.experiments.rounds.loop import Loop, Round
+from agentlab.experiments.run import Run
+from agentlab.training.deciding import tally
+
+
+def record_flywheel(run: Run) -> Results:
+    """From one cold start, as many new tasks, rollouts and SFT steps for `uniform` as for `targeted`."""
+    loops = {
+        "uniform": Loop(run, "uniform", data="uniform", edit=False, rl=False),
+        "targeted": Loop(run, "targeted", data="targeted", edit=False, rl=False),
+    }
+    rounds = {name: list(loop) for name, loop in loops.items()}
+    arms = {"sft": loops["uniform"].evaluate(rounds["uniform"][0])}
+    arms |= {name: loop.evaluate(rounds[name][-1]) for name, loop in loops.items()}
+    return _write(run, arms, loops, rounds, {})
+
+
+def record_coevolution(run: Run) -> Results:
+    """From one model, as many RL steps in every arm. `run` has the harness that the two helped arms start with."""
+    if run.config.interface != "tools":
+        raise InputError("this study needs the interface 'tools', whose demonstrations follow instructions")
+    alone = run.variant(**CONTEXTS["model_only"])
+    if alone.harness != run.harness and not run.config.mixed_contexts:
+        raise InputError("with skills or memory this study needs mixed_contexts, so that every arm has one cold start")
+    loops = {
+        "model_only": Loop(alone, "model_only", data=None, edit=False, instruct=True),
+        "fixed_harness": Loop(run, "fixed_harness", data=None, edit=False, instruct=True),
+        "coevolution": Loop(run, "coevolution", data=None),
+    }
+    rounds = {name: list(loop) for name, loop in loops.items()}
+    arms = {
+        name: [
+            with_columns(episode, {"round": each.number})
+            for each in reversed(rounds[name])  # the sample takes the first episodes
+            for episode in loop.evaluate(each, held_out=each.number == run.config.rounds)
+        ]
+        for name, loop in loops.items()
+    }
+    models = {"sft": Path(run.checkpoint("sft")), "instructed": rounds["coevolution"][0].model}
+    shown = [response(run, model, run.config.split).assign(arm=name) for name, model in models.items()]
+    return _write(run, arms, loops, rounds, {"response": pd.concat(shown)})
+
+
+def _write(
+    run: Run,
+    arms: Mapping[str, list[Episode]],
+    loops: Mapping[str, Loop],
+    rounds: Mapping[str, list[Round]],
+    more: dict[str, pd.DataFrame],
+) -> Results:
+    parts = defaultdict(list)
+    for arm, loop in loops.items():
+        for each in rounds[arm][1:]:
+            for name, table in _tables(loop, each).items():
+                parts[name] += [table.assign(arm=arm, round=each.number)] * bool(len(table))
+    curves = {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items() if tables}
+    return run.write(arms, curves | more, {"train": True})
+
+
+def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
+    """What the round did, and who decided. Steps count on from round to round."""
+    tables = {name: c.assign(step=c["step"] + (round.number - 1) * len(c)) for name, c in round.curves.items()}
+    tables["decisions"] = tally(decisions(round.diagnosis, round.edits, round.gathered)).reset_index()
+    tables["edits"] = pd.DataFrame([_edit(edit) for edit in round.edits if edit["before"] is not None])
+    if round.diagnosis:
+        tables["causes"] = round.diagnosis.table()[["side", "cause", "failures"]]
+    if round.gathered:
+        tables["funnel"] = pd.DataFrame(round.gathered.funnel().items(), columns=["what", "count"])
+    if round.proposal:
+        reviewed = loop.releases.table().set_index("id").loc[round.proposal.id, ["status", "by"]]
+        tables["releases"] = pd.DataFrame([{"proposal": round.proposal.id, **reviewed, "release": round.release.id}])
+    return tables
+
+
+def _edit(edit: dict[str, Any]) -> dict[str, Any]:
+    said = {"edit": edit["answer"]["reason"], "by": edit["by"]}
+    return said | {"before": round(edit["before"], 4), "after": round(edit["after"], 4), "kept": int(edit["kept"])}

@@ -1,0 +1,174 @@
+"""The harness's editor (eq. 12): it revises instructions and skills from dev feedback, and dev has the last word."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from agentlab.episode import Episode, Policy
+from agentlab.errors import InputError, unknown
+from agentlab.harness import Harness
+from agentlab.tasks import Skill, Skills, Suite
+from agentlab.training.deciding import Answer, Case, decide
+from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, skills_of
+
+MAX_TEXT, MAX_REPLY_TOKENS, EXAMPLES = 2000, 512, 8
+INSTRUCTIONS = (
+    "You edit the instructions and skills of an agent that operates a phone, so that it fails less. Make one small, "
+    "general change that answers a common cause of failure: new instructions in full, a new or rewritten skill, or a "
+    "skill to drop. Quote no value of a task."
+)
+# The causes of failure that each stance may answer.
+REMEDIES: dict[tuple[Practice, bool], tuple[str, ...]] = {
+    (REASONING, True): ("routing", "asking", "early_stop"),
+    (REASONING, False): ("budget", "malformed"),
+    (CHECKING, True): ("unverified",),
+    (CHECKING, False): ("budget", "state_tracking"),
+    (LOOKING, True): ("grounding", "state_tracking", "recovery"),
+}
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+
+
+class SkillEdit(Answer):
+    name: Annotated[str, Field(max_length=64)]
+    description: Annotated[str, Field(min_length=1, max_length=200)]
+    tools: Annotated[tuple[str, ...], Field(max_length=20)] = ()
+    body: Text
+
+
+class Edit(Answer):
+    """One without a change says that the editor has nothing more to try."""
+
+    instructions: Text | None = None
+    skill: SkillEdit | None = None
+    drop_skill: Annotated[str, Field(max_length=64)] | None = None
+    reason: Annotated[str, Field(max_length=200)] = ""
+
+
+@dataclass(frozen=True)
+class Feedback:
+    causes: Mapping[str, int]  # failures by cause
+    examples: Sequence[str] = ()
+
+
+def applied(edit: Edit, harness: Harness, suite: Suite) -> Harness:
+    """A rewritten skill gets the next version. An edit that cannot be made raises `InputError`."""
+    for text in (edit.instructions, edit.skill and edit.skill.body):
+        if text and not (text.strip() and text.replace("\n", "").isprintable()):
+            raise InputError("the text is blank, or holds characters that a reviewer could not see")
+    edited = replace(harness, instructions=edit.instructions or harness.instructions)
+    if not (edit.skill or edit.drop_skill):
+        return edited
+    if not harness.skills:
+        raise InputError("this harness supplies no skills")
+    skills = skills_of(harness, suite.skills)
+    skills = skills.without(edit.drop_skill) if edit.drop_skill else skills
+    return replace(edited, skills=skills.updated(_skill(edit.skill, skills, suite)) if edit.skill else skills)
+
+
+def _skill(edit: SkillEdit, skills: Skills, suite: Suite) -> Skill:
+    known = [name for app in suite.apps for name in app.tools]
+    for name in (name for name in edit.tools if name not in known):
+        raise unknown("tool", name, known)
+    new = Skill(edit.name, "1", edit.description, edit.tools, edit.body)
+    if not (old := next((skill for skill in skills if skill.name == new.name), None)):
+        return new
+    same = replace(new, version=old.version, extra=old.extra)
+    following = str(int(old.version) + 1) if old.version.isdecimal() else f"{old.version}.1"
+    return same if same == old else replace(same, version=following)
+
+
+def evolve(
+    harness: Harness,
+    suite: Suite,
+    feedback: Feedback,
+    play_dev: Callable[[Harness], Sequence[Episode]],
+    policy: Policy | None = None,
+    *,
+    tries: int = 3,
+    earlier: Sequence[str] = (),
+    seed: int = 0,
+) -> tuple[Harness, list[dict[str, Any]]]:
+    """Try edits one after another, and keep each that does no worse on dev than the harness as it then stands.
+
+    Returns the harness, and each edit's decision with `before`, `after` and `kept`. `earlier` are the reasons of the
+    edits of past rounds, which the rules try last.
+    """
+    trials: list[dict[str, Any]] = []
+    for number in range(tries):
+        tried = [trial["answer"]["reason"] for trial in trials]
+        case = Case(
+            _evidence(harness, suite, feedback, trials),
+            partial(_by_rules, harness, suite, feedback, tried, earlier),
+            partial(_check, harness, suite),
+        )
+        options: dict[str, Any] = {"seed": seed * tries + number, "max_tokens": MAX_REPLY_TOKENS}
+        [decision] = decide("editor", policy, INSTRUCTIONS, Edit, [case], **options)
+        if (edited := applied(decision.answer, harness, suite)) == harness:
+            trials += [decision.record() | {"before": None, "after": None, "kept": False}] * bool(decision.refused)
+            break
+        before, after = _paired_rates(play_dev(harness), play_dev(edited))
+        kept = before is not None and after is not None and after >= before
+        trials.append(decision.record() | {"before": before, "after": after, "kept": kept})
+        harness = edited if kept else harness
+    return harness, trials
+
+
+def _paired_rates(first: Sequence[Episode], second: Sequence[Episode]) -> tuple[float | None, float | None]:
+    """On the tasks where neither met an environment error."""
+    pairs = [(a.success, b.success) for a, b in zip(first, second, strict=True) if None not in (a.success, b.success)]
+    return (fmean(bool(a) for a, _ in pairs), fmean(bool(b) for _, b in pairs)) if pairs else (None, None)
+
+
+def _check(harness: Harness, suite: Suite, edit: Edit) -> None:
+    edited = applied(edit, harness, suite)
+    if len({(each.instructions, skills_of(each, suite.skills)) for each in (harness, edited)}) == 1:
+        raise InputError("the edit changes nothing")
+
+
+def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequence[dict[str, Any]]) -> str:
+    skills = skills_of(harness, suite.skills)
+    lines = [
+        ("Instructions", harness.instructions),
+        *(("Skill", {"name": skill.name, "tools": skill.tools, "body": skill.body}) for skill in skills),
+        ("Failures by cause", dict(feedback.causes)),
+        *(("Failure", example) for example in feedback.examples[:EXAMPLES]),
+        *(("Kept" if trial["kept"] else "Did worse", trial["answer"]) for trial in trials),
+    ]
+    return "\n".join(f"{label}: {json.dumps(value, ensure_ascii=False)}" for label, value in lines)
+
+
+def _by_rules(harness: Harness, suite: Suite, feedback: Feedback, tried: Collection[str], earlier: Sequence[str]) -> Edit:
+    """The stance that answers most failures, among those tried least often. A stance in force may be withdrawn."""
+    touched = {practice for practice in PRACTICES if any(practice.name in reason for reason in tried)}
+    options = [option for option in _options(harness, suite, feedback) if option[0] not in touched]
+    if not options:
+        return Edit()
+    practice, wanted, _ = min(options, key=lambda option: (earlier.count(_reason(*option[:2])), -option[2]))
+    told = practice.told(harness, wanted, suite.skills)
+    old, new = (skills_of(each, suite.skills) for each in (harness, told))
+    skill = next((skill for skill in new if skill not in old), None)
+    return Edit(
+        instructions=told.instructions if told.instructions != harness.instructions else None,
+        skill=skill and SkillEdit(name=skill.name, description=skill.description, body=skill.body),
+        drop_skill=practice.name if len(new.members) < len(old.members) else None,
+        reason=_reason(practice, wanted),
+    )
+
+
+def _options(harness: Harness, suite: Suite, feedback: Feedback) -> Iterator[tuple[Practice, bool | None, int]]:
+    text = "\n".join([harness.instructions, *(skill.body for skill in skills_of(harness, suite.skills))])
+    for (practice, wanted), causes in REMEDIES.items():
+        if practice.stance(text) == wanted:
+            yield practice, None, 0
+        elif count := sum(feedback.causes.get(cause, 0) for cause in causes):
+            if len(harness.instructions) + len(practice.text(wanted)) < MAX_TEXT:
+                yield practice, wanted, count
+
+
+def _reason(practice: Practice, wanted: bool | None) -> str:
+    return f"{'say nothing of' if wanted is None else 'ask for' if wanted else 'forbid'} {practice.name}"
