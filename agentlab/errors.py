@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-__all__ = ["EnvironmentFailure", "InputError", "RunError"]
+__all__ = ["AwaitingReview", "EnvironmentFailure", "InputError", "RunError"]
 
 
 class InputError(ValueError):
@@ -12,6 +12,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that could not finish. The message says why; commands exit with 1."""
+
+
+class AwaitingReview(RunError):
+    """A run stopped at a release that a person must decide. The message gives the commands; the run then resumes."""
 
 
 class EnvironmentFailure(RuntimeError):
