@@ -1,9 +1,8 @@
 """What a release holds."""
 
-import sys
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +61,16 @@ def _trainable(name: str, group: Sequence[Episode]) -> Sequence[Episode]:
     return tuple(group)
 
 
+def _is_weight(value: Any) -> bool:
+    try:
+        return not isinstance(value, bool) and math.isfinite(value) and value >= 0
+    except (TypeError, OverflowError):
+        return False
+
+
 def _weights(given: Mapping[str, Any], kind: str) -> dict[str, float]:
     for name, weight in _by_name(given, f"{kind}_weights").items():
-        if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 <= float(weight) <= sys.float_info.max:
+        if not _is_weight(weight):
             raise InputError(f"the weight of {kind} {name!r} must be a finite number, 0 or more, not {weight!r:.40}")
     if given and not any(given.values()):
         raise InputError(f"the {kind} weights are all zero, so nothing could be sampled")
@@ -112,4 +118,6 @@ def store_content(folder: Path, content: Content) -> dict[str, Any]:
 def read_content(folder: Path, stored: dict[str, Any]) -> Content:
     skills = None if stored["skills"] is None else Skills(Skill(**skill) for skill in stored["skills"])
     data = {name: Stored(folder, **reference) for name, reference in stored["data"].items()}
-    return Content(**stored | {"skills": skills, "data": data})
+    return Content(
+        stored["instructions"], skills, data, stored["tasks"], stored["group_weights"], stored["template_weights"]
+    )

@@ -42,7 +42,7 @@ def _sections(key: str, value: Any) -> Iterator[Section]:
             f"\n{name}: {json.dumps(each)}" for name, each in value.items() if name not in ("before", "after")
         )
         yield Section("Dev success", _text(f"{_percent(rates[0])} before, {_percent(rates[1])} after{rest}"))
-    elif key == "decisions" and _records(value, "role", "by"):
+    elif key == "decisions" and _records(value, "role", "by", "refused"):
         yield Section("Who decided", _cells(tally(value).reset_index().rename(columns=lambda c: c.replace("_", " "))))
     elif key == "examples" and _records(value, "title", "text"):
         yield from (Section(_text(f"Example: {each['title']}"), _text(each["text"]), aside=True) for each in value)
