@@ -20,6 +20,7 @@ COMMANDS = (
     "export",
     "compare",
     "sweep",
+    "releases",
     "screen",
     "devices",
     "serve",
