@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> Result:
         "done": summary.count("done"),
         "skipped": summary.count("skipped", "elsewhere"),
         "failed": summary.count("failed"),
+        "waiting": summary.count("waiting"),
         "pending": summary.count("pending"),
         "out": str(summary.out),
         "merged": summary.merged,
@@ -45,7 +46,8 @@ def _text(summary: "Summary", dry_run: bool) -> str:
     if dry_run:
         return "\n".join([*lines, f"{summary.count('pending')} to run, {summary.count('skipped')} finished earlier"])
     counts = f"{summary.count('done')} done, {summary.count('skipped', 'elsewhere')} skipped"
-    lines.append(f"{counts}, {summary.count('failed')} failed; the notebooks are under {summary.out / 'runs'}")
+    waiting = f", {summary.count('waiting')} waiting for review" if summary.count("waiting") else ""
+    lines.append(f"{counts}, {summary.count('failed')} failed{waiting}; the notebooks are under {summary.out / 'runs'}")
     if summary.merge_error:
         lines.append(f"The results were not merged: {summary.merge_error}")
     elif summary.merged:

@@ -20,7 +20,7 @@ from typing import Any
 
 import psutil
 
-from agentlab.errors import InputError, RunError
+from agentlab.errors import AwaitingReview, InputError, RunError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 SUPERVISOR = "from agentlab.experiments.notebook import _supervise; _supervise()"
@@ -43,7 +43,8 @@ def execute_notebook(
     """Execute `source` on this interpreter and save it as `target`, also when it fails.
 
     `timeout` is in seconds for the whole notebook. `echo` relays what cells print to standard error. Setting `stop`
-    ends the run from another thread. An InputError in the notebook is raised here; any other failure is a RunError.
+    ends the run from another thread. An InputError or AwaitingReview in the notebook is raised here; any other failure
+    is a RunError.
     """
     if not source.is_file():
         raise InputError(f"{source}: no such notebook")
@@ -63,6 +64,8 @@ def execute_notebook(
         report = _follow(Path(scratch), {**os.environ, **limits}, timeout, stop or threading.Event())
     if "input_error" in report:
         raise InputError(report["input_error"])
+    if "awaiting_review" in report:
+        raise AwaitingReview(report["awaiting_review"])
     if "done" not in report:
         reason = report.get("cut_short") or report.get("error") or report["exit"]
         raise RunError(f"{reason}; the executed notebook is {target}" if target.is_file() else reason)
@@ -198,6 +201,8 @@ def _supervise() -> None:
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":
             _send(input_error=error.evalue)
+        if error.ename == "AwaitingReview":
+            _send(awaiting_review=error.evalue)
         _send(error=f"In [{error.exec_count}] raised {error.ename}: {error.evalue}")
     except Exception as error:
         code = kernel.poll()

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from agentlab.errors import InputError, RunError
+from agentlab.errors import AwaitingReview, InputError, RunError
 from agentlab.experiments import provenance
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.sweep.plan import Run
@@ -24,7 +24,7 @@ PRODUCTS = ("notebook.ipynb", "episodes.csv", "manifest.json")
 
 
 class Outcome(NamedTuple):
-    status: Literal["done", "skipped", "elsewhere", "failed", "pending"]
+    status: Literal["done", "skipped", "elsewhere", "failed", "waiting", "pending"]
     reason: str | None = None
 
 
@@ -72,7 +72,9 @@ def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
             source, target, run.parameters, cwd=launch.cwd, timeout=launch.timeout, threads=launch.threads, stop=stop
         )
     except (InputError, RunError, OSError) as error:
-        outcome = Outcome("failed", _without_secrets(str(error))[:4000])
+        outcome = Outcome(
+            "waiting" if isinstance(error, AwaitingReview) else "failed", _without_secrets(str(error))[:4000]
+        )
         with suppress(OSError):  # on a full disk, the reason still reaches the summary
             _write_record(run, outcome, time.monotonic() - start)
         return outcome

@@ -99,7 +99,9 @@ def _execute(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> 
             outcomes[run.key] = outcome
             if outcome.status == "failed":
                 bar.write(f"{run.name} failed: {outcome.reason}", file=sys.stderr)
-            if outcome.status in ("done", "failed"):
+            if outcome.status == "waiting":
+                bar.write(f"{run.name} is waiting: {outcome.reason}", file=sys.stderr)
+            if outcome.status in ("done", "failed", "waiting"):
                 bar.update()
             else:
                 bar.total -= 1  # another sweep's run took no time here, and would spoil the estimate

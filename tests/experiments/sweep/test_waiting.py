@@ -1,0 +1,28 @@
+import json
+from pathlib import Path
+
+from agentlab.cli import main
+from agentlab.experiments.sweep import run_sweep
+
+GATE = """
+import os
+from agentlab.errors import AwaitingReview
+if not os.path.exists("approved"):
+    raise AwaitingReview("decide:\\n  agentlab releases store approve 12ab")
+"""
+
+
+def test_a_real_kernel_that_stops_at_a_gate_is_waiting(bench, capsys):
+    assert main(["sweep", bench.write("", "seed = 0", GATE), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [report[key] for key in ("done", "failed", "waiting")] == [0, 0, 1]
+    assert report["runs"][0]["reason"] == "decide:\n  agentlab releases store approve 12ab"
+
+
+def test_a_waiting_run_runs_again(bench, no_kernel, capsys):
+    file = bench.write("", "seed = 0", GATE)
+    assert main(["sweep", file]) == 0
+    text = capsys.readouterr().out
+    assert "0 failed, 1 waiting for review" in text and "approve 12ab" in text
+    Path("approved").touch()
+    assert run_sweep(file).count("done") == 1
