@@ -77,18 +77,30 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interfac
     suite = load_suite(suite)
     harmless: Counter[str] = Counter()
     mutants: Counter[str] = Counter()
-    findings = []
+    findings: list[Finding] = []
     for name, template in suite.templates.items():
         splits = [split for split in SPLIT_ORDER if split != "train" or not template.held_out]
         for number in range(seeds):
             index, split = number // len(splits), splits[number % len(splits)]
             with _blaming(f"template {name!r}, {split} task {index}"):
                 task = suite.task(name, index, split)
-            for mutation, run, difference in _trials(task, interface):
-                (mutants if difference else harmless)[mutation] += 1
-                if run.episode.success == bool(difference):
-                    findings.append(_finding(mutation, run, difference))
+            audit = audit_task(task, interface)
+            harmless.update(audit.harmless)
+            mutants.update(audit.mutants)
+            findings += audit.findings
     return Audit(suite.id, len(suite.templates) * seeds, dict(harmless), dict(mutants), tuple(findings))
+
+
+def audit_task(task: Task, interface: Interface = "tools") -> Audit:
+    """Audit one task, which need not come from a suite."""
+    harmless: Counter[str] = Counter()
+    mutants: Counter[str] = Counter()
+    findings = []
+    for mutation, run, difference in _trials(task, interface):
+        (mutants if difference else harmless)[mutation] += 1
+        if run.episode.success == bool(difference):
+            findings.append(_finding(mutation, run, difference))
+    return Audit(task.suite, 1, dict(harmless), dict(mutants), tuple(findings))
 
 
 class _Unhurried(Harness):
@@ -107,7 +119,7 @@ class _Run(NamedTuple):
 def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]:
     """Each run with its name, and why it must fail. Without such a reason it must pass."""
     with _blaming(f"template {task.template!r}, seed {task.seed}, the reference solution"):
-        task = replace(task, solution=_in_the_sandbox(task))
+        task = replace(task, solution=in_the_sandbox(task))
         _check_tools(task)
     reference = _play(task, task.solution, "the reference solution", interface)
     yield "the reference solution", reference, ""
@@ -139,7 +151,7 @@ def _unseen(task: Task, run: _Run) -> str:
     return f"it never saw {', '.join(dict.fromkeys(lacking))}" if lacking else ""
 
 
-def _in_the_sandbox(task: Task) -> tuple[Step, ...]:
+def in_the_sandbox(task: Task) -> tuple[Step, ...]:
     """The solution without the confirmations that only a backend could give."""
     outside = {name for name, tool in task.phone().registry.items() if tool.backend}
     return tuple(Step(s.action, s.why) if s.confirm and s.confirm.name in outside else s for s in task.solution)
