@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from agentlab.errors import unknown
-from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.job import bundled
+from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, read_results
 
 

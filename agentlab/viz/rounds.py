@@ -84,8 +84,9 @@ def rounds_figure(results: Results) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     editors = " and ".join(map(str, edits["by"].unique())) if edits is not None else "nobody"
     seeds = span([arm.trained["seed"].nunique() for arm in shown], "seed")
+    episodes = span([len(arm.trained) for arm in shown], "episode")
     figure.caption(
-        f"{setting(results, shown)} · {seeds} · {span([len(arm.trained) for arm in shown], 'episode')} an arm and round",
+        f"{setting(results, shown)} · {seeds} · {episodes} an arm and round",
         "Lines are 95% intervals over seeds and tasks, with the templates fixed. "
         f"Each dot on the right is one edit in one seed, filled if it was kept. Edits by {editors}.",
     )
@@ -151,9 +152,9 @@ def response_figure(results: Results) -> Figure:
     panels[0].set(ylabel="% of the occasions", ylim=(0, 100))
     keys = [panels[0].plot([], [], "s", color=shade)[0] for shade in TOLD.values()]
     figure.legend(keys, [name.title() for name in TOLD], loc="upper right", ncols=3, frameon=False)
-    sizes = [len(each) for told in found.values() for each in told.values()]
+    sizes = span([len(each) for told in found.values() for each in told.values()], "episode")
     figure.caption(
-        f"{setting(results, arms(results))} · {span([rows['seed'].nunique()], 'seed')} · {span(sizes, 'episode')} a bar",
+        f"{setting(results, arms(results))} · {span([rows['seed'].nunique()], 'seed')} · {sizes} a bar",
         "Dots are seeds. The occasions are calls for reasoning, and writes for checking and looking.",
     )
     return figure

@@ -66,7 +66,12 @@ def gaps(diagnosis: Diagnosis) -> list[Gap]:
         if finding.side == "model":
             found[finding.template, finding.cause].append(finding)
     return [
-        Gap(template, cause, len(own), tuple(name for name, _ in Counter(t for f in own for t in f.tools).most_common(3)))
+        Gap(
+            template,
+            cause,
+            len(own),
+            tuple(name for name, _ in Counter(t for f in own for t in f.tools).most_common(3)),
+        )
         for (template, cause), own in found.items()
     ]
 
@@ -84,7 +89,11 @@ def gather(
     key: dict[str, Any] = {"harness": harness_key(harness), "round_seed": seed}
     wanted = {"gaps": fingerprint([asdict(gap) for gap in aims]), "new_tasks": c.new_tasks}
     built = kept(
-        run, "construct", key | wanted | decider_key(run, "constructor"), Built, lambda: _build(run, harness, aims, seed)
+        run,
+        "construct",
+        key | wanted | decider_key(run, "constructor"),
+        Built,
+        lambda: _build(run, harness, aims, seed),
     )
     tasks = [blueprint.build(run.suite) for blueprint in built.admitted]
     key |= {"tasks": tasks_key(tasks)}

@@ -1,6 +1,7 @@
 """Does the model respond to instructions at all? If it does not, editing them cannot help until it has learnt to."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -22,10 +23,10 @@ LATER_RATE = 0.5  # of the cold start's learning rate, for SFT that goes on from
 def response(run: Run, model: Path, split: str, told: tuple[str, ...] = tuple(TOLD)) -> pd.DataFrame:
     """One row an episode that had an occasion for a practice, with how much of it the episode `shown`."""
     tasks = run.suite.tasks(split, min(EPISODES, run.config.dev_episodes))
-    rows = []
+    helped, rows = replace(run.harness, **material.CONTEXTS["full"]), []
     for practice in PRACTICES:
         for name in told:
-            episodes = played(run, model, practice.told(run.harness, TOLD[name], run.suite.skills), tasks)
+            episodes = played(run, model, practice.told(helped, TOLD[name], run.suite.skills), tasks)
             rows += [
                 (practice.name, name, task.template, task.seed, int(episode.success), round(shown, 3))
                 for episode, task in zip(episodes, tasks, strict=True)
@@ -41,7 +42,6 @@ def responds(rows: pd.DataFrame) -> bool:
 
 def instructed(run: Run) -> tuple[Path, list[Episode]]:
     """The cold start, trained on varied instructions unless dev shows that it responds; and what it was trained on."""
-    run = run.variant(**material.CONTEXTS["full"]) if run.config.mixed_contexts else run  # one answer for all arms
     c, cold = run.config, Path(run.checkpoint("sft"))
     if not c.instruction_steps or c.interface != "tools" or responds(response(run, cold, "dev", ("asked", "reversed"))):
         return cold, []
@@ -60,11 +60,11 @@ def _demonstrations(run: Run) -> list[Episode]:
     """Each under instructions and skills of its own, which the reference solution is played to follow."""
     c, suite = run.config, run.suite
     rng = random.Random(f"varied/{material.sft_seed(c)}")
-    contexts = [run.variant(**context).harness for context in material.CONTEXTS.values()]
+    contexts = [replace(run.harness, **context) for context in material.CONTEXTS.values()]
     count = c.instruction_steps * c.sft_batch * c.sft_accumulation
     shown = []
     for task in material.train_tasks(suite, "varied", count, material.sft_seed(c)):
-        told = varied(rng.choice(contexts) if c.mixed_contexts else run.harness, suite.skills, rng)
+        told = varied(rng.choice(contexts), suite.skills, rng)
         options = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
         [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **options)  # type: ignore[arg-type]
         shown.append(training.mark_errors(episode, task))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
@@ -28,6 +28,7 @@ from agentlab.training.practices import skills_of
 from agentlab.training.releases import Content, Release, Releases
 
 Data = Literal["targeted", "uniform"]
+Edits = Literal["every", "first"]
 GROUPS = {"demonstrations": 0.4, "successes": 0.3, "solutions": 0.3}
 
 
@@ -49,9 +50,10 @@ class Round:
 class Loop:
     """Iterating gives the rounds. Every step is cached, so the same code resumes after a kill or a review.
 
-    `data` turns the flywheel: new tasks, aimed at the gaps or spread evenly, and SFT on them. `edit` lets the editor
-    revise the harness, and `rl` ends each round with RL. `instruct` starts from a model that responds to instructions,
-    and is by default on with `edit`. The releases are in `releases/NAME` of the run's results folder.
+    `data` turns the flywheel: new tasks, aimed at the gaps or spread evenly, and SFT on them. `edit` says in which
+    rounds the editor revises the harness, and `rl` ends each round with RL. `instruct` starts from a model that
+    responds to instructions, and is by default on where there are edits. `skills` and `memory` take the place of the
+    run's. The releases are in `releases/NAME` of the run's results folder.
     """
 
     def __init__(
@@ -60,21 +62,26 @@ class Loop:
         name: str = "loop",
         *,
         data: Data | None = "targeted",
-        edit: bool = True,
+        edit: Edits | None = "every",
         rl: bool = True,
         instruct: bool | None = None,
+        skills: bool | None = None,
+        memory: bool | None = None,
     ) -> None:
-        if data not in (None, "targeted", "uniform"):
-            raise unknown("data", data, ("targeted", "uniform"))
+        for option, value, kind in (("data", data, Data), ("edit", edit, Edits)):
+            if value not in (None, *get_args(kind)):
+                raise unknown(option, value, (*get_args(kind), "None"))
         if run.config.team != "single":
             raise InputError("the loop is for a single agent, and not for a team")
         self.run, self.name, self.data, self.edit, self.rl = run, name, data, edit, rl
-        self.instruct = edit if instruct is None else instruct
+        self.instruct = bool(edit) if instruct is None else instruct
+        given: dict[str, Any] = {"skills": skills, "memory": memory}
+        self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
         self.releases = Releases(run.out / "releases" / name)
 
     def __iter__(self) -> Iterator[Round]:
         """Raises `AwaitingReview` at a release that waits for a person."""
-        harness = self.run.harness
+        harness = self._base
         skills = skills_of(harness, self.run.suite.skills) if harness.skills else None
         content = Content(harness.instructions, skills, group_weights=GROUPS if self.data else {})
         root = self.releases.propose(content, parent=None, round=0, evidence={"summary": ["The starting point."]})
@@ -87,7 +94,10 @@ class Loop:
     def evaluate(self, round: Round, held_out: bool = True) -> list[Episode]:
         """On the run's `split`, which no step of the loop looks at unless it is dev."""
         c, suite = self.run.config, self.run.suite
-        parts = [suite.tasks(c.split, c.eval_episodes), suite.tasks(c.split, c.held_out_episodes * held_out, held_out=True)]
+        parts = [
+            suite.tasks(c.split, c.eval_episodes),
+            suite.tasks(c.split, c.held_out_episodes * held_out, held_out=True),
+        ]
         return [episode for tasks in parts for episode in played(self.run, round.model, round.harness, tasks)]
 
     @cached_property
@@ -96,15 +106,16 @@ class Loop:
 
     def _harness(self, release: Release) -> Harness:
         content = release.content
-        return replace(self.run.harness, instructions=content.instructions, skills=content.skills or False)
+        return replace(self._base, instructions=content.instructions, skills=content.skills or False)
 
     def _round(self, done: Sequence[Round]) -> Round:
         last, c = done[-1], self.run.config
         [seed] = episode_seeds(("round", c.seed, len(done)), 1)
         now = Round(len(done), last.model, last.release, last.harness)
-        if self.data or self.edit or c.curriculum:
+        proposes = self.data or self._edits_in(now)
+        if proposes or c.curriculum:
             now = replace(now, diagnosis=self._diagnose(last))
-        if self.data or self.edit:
+        if proposes:
             now = self._propose(now, [edit["answer"]["reason"] for each in done for edit in each.edits], seed)
             assert now.proposal
             release = self.releases.gate(now.proposal, c.review)
@@ -112,6 +123,9 @@ class Loop:
         if now.release.content.data and now.release.id != last.release.id:
             now = _trained(now, "sft", self._sft(now, seed))
         return _trained(now, "rl", self._rl(now, last, seed)) if self.rl else now
+
+    def _edits_in(self, round: Round) -> bool:
+        return self.edit == "every" or (self.edit == "first" and round.number == 1)
 
     def _dev(self, model: Path, harness: Harness) -> list[Episode]:
         return played(self.run, model, harness, self.run.suite.tasks("dev", self.run.config.dev_episodes))
@@ -134,7 +148,7 @@ class Loop:
         """The harness is edited first, so that new data is collected under the harness that it will be used with."""
         assert now.diagnosis
         harness, content, edits, gathered = now.harness, now.release.content, [], None
-        if self.edit:
+        if self._edits_in(now):
             for edit in (edits := self._edits(now, earlier, seed)):
                 harness = applied(Edit(**edit["answer"]), harness, self.run.suite) if edit["kept"] else harness
             content = replace(content, instructions=harness.instructions, skills=harness.skills or None)  # type: ignore[arg-type]

@@ -10,7 +10,6 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.evaluation import with_columns
-from agentlab.experiments.material import CONTEXTS
 from agentlab.experiments.results import Results
 from agentlab.experiments.rounds.evidence import decisions
 from agentlab.experiments.rounds.instructing import response
@@ -22,8 +21,8 @@ from agentlab.training.deciding import tally
 def record_flywheel(run: Run) -> Results:
     """From one cold start, as many new tasks, rollouts and SFT steps for `uniform` as for `targeted`."""
     loops = {
-        "uniform": Loop(run, "uniform", data="uniform", edit=False, rl=False),
-        "targeted": Loop(run, "targeted", data="targeted", edit=False, rl=False),
+        "uniform": Loop(run, "uniform", data="uniform", edit=None, rl=False),
+        "targeted": Loop(run, "targeted", data="targeted", edit=None, rl=False),
     }
     rounds = {name: list(loop) for name, loop in loops.items()}
     arms = {"sft": loops["uniform"].evaluate(rounds["uniform"][0])}
@@ -32,16 +31,17 @@ def record_flywheel(run: Run) -> Results:
 
 
 def record_coevolution(run: Run) -> Results:
-    """From one model, as many RL steps in every arm. `run` has the harness that the two helped arms start with."""
+    """From one model, as many RL steps in every arm.
+
+    The fixed harness has the suite's skills and memory, and the editor's first revision. So co-evolution is set against
+    a harness that was tuned too, and differs from it only in that the edits go on.
+    """
     if run.config.interface != "tools":
         raise InputError("this study needs the interface 'tools', whose demonstrations follow instructions")
-    alone = run.variant(**CONTEXTS["model_only"])
-    if alone.harness != run.harness and not run.config.mixed_contexts:
-        raise InputError("with skills or memory this study needs mixed_contexts, so that every arm has one cold start")
     loops = {
-        "model_only": Loop(alone, "model_only", data=None, edit=False, instruct=True),
-        "fixed_harness": Loop(run, "fixed_harness", data=None, edit=False, instruct=True),
-        "coevolution": Loop(run, "coevolution", data=None),
+        "model_only": Loop(run, "model_only", data=None, edit=None, instruct=True, skills=False, memory=False),
+        "fixed_harness": Loop(run, "fixed_harness", data=None, edit="first", skills=True, memory=True),
+        "coevolution": Loop(run, "coevolution", data=None, edit="every", skills=True, memory=True),
     }
     rounds = {name: list(loop) for name, loop in loops.items()}
     arms = {

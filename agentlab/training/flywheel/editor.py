@@ -16,7 +16,8 @@ from agentlab.tasks import Skill, Skills, Suite
 from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, skills_of
 
-MAX_TEXT, MAX_REPLY_TOKENS, EXAMPLES = 2000, 512, 8
+MAX_TEXT, LINE = 8000, 100  # characters: of instructions or a skill, and of room for one more practice
+MAX_REPLY_TOKENS, EXAMPLES = 512, 8
 INSTRUCTIONS = (
     "You edit the instructions and skills of an agent that operates a phone, so that it fails less. Make one small, "
     "general change that answers a common cause of failure: new instructions in full, a new or rewritten skill, or a "
@@ -142,11 +143,13 @@ def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequen
     return "\n".join(f"{label}: {json.dumps(value, ensure_ascii=False)}" for label, value in lines)
 
 
-def _by_rules(harness: Harness, suite: Suite, feedback: Feedback, tried: Collection[str], earlier: Sequence[str]) -> Edit:
+def _by_rules(
+    harness: Harness, suite: Suite, feedback: Feedback, tried: Collection[str], earlier: Sequence[str]
+) -> Edit:
     """The stance that answers most failures, among those tried least often. A stance in force may be withdrawn."""
     touched = {practice for practice in PRACTICES if any(practice.name in reason for reason in tried)}
     options = [option for option in _options(harness, suite, feedback) if option[0] not in touched]
-    if not options:
+    if not options or len(harness.instructions) > MAX_TEXT - LINE:
         return Edit()
     practice, wanted, _ = min(options, key=lambda option: (earlier.count(_reason(*option[:2])), -option[2]))
     told = practice.told(harness, wanted, suite.skills)
@@ -166,8 +169,7 @@ def _options(harness: Harness, suite: Suite, feedback: Feedback) -> Iterator[tup
         if practice.stance(text) == wanted:
             yield practice, None, 0
         elif count := sum(feedback.causes.get(cause, 0) for cause in causes):
-            if len(harness.instructions) + len(practice.text(wanted)) < MAX_TEXT:
-                yield practice, wanted, count
+            yield practice, wanted, count
 
 
 def _reason(practice: Practice, wanted: bool | None) -> str:

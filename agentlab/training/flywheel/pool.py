@@ -47,7 +47,9 @@ def for_evaluation(item: Episode | Task) -> bool:
 def check_trainable(items: Iterable[Episode | Task], place: str) -> None:
     for number, item in enumerate(items, 1):
         if for_evaluation(item):
-            raise InputError(f"{place}: item {number}, of {item.template}, is kept for evaluation and cannot be trained on")
+            raise InputError(
+                f"{place}: item {number}, of {item.template}, is kept for evaluation and cannot be trained on"
+            )
 
 
 def curate_collected(
