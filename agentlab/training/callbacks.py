@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,17 @@ COMPLETE = "complete"  # a checkpoint without this file was interrupted while it
 
 
 class Carry(TrainerCallback):
-    """Takes each part, which has `save` and `load` or is None, through checkpoints."""
+    """Takes each part, which has `save` and `load` or is None, through checkpoints.
 
-    def __init__(self, parts: Sequence[Any]) -> None:
-        self.parts = [part for part in parts if part]
+    `begin` first puts parts that an earlier run may have used back to their start.
+    """
+
+    def __init__(self, parts: Sequence[Any], begin: Sequence[Callable[[], None]] = ()) -> None:
+        self.parts, self.begin = [part for part in parts if part], begin
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        for begin in self.begin:
+            begin()
         for part in self.parts if state.global_step else ():
             part.load(_checkpoint(args, state))
 

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,9 @@ from agentlab.planner.local import LocalPolicy
 from agentlab.reward import CareSchedule, Judge, TrajectoryRelative
 from agentlab.tasks import Task
 from agentlab.training.callbacks import COMPLETE, Carry, Watch
+from agentlab.training.controller import Controller
 from agentlab.training.curation import interleaved
+from agentlab.training.curriculum import Curriculum
 from agentlab.training.experience import Experience
 from agentlab.training.optimizers import MuonWithAdamW
 from agentlab.training.preflight import check_frozen, check_round_trip, check_setup, check_supervision
@@ -109,11 +112,14 @@ def grpo_trainer(
     environment: Callable[[Task], Environment] = Task.phone,
     frozen: Mapping[str, Policy] | None = None,
     judge: Judge | None = None,
+    controller: Controller | None = None,
+    curriculum: Curriculum | None = None,
 ) -> CareTrainer:
     """A trainer for CARE-GRPO, or for the estimator that `schedule` names: None is vanilla GRPO.
 
     Each step takes the next `groups` tasks, and the list starts over when it ends. `frozen` gives roles of the team to
     policies that are not trained, and `policy` plays the rest. A `judge` gives the reward in place of the verifier.
+    A `controller` changes the schedule as training goes on. A `curriculum` picks each step's tasks from `tasks`.
     """
     harness = harness or Harness()
     check_frozen(policy, frozen or {}, harness)
@@ -121,10 +127,18 @@ def grpo_trainer(
         raise InputError(f"RL samples at temperature 1, but the policy has {policy.temperature}")
     if len(tasks) < groups:
         raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
+    begin: list[Callable[[], None]] = []
+    if controller:
+        if not isinstance(schedule, CareSchedule):
+            raise InputError("a controller sets CARE's parameters, so it needs the estimator 'care': a CareSchedule")
+        begin.append(partial(controller.begin, schedule))
+    if curriculum:
+        curriculum.check(tasks)
+        begin.append(partial(curriculum.begin, tasks, training.seed))
     check_setup(policy.format, tasks, harness, policy.window, frozen or ())
     work = [(task.template, task.seed, task.goal) for task in tasks]
     parts = {**(frozen or {}), "judge": judge, "precedents": harness.team and harness.team.precedents}
-    others = {key: _identity(part) for key, part in parts.items() if part}
+    others = {key: _identity(part) for key, part in parts.items() if part} | _steering(controller, curriculum)
     arguments = _arguments(policy, training, (harness, schedule, calibrate, groups, group_size, work, others))
     processes = SFTConfig(**arguments).world_size
     if groups * group_size % processes:
@@ -156,7 +170,9 @@ def grpo_trainer(
         experience=experience,
         frozen=frozen,
         judge=judge,
-        **_options(policy, training, "RL", "success", experience),
+        controller=controller,
+        curriculum=curriculum,
+        **_options(policy, training, "RL", "success", (experience, controller, curriculum), begin),
     )
 
 
@@ -171,6 +187,8 @@ def train(trainer: MaskedSFTTrainer | CareTrainer) -> pd.DataFrame:
         for checkpoint in Path(trainer.args.output_dir).glob("checkpoint-*"):
             shutil.rmtree(checkpoint)
     curve = pd.DataFrame([entry for entry in trainer.state.log_history if "loss" in entry]).drop(columns="epoch")
+    if isinstance(trainer, CareTrainer) and trainer.controller:  # TRL's metrics hold only numbers
+        curve = trainer.controller.annotate(curve)
     return curve[["step", *curve.columns.drop("step")]]
 
 
@@ -214,9 +232,25 @@ def _identity(part: Any) -> tuple[str, ...]:
     return getattr(part, "name", ""), getattr(model, "name_or_path", "")
 
 
+def _steering(controller: Controller | None, curriculum: Curriculum | None) -> dict[str, Any]:
+    """What tells one steered job from another. Empty for a job with neither."""
+    settings: dict[str, Any] = {}
+    if controller:
+        asked = controller.policy and _identity(controller.policy)
+        settings["controller"] = (controller.every, controller.bounds, asked, controller.dev is not None)
+    if curriculum:
+        settings["curriculum"] = (curriculum.weights, curriculum.beliefs, curriculum.adaptive)
+    return settings
+
+
 def _options(
-    policy: LocalPolicy, training: Training, label: str, shown: str, experience: Experience | None = None
+    policy: LocalPolicy,
+    training: Training,
+    label: str,
+    shown: str,
+    carried: Sequence[Any] = (),
+    begin: Sequence[Callable[[], None]] = (),
 ) -> dict[str, Any]:
     optimizer = MuonWithAdamW(policy.model, training.learning_rate) if training.optimizer == "muon" else None
     watch = Watch(label, shown, training.checkpoint_seconds)  # last, as it marks a checkpoint as complete
-    return {"optimizers": (optimizer, None), "callbacks": [Carry([policy.compressor, experience]), watch]}
+    return {"optimizers": (optimizer, None), "callbacks": [Carry([policy.compressor, *carried], begin), watch]}

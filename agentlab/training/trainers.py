@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from accelerate.utils import gather_object
+from accelerate.utils import broadcast_object_list, gather_object
 from datasets import Dataset
 from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
@@ -22,8 +22,10 @@ from agentlab.harness.loop import episode_seeds
 from agentlab.planner.local import LocalPolicy
 from agentlab.reward import CareSchedule, Judge
 from agentlab.tasks import Task
+from agentlab.training.controller import Controller
+from agentlab.training.curriculum import Curriculum
 from agentlab.training.experience import Experience
-from agentlab.training.groups import Outcome, StepScore, score_step
+from agentlab.training.groups import Outcome, StepScore, in_groups, score_step
 from agentlab.training.rows import Row, rows, tokenise, within_window
 from agentlab.training.update import Update
 
@@ -75,7 +77,10 @@ class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
 
 
 class CareTrainer(_OnPolicyModel, GRPOTrainer):
-    """One group for each task, in order. Without a schedule it is vanilla GRPO, unless it has `experience`."""
+    """One group for each task, in order or as a `curriculum` picks them.
+
+    Without a schedule it is vanilla GRPO, unless it has `experience`.
+    """
 
     def __init__(
         self,
@@ -92,11 +97,14 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         experience: Experience | None = None,
         frozen: Mapping[str, Policy] | None = None,
         judge: Judge | None = None,
+        controller: Controller | None = None,
+        curriculum: Curriculum | None = None,
         **options: Any,
     ) -> None:
         self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
         self.schedule, self.calibrate, self.batch, self.environment = schedule, calibrate, batch, environment
         self.experience, self.frozen, self.judge = experience, frozen or {}, judge
+        self.controller, self.curriculum = controller, curriculum
         dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
         _one_gpu(args)
         super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
@@ -105,13 +113,25 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
 
     def training_step(self, model: Any, inputs: list[dict[str, Any]], num_items_in_batch: Any = None) -> Tensor:
         """`inputs` is this process's share of the step's rollouts. A group may span processes."""
+        self._consult()
         began = time.perf_counter()
-        tasks = [self.tasks[item["task"]] for item in inputs]
-        mine = slice(self.accelerator.process_index * len(tasks), (self.accelerator.process_index + 1) * len(tasks))
+        mine = slice(self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs))
+        # Every process has seen every outcome, so their curricula pick alike.
+        picked = (
+            self.curriculum.pick(self.args.generation_batch_size // self.num_generations) if self.curriculum else []
+        )
+        tasks = [task for task in picked for _ in range(self.num_generations)][mine]
+        tasks = tasks or [self.tasks[item["task"]] for item in inputs]
         seeds = episode_seeds(("rl", self.args.seed, self.state.global_step), self.args.generation_batch_size)[mine]
         players = Cast(self.frozen, self.policy) if self.frozen else self.policy
         played = run_episodes(players, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
-        score, episodes = self._score(tasks, played, mine)
+        outcomes = self._outcomes(tasks, played)
+        score, episodes = self._score(outcomes, played, mine)
+        if self.controller:
+            score.metrics.update(self.controller.observe(score.metrics))
+        if self.curriculum:
+            passed = in_groups([outcome.passed for outcome in outcomes], self.num_generations)
+            score.metrics.update(self.curriculum.observe(picked, passed))
         rolled_out = time.perf_counter()
         self.policy.model.train()
 
@@ -138,14 +158,28 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
             self._metrics["train"][name].append(value)
         return loss * self.accelerator.num_processes
 
-    def _score(self, tasks: list[Task], episodes: list[Episode], mine: slice) -> tuple[StepScore, list[Episode]]:
-        """The score of every process's rollouts, and this process's episodes to train on."""
+    def _consult(self) -> None:
+        """Only the first process plays the dev tasks and asks, since two answers might differ."""
+        if not self.controller:
+            return
+        if self.controller.due:
+            first = self.accelerator.is_main_process
+            decision = self.controller.propose(self.state.global_step, self.args.seed) if first else None
+            self.controller.adopt(broadcast_object_list([decision])[0])
+        self.schedule = self.controller.schedule
+
+    def _outcomes(self, tasks: list[Task], episodes: list[Episode]) -> list[Outcome]:
+        """Those of every process's rollouts."""
         own = [Outcome.of(t, e, self.harness, self.frozen) for t, e in zip(tasks, episodes, strict=True)]
         if self.judge:
             own = [o._replace(judgement=j) for o, j in zip(own, self.judge(tasks, episodes), strict=True)]
+        return gather_object(own)
+
+    def _score(self, outcomes: list[Outcome], episodes: list[Episode], mine: slice) -> tuple[StepScore, list[Episode]]:
+        """The score of every process's rollouts, and this process's episodes to train on."""
         if not self.experience:
-            return score_step(gather_object(own), self.num_generations, self.schedule, self.calibrate), episodes
-        score, trained = self.experience.score(gather_object(own), gather_object(episodes), self.num_generations)
+            return score_step(outcomes, self.num_generations, self.schedule, self.calibrate), episodes
+        score, trained = self.experience.score(outcomes, gather_object(episodes), self.num_generations)
         for episode in trained[mine] if self.policy.compressor else ():
             if "replayed" in episode.metadata:  # perhaps from a checkpoint, so its recalled texts must be met again
                 tokenise(episode, self.policy.format, self.frozen)

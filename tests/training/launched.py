@@ -1,16 +1,44 @@
-"""One SFT step and one RL step, for test_grpo.py to run alone and under `accelerate launch`."""
+"""One SFT step, one RL step and a steered run, for test_grpo.py to run alone and under `accelerate launch`."""
 
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from agentlab.episode import Reply
 from agentlab.harness import Harness
 from agentlab.planner import LocalPolicy
+from agentlab.planner.scripted import ScriptedPolicy
 from agentlab.tasks import load_suite
 from agentlab.training import Training, demonstrations, grpo_trainer, sft_trainer, train, trainers
+from agentlab.training.controller import Controller
+from agentlab.training.curriculum import Curriculum
+
+
+def steered(checkpoint, out, tasks, run_episodes):
+    """Each process's controller would answer differently."""
+    seen = {"asked": 0, "tasks": []}
+
+    def answer(context):
+        seen["asked"] += 1
+        p_low = 0.3 + int(os.environ.get("RANK", 0)) / 10
+        yield Reply(text=json.dumps({"p_low": p_low, "p_high": 0.7, "lambda_progress": 0.5, "lambda_efficiency": 0}))
+
+    def played(policy, own_tasks, *args, **options):
+        seen["tasks"].append([(task.template, task.seed) for task in own_tasks])
+        return run_episodes(policy, own_tasks, *args, **options)
+
+    trainers.run_episodes = played
+    controller, curriculum = Controller(1, ScriptedPolicy("scripted", answer)), Curriculum()
+    pool = [replace(task, split="train", seed=seed) for task in tasks for seed in range(2)]
+    policy, harness = LocalPolicy.load(checkpoint, precision="float32"), Harness(max_reply_tokens=24)
+    options = {"groups": 3, "group_size": 2, "controller": controller, "curriculum": curriculum}
+    train(grpo_trainer(policy, pool, Training(out / "steered", 2, 1e-9), harness=harness, **options))
+    return seen | {"decisions": controller.decisions, "rates": curriculum.rates}
+
 
 if __name__ == "__main__":
     checkpoint, out = sys.argv[1], Path(sys.argv[2])
@@ -40,6 +68,8 @@ if __name__ == "__main__":
         batch=batch,
     )
     seen["sft_norm"] = train(trainer)["grad_norm"][0]
+    trainers.score_step = score_step
+    seen |= steered(checkpoint, out, tasks, run_episodes)
     (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(seen))
     if torch.distributed.is_initialized():
         torch.distributed.barrier()

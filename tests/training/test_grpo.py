@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from transformers import TrainerCallback
@@ -14,10 +15,12 @@ from trl import chat_template_utils as templates
 
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.experiments import resolve
-from agentlab.harness import Harness
+from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy
-from agentlab.reward import CareSchedule, care_advantages
+from agentlab.reward import CareSchedule, TrajectoryRelative, care_advantages
 from agentlab.training import Training, curate, demonstrations, grpo_trainer, sft_trainer, train, trainers
+from agentlab.training.controller import BOUNDS, Controller
+from agentlab.training.curriculum import STANDINGS, Curriculum
 from agentlab.training.rows import rows
 from agentlab.training.tiny import tiny_model, tiny_tokenizer
 
@@ -66,7 +69,6 @@ def step(checkpoint, tasks, tmp_path, monkeypatch, take_gradient):
         log = train(trainer).iloc[0]
         return policy, episodes, gradients[0], log
 
-    run_episodes = trainers.run_episodes
     return run
 
 
@@ -183,6 +185,72 @@ def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage
     assert all(map(torch.equal, resumed.policy.model.parameters(), whole.policy.model.parameters()))
 
 
+@pytest.fixture
+def steered(checkpoint, tasks, tmp_path):
+    pool = [replace(task, split="train", seed=seed) for task in tasks for seed in range(2)]
+
+    def make(steps=5, folder="run", dev=False, **options):
+        policy = LocalPolicy.load(checkpoint, precision="float32")
+        if dev:
+            options["controller"] = Controller(2, dev=lambda: run_episodes(policy, tasks[:2], HARNESS))
+        settings = Training(tmp_path / folder, steps, 1e-3, checkpoint_seconds=0)
+        return grpo_trainer(policy, pool, settings, harness=HARNESS, groups=2, group_size=4, **options)
+
+    return make
+
+
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_a_steered_run_resumes_to_the_same_decisions_tasks_and_weights(steered, interrupt, monkeypatch):
+    played, curriculum = [], Curriculum({"leak_secret": 2})
+
+    def play(policy, tasks, *args, **options):
+        played.append([(task.template, task.seed) for task in tasks])
+        return run_episodes(policy, tasks, *args, **options)
+
+    monkeypatch.setattr(trainers, "run_episodes", play)
+    wanted = train(whole := steered(dev=True, curriculum=curriculum))
+    rates = curriculum.rates
+    interrupt(steered(folder="broken", dev=True, curriculum=curriculum), after=3)  # a used curriculum starts over
+    curve = train(resumed := steered(folder="broken", dev=True, curriculum=Curriculum({"leak_secret": 2})))
+    pd.testing.assert_frame_equal(*(each.filter(regex="^(?!.*seconds)") for each in (curve, wanted)), check_like=True)
+    assert played[:5] == played[5:] and resumed.curriculum.rates == rates and len(set(rates.values())) > 1
+    assert resumed.controller.decisions == whole.controller.decisions
+    assert all(map(torch.equal, resumed.policy.model.parameters(), whole.policy.model.parameters()))
+    assert curve.dropna(subset=["dev_success", "decided_by", "refused"])["step"].tolist() == [2, 4]
+    assert curve[[f"{name}_share" for name in STANDINGS]].sum(axis=1).tolist() == [1] * 5
+
+
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_a_decision_scores_the_next_steps_and_a_refusal_is_on_the_curve(steered, mock, monkeypatch):
+    answer = {"p_low": 0.5, "p_high": 0.6, "lambda_progress": 0.6, "lambda_efficiency": 0}
+    mock.script = [mock.says(json.dumps(answer)), mock.says(json.dumps(answer | {"p_high": 1}))]
+    used, score_step = [], trainers.score_step
+    monkeypatch.setattr(trainers, "score_step", lambda *args: used.append(args[2]) or score_step(*args))
+    curve = train(steered(3, controller=Controller(1, mock.policy())))
+    assert used[:2] == [CareSchedule(), CareSchedule(**answer)]
+    assert [CareSchedule(**row) for row in curve[list(BOUNDS)].to_dict("records")] == used
+    assert curve["decided_by"].tolist() == ["mock", "rules", None] and curve["refused"][:2].tolist() == [0, 1]
+
+
+def test_each_way_of_steering_is_a_job_of_its_own(steered):
+    ways = [{}, {"controller": Controller(2)}, {"controller": Controller(3)}, {"dev": True}]
+    ways += [
+        {"curriculum": each} for each in (Curriculum(), Curriculum(adaptive=False), Curriculum({"leak_secret": 0}))
+    ]
+    assert len({steered(**way).args.output_dir for way in ways}) == len(ways)
+
+
+@pytest.mark.parametrize("schedule", [None, TrajectoryRelative()])
+def test_a_controller_needs_care(steered, schedule):
+    with pytest.raises(InputError, match="needs the estimator 'care'"):
+        steered(schedule=schedule, controller=Controller(2))
+
+
+def test_a_curriculum_keeps_dev_tasks_out_of_training(checkpoint, tasks, tmp_path):
+    with pytest.raises(InputError, match="dev split"):
+        grpo_trainer(LocalPolicy.load(checkpoint), tasks, Training(tmp_path, 1, 1e-3), curriculum=Curriculum())
+
+
 def test_rl_refuses_another_temperature(checkpoint, tasks, tmp_path):
     with pytest.raises(InputError, match="temperature 1"):
         grpo_trainer(LocalPolicy.load(checkpoint, temperature=0), tasks, Training(tmp_path, 1, 1e-3))
@@ -211,6 +279,9 @@ def test_two_processes_give_the_advantages_and_weights_of_one(checkpoint, tmp_pa
     assert first["weights"] == second["weights"]
     for name in ("sft_norm", "rl_norm", "weights"):
         assert first[name] == pytest.approx(one[name], rel=1e-3, abs=1e-6)
+    assert (first["asked"], second["asked"]) == (1, 0) and first["decisions"] == second["decisions"] == one["decisions"]
+    assert [a + b for a, b in zip(first["tasks"], second["tasks"], strict=True)] == one["tasks"]
+    assert first["rates"] == second["rates"] == one["rates"]
 
 
 def test_the_gpu_profile_on_a_small_model_of_its_architecture(make_policy, tmp_path):

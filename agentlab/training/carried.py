@@ -1,0 +1,36 @@
+"""State that goes through a checkpoint as one versioned JSON file."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from agentlab.errors import InputError
+from agentlab.files import json_records, write_text
+from agentlab.training.deciding import first_problem
+
+FORMAT_VERSION = 1
+
+
+class Carried(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+C = TypeVar("C", bound=Carried)
+
+
+def write_state(path: Path, state: Carried) -> None:
+    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **state.model_dump()}) + "\n")
+
+
+def read_state(path: Path, kind: type[C]) -> C:
+    records = list(json_records(path))
+    if len(records) != 1 or not isinstance(saved := records[0].value, dict):
+        raise InputError(f"{path}: {(records and records[0].problem) or 'not one JSON object'}")
+    if (version := saved.pop("format_version", None)) != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version!r:.20}, but this agentlab reads {FORMAT_VERSION}")
+    try:
+        return kind.model_validate(saved)
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}") from None
