@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from numbers import Integral
 from pathlib import Path
 from statistics import fmean
 from types import MappingProxyType
@@ -56,13 +55,14 @@ class Controller:
         dev: Callable[[], Sequence[Episode]] | None = None,
         bounds: Bounds = BOUNDS,
     ) -> None:
-        if not isinstance(every, Integral) or every < 1:
+        if not isinstance(every, int) or every < 1:
             raise InputError(f"the controller's every must be a whole number from 1, not {every!r:.60}")
         if isinstance(policy, str):
             raise InputError(f"the controller's policy is a name; pass load_policy({policy!r:.100})")
         if dev is not None and not callable(dev):
             raise InputError("the controller's dev must be a function that plays dev tasks and returns the episodes")
-        self.every, self.policy, self.dev, self.bounds = int(every), policy, dev, _checked(bounds)
+        self.every, self.policy, self.dev = every, policy, dev
+        self.bounds: Bounds = _checked(bounds)
         fields: dict[str, Any] = {name: (float, Field(ge=low, le=high)) for name, (low, high) in self.bounds.items()}
         self._schema: type[Answer] = create_model("Schedule", __base__=Answer, **fields)
         self._state = _State(schedule=CareSchedule(**_within(asdict(CareSchedule()), self.bounds)))

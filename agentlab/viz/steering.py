@@ -1,5 +1,7 @@
 """What a controller and a curriculum did, for the panels of the RL figure."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -20,7 +22,7 @@ def decisions_of(curve: pd.DataFrame) -> pd.DataFrame:
 
 
 def mark_steps(axes: Axes, made: pd.DataFrame) -> None:
-    look = {"color": "#bbbbbb", "linewidth": 0.7, "linestyles": ":", "zorder": 1}
+    look: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 0.7, "linestyles": ":", "zorder": 1}
     axes.vlines(made["step"].unique(), 0, 1, transform=axes.get_xaxis_transform(), **look)
 
 
@@ -34,7 +36,13 @@ def parameters(axes: Axes, curve: pd.DataFrame, names: tuple[str, str]) -> None:
     keys = [axes.plot([], [], color=MUTED, linestyle=style, linewidth=1.3)[0] for _, style in present]
     top = max([0.1, *(curve[name].fillna(0).max() for name, _ in present)])
     axes.set_ylim(-0.03 * top, 1.35 * top)
-    look = {"frameon": False, "fontsize": 7.5, "handlelength": 1.7, "labelspacing": 0.2, "borderaxespad": 0}
+    look: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": 7.5,
+        "handlelength": 1.7,
+        "labelspacing": 0.2,
+        "borderaxespad": 0,
+    }
     axes.legend(keys, [name for name, _ in present], loc="upper left", **look).set_in_layout(False)
 
 
@@ -44,7 +52,11 @@ def deciders(axes: Axes, made: pd.DataFrame) -> None:
     for row, ((arm, seed), run) in enumerate(runs):
         for kind, marks in run.groupby("kind"):
             shade = "black" if kind == "refused" else colour(str(arm))
-            look = {"marker": MARKS[str(kind)], "color": shade, "facecolors": "white" if kind == "rules" else shade}
+            look: dict[str, Any] = {
+                "marker": MARKS[str(kind)],
+                "color": shade,
+                "facecolors": "white" if kind == "rules" else shade,
+            }
             axes.scatter(marks["step"], [row] * len(marks), s=30, label=kind, **look)
         name = f"{TITLES.get(str(arm), str(arm)):.{LONGEST}}, seed {seed:g}"
         axes.text(0.005, row - 0.3, literal(name), transform=axes.get_yaxis_transform(), fontsize=7.5, color=MUTED)
@@ -56,5 +68,5 @@ def deciders(axes: Axes, made: pd.DataFrame) -> None:
     fill = {"policy": MUTED, "rules": "white", "refused": "black"}
     keys = [axes.plot([], [], MARKS[k], color=MUTED, markerfacecolor=fill[k], markersize=6)[0] for k in kinds]
     labels = [literal(f"{words[kind]} ({counts[kind]})") for kind in kinds]
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "handletextpad": 0.1}
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "handletextpad": 0.1}
     axes.legend(keys, labels, ncols=3, frameon=False, fontsize=8, **place).set_in_layout(False)
