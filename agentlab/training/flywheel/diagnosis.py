@@ -122,7 +122,7 @@ def diagnose(
     cases = [_case(episodes[index], fault) for index, fault in zip(failed, faults, strict=True)]
     decisions = decide("diagnosis", policy, INSTRUCTIONS, Cause, cases, seed=seed)
     return Diagnosis(
-        tuple(_finding(i, episodes[i], *pair) for i, *pair in zip(failed, faults, decisions, strict=True)),
+        tuple(_finding(i, episodes[i], f, d) for i, f, d in zip(failed, faults, decisions, strict=True)),
         [decision.record() for decision in decisions],
         {template: sum(found) / len(found) for template, found in outcomes.items()},
         len(episodes),
