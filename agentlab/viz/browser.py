@@ -10,6 +10,7 @@ import pandas as pd
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
+from agentlab.experiments.arm_selection import last_round
 from agentlab.experiments.results import Results, read_results
 from agentlab.harness.loop import episode_seeds
 from agentlab.storage import read_episodes
@@ -24,7 +25,7 @@ TaskKey = tuple[str, int]
 
 @dataclass(eq=False)
 class _Run:
-    """One arm at one training seed."""
+    """One arm at one training seed, and of a loop its last round."""
 
     name: str
     arm: str
@@ -38,6 +39,8 @@ class _Run:
         """Those that are stored whole. An episode's sampling seed tells which evaluation it is from."""
         own = set(episode_seeds(self.seed, len(self.rows)))
         found = (episode for path in self._files() if path.is_file() for episode in self.read(path))
+        if "round" in self.rows:
+            found = (e for e in found if e.metadata.get("columns", {}).get("round") == self.rows["round"].iloc[0])
         return {(e.template, e.task_seed): e for e in found if e.metadata.get("arm") == self.arm and e.seed in own}
 
     def _files(self) -> Iterator[Path]:
@@ -150,7 +153,7 @@ def run_browser(
         each = given if isinstance(given, Results) else read_results(given)
         prefix = f"{each.folder.name if each.folder else number}: " if len(results) > 1 else ""
         for (arm, trained), rows in each.episodes.groupby(["arm", "seed"], sort=False):
-            runs.append(_Run(f"{prefix}{arm}, seed {trained}", str(arm), int(trained), rows, each, read))
+            runs.append(_Run(f"{prefix}{arm}, seed {trained}", str(arm), int(trained), last_round(rows), each, read))
     wanted = runs[0].seed if seed is None else seed
     if not (seeded := [run for run in runs if run.seed == wanted]):
         raise unknown("seed", str(seed), sorted({str(run.seed) for run in runs}))

@@ -38,6 +38,9 @@ def test_every_parameter_that_can_change_a_result_is_in_a_key():
         "batch_episodes",
         "report_to",
         "earlier_stages",
+        # Only a loop reads these, and its steps have keys of their own.
+        *("rounds", "review", "dev_episodes", "new_tasks", "new_rollouts", "round_sft_steps", "edits"),
+        *("instruction_steps", "diagnoser", "constructor", "curator", "editor"),
     }
 
 

@@ -100,6 +100,10 @@ class Loop:
         ]
         return [episode for tasks in parts for episode in played(self.run, round.model, round.harness, tasks)]
 
+    def dev(self, round: Round) -> list[Episode]:
+        """The episodes that the next round's diagnosis is of."""
+        return self._dev(round.model, round.harness)
+
     @cached_property
     def _start(self) -> tuple[Path, list[Episode]]:
         return instructing.instructed(self.run) if self.instruct else (Path(self.run.checkpoint("sft")), [])
@@ -136,7 +140,7 @@ class Loop:
         return key | decider_key(self.run, role)
 
     def _diagnose(self, round: Round) -> Diagnosis:
-        run, episodes = self.run, self._dev(round.model, round.harness)
+        run, episodes = self.run, self.dev(round)
 
         def make() -> Diagnosis:
             tasks = run.suite.tasks("dev", len(episodes))
@@ -168,7 +172,7 @@ class Loop:
             content,
             parent=now.release,
             round=now.number,
-            evidence=evidence(now.diagnosis, self._dev(now.model, now.harness), edits, gathered),
+            evidence=evidence(now.diagnosis, self.dev(now), edits, gathered),
             quarantine=gathered.curated.quarantine if gathered else (),
         )
         return replace(now, proposal=proposal, edits=edits, gathered=gathered)

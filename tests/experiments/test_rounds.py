@@ -1,0 +1,174 @@
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from agentlab import training, viz
+from agentlab.cli import main
+from agentlab.errors import AwaitingReview, InputError
+from agentlab.experiments import Loop, Run, material, record_coevolution, resolve, stages
+from agentlab.experiments.arm_selection import last_round
+from agentlab.experiments.rounds import gathering
+from agentlab.harness import run_episodes
+from agentlab.planner import noop, oracle
+from agentlab.training.flywheel.diagnosis import diagnose
+
+pytestmark = pytest.mark.filterwarnings("ignore:RL step")
+SMALL = {
+    **{"model": "tiny-24x1", "only_templates": "set_alarm,text_contact,delete_contact", "demonstrations": 8},
+    **{"sft_steps": 2, "sft_batch": 2, "rl_steps": 2, "groups": 1, "group_size": 2, "max_reply_tokens": 20},
+    **{"dev_episodes": 2, "eval_episodes": 2, "held_out_episodes": 1, "new_tasks": 2, "control_episodes": 1},
+    **{"rounds": 1, "review": "approve_all", "curriculum": True, "control_every": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def cold(tmp_path_factory):
+    """A cache that holds the cold start."""
+    folder, tasks_for = tmp_path_factory.mktemp("cold"), material.train_tasks
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(material, "train_tasks", lambda suite, use, n, seed: tasks_for(suite, use, min(n, 24), seed))
+        Run(resolve("smoke", **SMALL), cache=folder).checkpoint("sft")
+    return folder
+
+
+@pytest.fixture
+def make_run(cold, tmp_path):
+    def make(name="run", **changes):
+        if not (tmp_path / name).exists():
+            shutil.copytree(cold, tmp_path / name / "cache")
+        return Run(resolve("smoke", **SMALL | changes), tmp_path / name)
+
+    return make
+
+
+def outcome(rounds):
+    return [(each.release.id, (each.model / "model.safetensors").read_bytes()) for each in rounds]
+
+
+def test_a_loop_that_is_killed_in_every_stage_ends_as_an_unbroken_one(make_run, monkeypatch):
+    unbroken = list(Loop(make_run("unbroken")))
+    tries, stage = Counter(), stages.stage
+
+    def dying(cache, name, key, make):
+        def once(folder):
+            make(folder)
+            tries[folder.name] += 1
+            if tries[folder.name] == 1:
+                raise KeyboardInterrupt
+
+        return stage(cache, name, key, once)
+
+    monkeypatch.setattr(stages, "stage", dying)
+    resumed = None
+    while resumed is None:
+        with pytest.raises((KeyboardInterrupt, StopIteration)):
+            resumed = list(Loop(make_run()))
+            raise StopIteration
+    assert outcome(resumed) == outcome(unbroken) and set(tries.values()) == {2}
+    names = "play varied instructed diagnose edit construct solve curate round_sft round_rl"
+    assert {name.rpartition("-")[0] for name in tries} == set(names.split())
+    assert len(Loop(make_run()).releases.table()) == 2
+
+
+def test_no_dev_or_test_instance_reaches_training(make_run, monkeypatch):
+    trained = []
+    for name in ("sft_trainer", "grpo_trainer"):
+
+        def spy(policy, items, *args, make=getattr(training, name), **options):
+            trained.append(items)
+            return make(policy, items, *args, **options)
+
+        monkeypatch.setattr(training, name, spy, raising=False)
+    run = make_run(rounds=2, new_tasks=8)
+    rounds = list(Loop(run))
+    assert len(trained) == 5 and len(rounds[-1].release.content.tasks) == 16
+    items = [item for batch in trained for item in batch]
+    assert {(item.split, item.held_out) for item in items} == {("train", False)}
+    assert not any("Hint" in item.goal or "delete_contact" in item.template for item in items)
+    evaluated = {repr((t.goal, t.state)) for split in ("dev", "test", "novel") for t in run.suite.tasks(split, 60)}
+    assert not evaluated & {repr((task.goal, task.state)) for task in [*trained[2], *trained[4]]}
+
+
+def test_a_person_rejects_edits_and_rolls_back(make_run, tmp_path):
+    def go():
+        return list(Loop(make_run(review="person", rounds=2), rl=False, instruct=False))
+
+    releases = Loop(make_run()).releases
+    with pytest.raises(AwaitingReview, match="agentlab releases"):
+        go()
+    [first] = releases.pending
+    edited = releases.edit(first, replace(first.content, instructions="Be brief."))
+    with pytest.raises(AwaitingReview):
+        go()
+    assert main(["releases", str(tmp_path / "run"), "reject", releases.pending[0].id]) == 0
+    start, one, two = go()
+    assert one.release.id == two.release.id == edited.id and two.harness.instructions == "Be brief."
+    assert start.model != one.model == two.model
+    releases.rollback(start.release)
+    with pytest.raises(AwaitingReview):
+        go()
+    assert (releases.pending[0].round, releases.pending[0].parent) == (2, start.release.id)
+
+
+def test_a_model_that_talks_nonsense_in_every_role_ends_no_run(make_run):
+    model = make_run().checkpoint("sft")
+    roles = dict.fromkeys(("diagnoser", "constructor", "curator", "editor", "controller"), model)
+    _, turn = Loop(make_run(**roles), instruct=False)
+    logged = turn.proposal.evidence["decisions"]
+    assert {decision["role"] for decision in logged} == {"diagnosis", "editor", "construction"}
+    assert all(decision["by"] == "rules" and decision["refused"] for decision in logged)
+    assert turn.curves["rl"]["refused"].sum() == 1
+
+
+def test_successes_feed_back_and_only_a_hard_task_gets_a_hint(make_run, monkeypatch):
+    def played(run, model, harness, tasks, seed):
+        able = [task.template == "set_alarm" or "Hint: find_contact" in task.goal for task in tasks]
+        return [run_episodes(oracle() if can else noop(), [task])[0] for task, can in zip(tasks, able, strict=True)]
+
+    monkeypatch.setattr(gathering, "played", played)
+    run = make_run(new_tasks=10)
+    found = gathering.gather(run, run.cache, run.harness, [], [], seed=0)
+    counts, funnel = Counter(task.template for task in found.tasks), found.funnel()
+    assert (
+        funnel["rollouts"] == 20 and funnel["with a hint"] == funnel["successes with a hint"] == counts["text_contact"]
+    )
+    assert [episode.goal for episode in found.curated.kept if "Hint" in episode.goal] == []
+    assert (funnel["successes kept"], funnel["dropped: duplicate"]) == (10, counts["set_alarm"]) and not found.solutions
+
+
+def test_gaps_and_weights_follow_the_diagnosis(core_suite):
+    tasks = [core_suite.task(name, i) for name in ("set_alarm", "text_contact", "add_event") for i in range(2)]
+    players = [oracle(), oracle(), oracle(), noop(), noop(), noop()]
+    found = diagnose([run_episodes(p, [task])[0] for p, task in zip(players, tasks, strict=True)], tasks)
+    assert [(gap.template, gap.weight) for gap in gathering.gaps(found)] == [("text_contact", 1), ("add_event", 2)]
+    assert gathering.template_weights(found) == {"set_alarm": 0.25, "text_contact": 2, "add_event": 1}
+
+
+def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
+    found = record_coevolution(make_run(rounds=2))
+    arms = ("model_only", "fixed_harness", "coevolution")
+    assert found.episodes.query("held_out == 0").groupby(["arm", "round"]).size().to_dict() == {
+        (arm, number): 2 for arm in arms for number in range(3)
+    }
+    assert found.curves["rl"].groupby("arm")["step"].agg(list).to_dict() == {arm: [1, 2, 3, 4] for arm in arms}
+    releases = found.curves["releases"]
+    assert releases.groupby("arm").size().to_dict() == {"coevolution": 2, "fixed_harness": 1}
+    assert set(releases["by"]) == {"rule:approve_all"} and set(last_round(found.episodes)["round"]) == {2}
+    assert viz.rounds_table(found).shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, {"data": "targetted"}, "did you mean 'targeted'"),
+        ({"team": "planning"}, {}, "single agent"),
+        ({"controller": "oracle"}, {}, "needs control_every"),
+        ({"control_every": 2, "estimator": "vanilla"}, {}, "estimator 'care'"),
+    ],
+)
+def test_a_loop_that_cannot_work_is_refused_before_any_work(tmp_path, changes, options, message):
+    with pytest.raises(InputError, match=message):
+        Loop(Run(resolve("smoke", **changes), tmp_path), **options)
+    assert not list(tmp_path.iterdir())
