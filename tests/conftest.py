@@ -1,6 +1,7 @@
 """Small real models for the tests. Nothing here imports torch until a test asks for a model."""
 
 import copy
+import gc
 import threading
 
 import pytest
@@ -17,6 +18,11 @@ ARCHITECTURES = {
     "gemma2": {**SHAPE, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 16},
     "lfm2": {**SHAPE, "num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
 }
+
+
+def pytest_collection_finish():
+    """Each trainer collects garbage as it starts, and would otherwise walk every imported module again."""
+    gc.freeze()
 
 
 @pytest.fixture

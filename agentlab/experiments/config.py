@@ -158,6 +158,8 @@ class Config(BaseModel):
     def _something_to_control(self) -> Self:
         if self.controller and not self.control_every:
             raise ValueError("a controller needs control_every, the number of steps between its decisions")
+        if self.control_every >= self.rl_steps:
+            raise ValueError(f"control_every ({self.control_every}) must be below rl_steps ({self.rl_steps})")
         if self.control_every and self.estimator != "care":
             raise ValueError(f"control_every is for the estimator 'care', and not for {self.estimator!r}")
         return self

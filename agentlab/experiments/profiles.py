@@ -101,9 +101,17 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
 # What each profile changes for the suite `full`, which has five times the templates of `core`.
+_FULL_SIZES = {"eval_episodes": 186, "held_out_episodes": 62, "dev_episodes": 372, "control_episodes": 93}
 ON_FULL: dict[str, dict[str, Any]] = {
     "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
-    "tiny": {"eval_episodes": 186, "held_out_episodes": 62},
-    "laptop": {"demonstrations": 2000, "sft_steps": 500, "eval_episodes": 186, "held_out_episodes": 62},
-    "gpu": {"demonstrations": 4000, "sft_steps": 250, "eval_episodes": 930, "held_out_episodes": 310},
+    "tiny": _FULL_SIZES,
+    "laptop": {**_FULL_SIZES, "demonstrations": 2000, "sft_steps": 500},
+    "gpu": {
+        "demonstrations": 4000,
+        "sft_steps": 250,
+        "eval_episodes": 930,
+        "held_out_episodes": 310,
+        "dev_episodes": 930,
+        "control_episodes": 186,
+    },
 }

@@ -184,7 +184,7 @@ class Suite:
             if TABLE in draw.state and MEMORY_APP not in apps:
                 raise InputError(f"template {template!r} has records, so its suite needs memory=True")
             state = {name: table for name, table in draw.state.items() if name not in absent}
-            if _owner(scenario.goal, state) == ("test" if split == "novel" else split):
+            if owner(scenario.goal, state) == ("test" if split == "novel" else split):
                 return Task(
                     scenario.goal,
                     apps,
@@ -248,7 +248,7 @@ def _said(says: Sequence[tuple[str, str]], apps: Sequence[App], template: str) -
     return tuple((tool, text) for tool, text in says)
 
 
-def _owner(goal: str, state: State) -> str:
+def owner(goal: str, state: State) -> str:
     """The one split that an instance can appear in, whatever seed produced it."""
     digest = hashlib.blake2b(repr((goal, state)).encode(), digest_size=4).digest()
     return SPLITS[int.from_bytes(digest) % 3]

@@ -13,6 +13,7 @@ from agentlab.errors import InputError
 from agentlab.tasks import Task
 from agentlab.tasks.suite import SPLITS
 from agentlab.training.carried import Carried, read_state, write_state
+from agentlab.training.flywheel.blueprints import family
 
 Standing = Literal["unseen", "unsolved", "unstable", "mastered"]
 STANDINGS: tuple[Standing, ...] = ("unseen", "unsolved", "unstable", "mastered")
@@ -75,7 +76,7 @@ class Curriculum:
                     f"the curriculum's task {number} ({task.template}, task seed {task.seed}) is of {kind}, which "
                     'models are evaluated on; take tasks from suite.tasks("train", ...)'
                 )
-        names = {task.template for task in tasks}
+        names = {family(task.template) for task in tasks}
         if not any(self.weights.get(name, 1) for name in names):
             raise InputError("the curriculum has nothing to pick: no task's template has a weight above 0")
         if absent := sorted(self.weights.keys() - names):
@@ -85,8 +86,8 @@ class Curriculum:
         """Start over, on tasks that have passed `check`."""
         self._pool = {}
         for task in tasks:
-            if self.weights.get(task.template, 1):
-                self._pool.setdefault(task.template, []).append(task)
+            if self.weights.get(name := family(task.template), 1):
+                self._pool.setdefault(name, []).append(task)
         owed = {name: random.Random(f"curriculum/{seed}/{name}").random() for name in self._pool}
         self._state = _State(rates=dict(self.beliefs), owed=owed, picked=dict.fromkeys(self._pool, 0))
 
@@ -110,11 +111,11 @@ class Curriculum:
     def observe(self, tasks: Sequence[Task], passed: Sequence[Sequence[bool | None]]) -> dict[str, float]:
         """Learn from each task's group. Returns the share of the groups by the standing that they were picked with."""
         rates = self._state.rates
-        standings = [standing(rates.get(task.template)) for task in tasks]
+        standings = [standing(rates.get(family(task.template))) for task in tasks]
         for task, group in zip(tasks, passed, strict=True):
             if judged := [success for success in group if success is not None]:
-                before = rates.get(task.template, rate := fmean(judged))
-                rates[task.template] = before + RECENCY * (rate - before)
+                before = rates.get(name := family(task.template), rate := fmean(judged))
+                rates[name] = before + RECENCY * (rate - before)
         return {f"{name}_share": standings.count(name) / len(tasks) for name in STANDINGS}
 
     def save(self, folder: Path) -> None:

@@ -1,6 +1,7 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -16,10 +17,24 @@ from agentlab.training.flywheel.diagnosis import diagnose
 
 pytestmark = pytest.mark.filterwarnings("ignore:RL step")
 SMALL = {
-    **{"model": "tiny-24x1", "only_templates": "set_alarm,text_contact,delete_contact", "demonstrations": 8},
-    **{"sft_steps": 2, "sft_batch": 2, "rl_steps": 2, "groups": 1, "group_size": 2, "max_reply_tokens": 20},
-    **{"dev_episodes": 2, "eval_episodes": 2, "held_out_episodes": 1, "new_tasks": 2, "control_episodes": 1},
-    **{"rounds": 1, "review": "approve_all", "curriculum": True, "control_every": 1},
+    "model": "tiny-24x1",
+    "only_templates": "set_alarm,text_contact,delete_contact",
+    "demonstrations": 8,
+    "sft_steps": 2,
+    "sft_batch": 2,
+    "rl_steps": 2,
+    "groups": 1,
+    "group_size": 2,
+    "max_reply_tokens": 20,
+    "dev_episodes": 2,
+    "eval_episodes": 2,
+    "held_out_episodes": 1,
+    "new_tasks": 2,
+    "control_episodes": 1,
+    "rounds": 1,
+    "review": "approve_all",
+    "curriculum": True,
+    "control_every": 1,
 }
 
 
@@ -74,13 +89,13 @@ def test_a_loop_that_is_killed_in_every_stage_ends_as_an_unbroken_one(make_run, 
 
 def test_no_dev_or_test_instance_reaches_training(make_run, monkeypatch):
     trained = []
+
+    def spy(make, policy, items, *args, **options):
+        trained.append(items)
+        return make(policy, items, *args, **options)
+
     for name in ("sft_trainer", "grpo_trainer"):
-
-        def spy(policy, items, *args, make=getattr(training, name), **options):
-            trained.append(items)
-            return make(policy, items, *args, **options)
-
-        monkeypatch.setattr(training, name, spy, raising=False)
+        monkeypatch.setattr(training, name, partial(spy, getattr(training, name)))
     run = make_run(rounds=2, new_tasks=8)
     rounds = list(Loop(run))
     assert len(trained) == 5 and len(rounds[-1].release.content.tasks) == 16
@@ -95,13 +110,15 @@ def test_a_person_rejects_edits_and_rolls_back(make_run, tmp_path):
     def go():
         return list(Loop(make_run(review="person", rounds=2), rl=False, instruct=False))
 
-    releases = Loop(make_run()).releases
+    releases = Loop(make_run(), rl=False, instruct=False).releases
+    assert releases.folder != Loop(make_run(seed=1), rl=False, instruct=False).releases.folder
     with pytest.raises(AwaitingReview, match="agentlab releases"):
         go()
     [first] = releases.pending
-    edited = releases.edit(first, replace(first.content, instructions="Be brief."))
+    edited = releases.edit(first, replace(first.content, instructions="Be brief.", template_weights={"set_alarm": 7}))
     with pytest.raises(AwaitingReview):
         go()
+    assert releases.pending[0].content.template_weights == {"set_alarm": 7, "text_contact": 1}
     assert main(["releases", str(tmp_path / "run"), "reject", releases.pending[0].id]) == 0
     start, one, two = go()
     assert one.release.id == two.release.id == edited.id and two.harness.instructions == "Be brief."
@@ -156,6 +173,7 @@ def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
     releases = found.curves["releases"]
     assert releases.groupby("arm").size().to_dict() == {"coevolution": 2, "fixed_harness": 1}
     assert set(releases["by"]) == {"rule:approve_all"} and set(last_round(found.episodes)["round"]) == {2}
+    assert viz.log_table(found, "decisions").loc[("controller", "rules"), "decisions"].tolist() == [2, 2, 2]
     assert viz.rounds_table(found).shape == (3, 3)
 
 
@@ -165,7 +183,8 @@ def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
         ({}, {"data": "targetted"}, "did you mean 'targeted'"),
         ({"team": "planning"}, {}, "single agent"),
         ({"controller": "oracle"}, {}, "needs control_every"),
-        ({"control_every": 2, "estimator": "vanilla"}, {}, "estimator 'care'"),
+        ({"control_every": 1, "estimator": "vanilla"}, {}, "estimator 'care'"),
+        ({"control_every": 2}, {}, "below rl_steps"),
     ],
 )
 def test_a_loop_that_cannot_work_is_refused_before_any_work(tmp_path, changes, options, message):

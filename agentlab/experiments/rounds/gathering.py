@@ -1,6 +1,5 @@
 """The data side of a round: construct tasks for the gaps, collect rollouts, and curate them."""
 
-import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -23,7 +22,7 @@ from agentlab.training.flywheel.diagnosis import Diagnosis
 from agentlab.training.flywheel.hints import hint, hinted, unhinted
 from agentlab.training.flywheel.pool import Curated, curate_collected
 
-SPARE = 1.2  # blueprints for each task that is wanted, as the audit refuses some
+MAX_BATCHES = 10  # of blueprints, each in place of those that were refused
 # A mastered template is kept, but seldom. An unsolved one also gets new tasks.
 WEIGHTS = {"mastered": 0.25, "unsolved": 1.0, "unseen": 1.0, "unstable": 2.0}
 
@@ -115,14 +114,18 @@ def _name(episode: Episode) -> tuple[str, int, str]:
 
 def _build(run: Run, harness: Harness, aims: Sequence[Gap], seed: int) -> Built:
     c, policy = run.config, fits.decider(run, "constructor")
-    count = round(SPARE * c.new_tasks)
-    blueprints, decisions = construct(run.suite, aims, count, policy, seed=seed, screens=c.interface == "gui")
-    built = Built([], [], decisions)
-    for blueprint in random.Random(seed).sample(blueprints, len(blueprints)):
-        if len(built.admitted) < c.new_tasks:
-            found = admit([blueprint], run.suite, harness)
-            built.admitted.extend(blueprint for blueprint, _ in found.admitted)
-            built.refused.extend(found.refused)
+    built, seen = Built([], [], []), set[Blueprint]()
+    for batch in range(MAX_BATCHES):
+        if not (lacking := c.new_tasks - len(built.admitted)):
+            break
+        blueprints, decisions = construct(
+            run.suite, aims, lacking, policy, seed=seed + batch, screens=c.interface == "gui"
+        )
+        found = admit([each for each in blueprints if each not in seen], run.suite, harness)
+        seen.update(blueprints)
+        built.admitted.extend(blueprint for blueprint, _ in found.admitted)
+        built.refused.extend(found.refused)
+        built.decisions.extend(decisions)
     return built
 
 

@@ -1,5 +1,6 @@
 """The loop: feedback on dev, a release of data, weights and harness, its review, and training under it."""
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -29,6 +30,12 @@ from agentlab.training.releases import Content, Release, Releases
 
 Data = Literal["targeted", "uniform"]
 Edits = Literal["every", "first"]
+DECIDERS = ("diagnoser", "constructor", "curator", "editor", "controller")
+# A change to any other parameter makes another loop, for which no earlier review holds.
+SAME_LOOP = {
+    *("rounds", "review", "split", "eval_episodes", "held_out_episodes", "earlier_stages", "report_to"),
+    *("batch_episodes", "pack_tokens", "gradient_checkpointing"),
+}
 GROUPS = {"demonstrations": 0.4, "successes": 0.3, "solutions": 0.3}
 
 
@@ -53,7 +60,7 @@ class Loop:
     `data` turns the flywheel: new tasks, aimed at the gaps or spread evenly, and SFT on them. `edit` says in which
     rounds the editor revises the harness, and `rl` ends each round with RL. `instruct` starts from a model that
     responds to instructions, and is by default on where there are edits. `skills` and `memory` take the place of the
-    run's. The releases are in `releases/NAME` of the run's results folder.
+    run's. The releases are in `releases/NAME-KEY` of the run's results folder.
     """
 
     def __init__(
@@ -77,10 +84,13 @@ class Loop:
         self.instruct = bool(edit) if instruct is None else instruct
         given: dict[str, Any] = {"skills": skills, "memory": memory}
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
-        self.releases = Releases(run.out / "releases" / name)
+        setting = [run.config.model_dump(mode="json", exclude=SAME_LOOP), data, edit, rl, self.instruct, given]
+        self.releases = Releases(run.out / "releases" / f"{name}-{fingerprint(setting)[:8]}")
 
     def __iter__(self) -> Iterator[Round]:
         """Raises `AwaitingReview` at a release that waits for a person."""
+        for role in DECIDERS:  # a wrong name stops the loop before its work
+            fits.decider(self.run, role)
         harness = self._base
         skills = skills_of(harness, self.run.suite.skills) if harness.skills else None
         content = Content(harness.instructions, skills, group_weights=GROUPS if self.data else {})
@@ -165,8 +175,9 @@ class Loop:
                 content,
                 data={**content.data, **{name: [*content.data.get(name, ()), *more] for name, more in new.items()}},
                 tasks=[*content.tasks, *(each.model_dump(mode="json") for each in gathered.built.admitted)],
-                group_weights={**GROUPS, **content.group_weights},
-                template_weights=template_weights(now.diagnosis) if self.data == "targeted" else {},
+                group_weights=dict.fromkeys(GROUPS, 0.0) | dict(content.group_weights),
+                template_weights=(template_weights(now.diagnosis) if self.data == "targeted" else {})
+                | self._set_by_hand(now.release),
             )
         proposal = self.releases.propose(
             content,
@@ -176,6 +187,16 @@ class Loop:
             quarantine=gathered.curated.quarantine if gathered else (),
         )
         return replace(now, proposal=proposal, edits=edits, gathered=gathered)
+
+    def _set_by_hand(self, release: Release) -> dict[str, float]:
+        """The template weights that a reviewer changed on the way to this release. They hold in later rounds."""
+        return {
+            name: weight
+            for each in self.releases.lineage(release)
+            if each.edited_from
+            for name, weight in each.content.template_weights.items()
+            if weight != self.releases[each.edited_from].content.template_weights.get(name)
+        }
 
     def _edits(self, now: Round, earlier: list[str], seed: int) -> list[dict[str, Any]]:
         assert now.diagnosis
@@ -209,6 +230,7 @@ class Loop:
         weights, rates = dict(content.template_weights), now.diagnosis.rates if now.diagnosis and c.curriculum else None
         built = [Blueprint(**each).build(run.suite) for each in content.tasks]
         tasks = built + fits.rl_tasks(c, run.suite, f"round {now.number}", chosen=bool(weights))
+        tasks = random.Random(seed).sample(tasks, len(tasks)) if built else tasks  # a round may not reach them all
         check_trainable(tasks, f"the tasks of release {now.release.id}")
         schedule = _last_schedule(last) or run.schedule
 

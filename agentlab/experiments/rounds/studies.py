@@ -52,7 +52,8 @@ def record_coevolution(run: Run) -> Results:
         ]
         for name, loop in loops.items()
     }
-    models = {"sft": Path(run.checkpoint("sft")), "instructed": rounds["coevolution"][0].model}
+    cold, start = Path(run.checkpoint("sft")), rounds["coevolution"][0].model
+    models = {"sft": cold} | ({} if start == cold else {"instructed": start})
     shown = [response(run, model, run.config.split).assign(arm=name) for name, model in models.items()]
     return _write(run, arms, loops, rounds, {"response": pd.concat(shown)})
 
@@ -76,7 +77,11 @@ def _write(
 def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
     """What the round did, and who decided. Steps count on from round to round."""
     tables = {name: c.assign(step=c["step"] + (round.number - 1) * len(c)) for name, c in round.curves.items()}
-    tables["decisions"] = tally(decisions(round.diagnosis, round.edits, round.gathered)).reset_index()
+    made = decisions(round.diagnosis, round.edits, round.gathered)
+    if "decided_by" in tables.get("rl", ()):
+        steps = tables["rl"].dropna(subset="decided_by").itertuples()
+        made += [{"role": "controller", "by": s.decided_by, "refused": "yes" if s.refused else ""} for s in steps]
+    tables["decisions"] = tally(made).reset_index()
     tables["edits"] = pd.DataFrame([_edit(edit) for edit in round.edits if edit["before"] is not None])
     if round.diagnosis:
         tables["causes"] = round.diagnosis.table()[["side", "cause", "failures"]]

@@ -39,16 +39,21 @@ class Launch:
 
 
 def finished_record(folder: Path) -> dict[str, Any] | None:
-    """The record of a run that is done and still has what it made. A damaged record counts as none."""
+    """The record of a run that is done and still has what it made, with no review since. A damaged one is none."""
     path = folder / RECORD
     try:
         record = json.loads(path.read_bytes())
         if record["format_version"] <= FORMAT_VERSION:
             intact = record["status"] == "done" and all((folder / name).is_file() for name in record["files"])
-            return record if intact else None
+            return record if intact and record.get("reviews", {}) == _reviews(folder) else None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     raise InputError(f"{path}: format_version {record['format_version']} is newer than this agentlab reads; upgrade it")
+
+
+def _reviews(folder: Path) -> dict[str, int]:
+    """The length of each log of releases. Entries are only added, as by a rollback."""
+    return {path.parent.name: path.stat().st_size for path in sorted(folder.glob("releases/*/releases.json"))}
 
 
 def attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Outcome:
@@ -91,6 +96,7 @@ def _write_record(run: Run, outcome: Outcome, seconds: float) -> None:
         "config": provenance.publishable(run.config),
         "inputs": provenance.publishable(list(run.inputs.items())),
         "files": [name for name in PRODUCTS if (run.folder / name).is_file()],
+        "reviews": _reviews(run.folder),
         "commit": provenance.commit(),
         "seconds": round(seconds, 3),
     }

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from agentlab.errors import InputError, unknown
 from agentlab.files import json_records, replacing
 from agentlab.tasks import Suite, Task
-from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, _owner
+from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, owner
 from agentlab.training.deciding import first_problem
 from agentlab.training.flywheel.compositions import composed
 from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle, obstructed
@@ -99,7 +99,7 @@ class Blueprint(BaseModel):
         for attempt in range(ATTEMPTS):
             task = self._derive(suite, (self.index + attempt) % SPLIT_SIZE)
             # With another goal or state it is another instance, which a template might give to another split.
-            if _owner(task.goal, task.state) == "train":
+            if owner(task.goal, task.state) == "train":
                 return replace(task, template=self.name, seed=self.index, split="train")
         raise InputError(f"{self.name} has no instance for the train split")
 
@@ -110,6 +110,12 @@ class Blueprint(BaseModel):
             return path_task(suite, self.path, dict(self.slots), self.row, index)
         task = replace(suite.task(self.templates[0], index, "train"), seed=self.index)
         return obstructed(task, suite, self.obstacles, self.checks, self.tool or "")
+
+
+def family(template: str) -> str:
+    """What a task is weighted as: a varied one as its first template, and all screen paths as `path`."""
+    kind, _, parts = template.partition(":")
+    return parts.partition("+")[0] if kind in ("composition", "obstacle") else "path" if kind == "path" else template
 
 
 def check_trained(suite: Suite, template: str) -> None:

@@ -1,6 +1,7 @@
 """The harness's editor (eq. 12): it revises instructions and skills from dev feedback, and dev has the last word."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +32,7 @@ REMEDIES: dict[tuple[Practice, bool], tuple[str, ...]] = {
     (CHECKING, False): ("budget", "state_tracking"),
     (LOOKING, True): ("grounding", "state_tracking", "recovery"),
 }
+_VALUE = re.compile(r"='([^'\n]{4,})'")  # an argument, as the evidence of a failure quotes it
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 
 
@@ -105,7 +107,7 @@ def evolve(
         case = Case(
             _evidence(harness, suite, feedback, trials),
             partial(_by_rules, harness, suite, feedback, tried, earlier),
-            partial(_check, harness, suite),
+            partial(_check, harness, suite, feedback),
         )
         options: dict[str, Any] = {"seed": seed * tries + number, "max_tokens": MAX_REPLY_TOKENS}
         [decision] = decide("editor", policy, INSTRUCTIONS, Edit, [case], **options)
@@ -125,10 +127,18 @@ def _paired_rates(first: Sequence[Episode], second: Sequence[Episode]) -> tuple[
     return (fmean(bool(a) for a, _ in pairs), fmean(bool(b) for _, b in pairs)) if pairs else (None, None)
 
 
-def _check(harness: Harness, suite: Suite, edit: Edit) -> None:
+def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> None:
     edited = applied(edit, harness, suite)
     if len({(each.instructions, skills_of(each, suite.skills)) for each in (harness, edited)}) == 1:
         raise InputError("the edit changes nothing")
+    before, after = (_text(each, suite) for each in (harness, edited))
+    for value in _VALUE.findall("\n".join(feedback.examples)):
+        if re.search(r"[\d ]", value) and value in after and value not in before:
+            raise InputError(f"the edit quotes {value!r} from a dev task, which training must not see")
+
+
+def _text(harness: Harness, suite: Suite) -> str:
+    return "\n".join([harness.instructions, *(skill.body for skill in skills_of(harness, suite.skills))])
 
 
 def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequence[dict[str, Any]]) -> str:
@@ -164,7 +174,7 @@ def _by_rules(
 
 
 def _options(harness: Harness, suite: Suite, feedback: Feedback) -> Iterator[tuple[Practice, bool | None, int]]:
-    text = "\n".join([harness.instructions, *(skill.body for skill in skills_of(harness, suite.skills))])
+    text = _text(harness, suite)
     for (practice, wanted), causes in REMEDIES.items():
         if practice.stance(text) == wanted:
             yield practice, None, 0

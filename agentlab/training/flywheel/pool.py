@@ -18,6 +18,7 @@ from agentlab.tasks import Task
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 from agentlab.training.curation import mark_errors
 from agentlab.training.deciding import Answer, Case, decide
+from agentlab.training.flywheel.blueprints import family
 
 INSTRUCTIONS = (
     "You review an episode of an agent that operates a phone. A verifier passed it. Keep it as a training example only "
@@ -139,7 +140,7 @@ def mix(
     rng = random.Random(f"mix/{seed}")
     shares: list[tuple[Episode, float]] = []
     for name, group in groups.items():
-        own = [(episode, (template_weights or {}).get(episode.template, 1.0)) for episode in group]
+        own = [(episode, (template_weights or {}).get(family(episode.template), 1.0)) for episode in group]
         total = sum(weight for _, weight in own)
         shares += [(e, weights[name] * w / total) for e, w in rng.sample(own, len(own)) if w and weights[name]]
     if not shares:

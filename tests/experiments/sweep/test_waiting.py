@@ -3,6 +3,7 @@ from pathlib import Path
 
 from agentlab.cli import main
 from agentlab.experiments.sweep import run_sweep
+from agentlab.training.releases import Content, Releases
 
 GATE = """
 import os
@@ -26,3 +27,10 @@ def test_a_waiting_run_runs_again(bench, no_kernel, capsys):
     assert "0 failed, 1 waiting for review" in text and "approve 12ab" in text
     Path("approved").touch()
     assert run_sweep(file).count("done") == 1
+
+
+def test_a_finished_run_runs_again_after_a_later_review(bench, no_kernel):
+    file = bench.write("", "seed = 0", "pass")
+    [(run, _)] = run_sweep(file).runs
+    Releases(run.folder / "releases" / "loop").propose(Content("Go."), parent=None, round=0, evidence={})
+    assert [run_sweep(file).count("done") for _ in range(2)] == [1, 0]

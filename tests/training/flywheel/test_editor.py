@@ -96,3 +96,9 @@ def test_an_edit_is_not_kept_without_a_dev_result(core_suite, dev):
     broken = [replace(e, verdict=replace(e.verdict, outcome="environment_error")) for e in dev("nothing")(HELPED)]
     harness, [trial] = evolve(HELPED, core_suite, Feedback({"unverified": 1}), lambda _: broken)
     assert harness == HELPED and (trial["after"], trial["kept"]) == (None, False)
+
+
+def test_an_edit_may_not_quote_a_dev_task(core_suite, dev):
+    feedback = Feedback({}, ["grounding: add_alarm(time='17:30') in place of add_alarm(time='18:45')"])
+    _, [trial] = evolve(HELPED, core_suite, feedback, dev("nothing"), saying('{"instructions": "Say 18:45."}'), tries=1)
+    assert "quotes '18:45'" in trial["refused"]

@@ -10,6 +10,7 @@ from agentlab.errors import InputError
 from agentlab.harness import replay, run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.planner.scripted import ScriptedPolicy
+from agentlab.training.curriculum import Curriculum
 from agentlab.training.flywheel.hints import hinted
 from agentlab.training.flywheel.pool import curate_collected, mix
 
@@ -83,3 +84,12 @@ def test_groups_are_mixed_by_weight_and_not_by_size(solved):
 def test_bad_weights_are_named(solved, weights, message):
     with pytest.raises(InputError, match=message):
         mix({"mine": solved}, weights, 4)
+
+
+def test_a_varied_task_is_weighted_as_its_template(tasks, solved):
+    names = ["obstacle:set_alarm+transient", "composition:set_alarm+add_event", "add_event"]
+    episodes = [replace(solved[0], template=name) for name in names]
+    assert mix({"a": episodes}, {"a": 1}, 2, template_weights={"set_alarm": 0}) == [episodes[2]] * 2
+    curriculum = Curriculum()
+    curriculum.begin([replace(tasks[0], template=name) for name in names], seed=0)
+    assert Counter(task.template for task in curriculum.pick(40)) == dict(zip(names, (10, 10, 20), strict=True))
