@@ -39,8 +39,8 @@ def record_sweep(out: Path, results: Results) -> None:
     sweep = results.manifest["sweep"]
     if len(sweep["runs"]) < sweep["planned"]:
         sys.exit(f"{out}: only {len(sweep['runs'])} of {sweep['planned']} runs have finished")
-    curve = "curve_rl.csv" if "rl" in results.curves else "curve_sft.csv"
-    target = _copy(out, out.resolve().name, ("episodes.csv", curve, "manifest.json"))
+    curves = (f"curve_{name}.csv" for name in results.curves if name != "sft" or "rl" not in results.curves)
+    target = _copy(out, out.resolve().name, ("episodes.csv", *curves, "manifest.json"))
     (_, seed), rows = next(iter(results.episodes.groupby(["arm", "seed"], sort=False)))
     seeds, templates = set(episode_seeds(seed, len(rows))), set(rows["template"].unique()[::2])
     sample = read_episodes(out / "sample.jsonl")

@@ -27,7 +27,7 @@ def load(config: Config, model: str | Path, **options: Any) -> "LocalPolicy":
     from agentlab.planner import LocalPolicy
 
     names = ("lora_rank", "frozen_layers", "precision", "call_format", "list_tools", "temperature")
-    given = {name: getattr(config, name) for name in names} | {"seed": material.sft_seed(config)}
+    given: dict[str, Any] = {name: getattr(config, name) for name in names} | {"seed": material.sft_seed(config)}
     given |= {"memory_vectors": MEMORY_VECTORS} if config.precedents == "vectors" else {}
     return LocalPolicy.load(model, **given | options)
 
@@ -80,7 +80,7 @@ def rl(
 ) -> None:
     """`schedule` is CARE's at the start, `weights` are by template, and `rates` what is known of their success."""
     c, judge = run.config, decider(run, "judge")
-    estimators = {"care": schedule or run.schedule, "relative": TrajectoryRelative(c.format_penalty, c.replay)}
+    care, relative = schedule or run.schedule, TrajectoryRelative(c.format_penalty, c.replay)
 
     def dev() -> list[Episode]:
         players = Cast(frozen, policy) if frozen else policy
@@ -91,9 +91,9 @@ def rl(
         tasks,
         settings(c, folder, c.rl_steps, c.rl_learning_rate, seed),
         harness=harness,
-        schedule=estimators.get(c.estimator),  # type: ignore[arg-type]
+        schedule=care if c.estimator == "care" else relative if c.estimator == "relative" else None,
         frozen=frozen,
-        judge=judge and ModelJudge(judge),
+        judge=ModelJudge(judge) if judge else None,
         calibrate=c.calibrate,
         groups=c.groups,
         group_size=c.group_size,

@@ -5,7 +5,6 @@ import itertools
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +111,10 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
     seed = sft_seed(config)
     tasks = train_tasks(suite, "sft", config.demonstrations, seed)
     manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher")}
-    play = partial(training.demonstrations, seed=seed, batched=config.batched_actions, cache=cache, **manner)
+
+    def play(some: list[Task], under: Harness) -> list[Episode]:
+        return training.demonstrations(some, under, seed=seed, batched=config.batched_actions, cache=cache, **manner)
+
     shown = _in_every_context(play, tasks, harness) if config.mixed_contexts else play(tasks, harness)
     return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -154,7 +155,7 @@ class LongHistories:
         estimates = {n: self.ablation.estimates.get((measure, arm_name(context, n))) for n in self.lengths}
         found = {shift * length: each for length, each in estimates.items() if each}
         means = [100 * each.mean for each in found.values()]
-        look = {"linestyle": "--", "markerfacecolor": "white"} if dashed else {}
+        look: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"} if dashed else {}
         axes.plot(list(found), means, marker="o", markersize=5, color=colour(context), label=label, **look)
         for place, each in found.items():
             axes.plot([place] * 2, [100 * end for end in each.interval], color=colour(context), alpha=0.45)

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -65,7 +66,7 @@ def _demonstrations(run: Run) -> list[Episode]:
     shown = []
     for task in material.train_tasks(suite, "varied", count, material.sft_seed(c)):
         told = varied(rng.choice(contexts), suite.skills, rng)
-        options = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
-        [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **options)  # type: ignore[arg-type]
+        manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
+        [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **manner)
         shown.append(training.mark_errors(episode, task))
     return shown

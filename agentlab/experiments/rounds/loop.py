@@ -21,6 +21,7 @@ from agentlab.experiments.run import Run
 from agentlab.harness import Harness
 from agentlab.harness.loop import episode_seeds
 from agentlab.reward import CareSchedule
+from agentlab.tasks import Skills
 from agentlab.training.flywheel.blueprints import Blueprint
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
@@ -92,8 +93,7 @@ class Loop:
         for role in DECIDERS:  # a wrong name stops the loop before its work
             fits.decider(self.run, role)
         harness = self._base
-        skills = skills_of(harness, self.run.suite.skills) if harness.skills else None
-        content = Content(harness.instructions, skills, group_weights=GROUPS if self.data else {})
+        content = Content(harness.instructions, self._skills(harness), group_weights=GROUPS if self.data else {})
         root = self.releases.propose(content, parent=None, round=0, evidence={"summary": ["The starting point."]})
         done = [Round(0, self._start[0], root, self._harness(root))]
         yield done[0]
@@ -117,6 +117,9 @@ class Loop:
     @cached_property
     def _start(self) -> tuple[Path, list[Episode]]:
         return instructing.instructed(self.run) if self.instruct else (Path(self.run.checkpoint("sft")), [])
+
+    def _skills(self, harness: Harness) -> Skills | None:
+        return skills_of(harness, self.run.suite.skills) if harness.skills else None
 
     def _harness(self, release: Release) -> Harness:
         content = release.content
@@ -165,7 +168,7 @@ class Loop:
         if self._edits_in(now):
             for edit in (edits := self._edits(now, earlier, seed)):
                 harness = applied(Edit(**edit["answer"]), harness, self.run.suite) if edit["kept"] else harness
-            content = replace(content, instructions=harness.instructions, skills=harness.skills or None)  # type: ignore[arg-type]
+            content = replace(content, instructions=harness.instructions, skills=self._skills(harness))
         if self.data:
             aims = gaps(now.diagnosis) if self.data == "targeted" else []
             known = [episode for group in content.data.values() for episode in group]

@@ -65,7 +65,7 @@ def _write(
     rounds: Mapping[str, list[Round]],
     more: dict[str, pd.DataFrame],
 ) -> Results:
-    parts = defaultdict(list)
+    parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     for arm, loop in loops.items():
         for each in rounds[arm][1:]:
             for name, table in _tables(loop, each).items():

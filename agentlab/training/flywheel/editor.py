@@ -167,7 +167,7 @@ def _by_rules(
     skill = next((skill for skill in new if skill not in old), None)
     return Edit(
         instructions=told.instructions if told.instructions != harness.instructions else None,
-        skill=skill and SkillEdit(name=skill.name, description=skill.description, body=skill.body),
+        skill=SkillEdit(name=skill.name, description=skill.description, body=skill.body) if skill else None,
         drop_skill=practice.name if len(new.members) < len(old.members) else None,
         reason=_reason(practice, wanted),
     )
