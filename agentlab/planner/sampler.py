@@ -18,6 +18,7 @@ from agentlab.planner.sampling import Choose, Request, common_length
 
 MAX_SEGMENT = 256  # a longer context is read over several passes, which bounds the attention scores
 MAX_PASS = 768
+MAX_FAMILIES, SMALL_FAMILY, POOLED = 6, 8, "pooled"
 SPARE_ROWS = 32  # a pass this small is bound by reading the weights, so guessed tokens ride along cheaply
 
 
@@ -57,9 +58,7 @@ class Sampler:
             self._versions[:] = versions
         if self._forwards is None:
             self._forwards = linears.for_sampling(self.model, self.dtype)
-        families = defaultdict(list)
-        for request in requests:
-            families[request.family].append(request)
+        families = self._by_family(requests)
         with (
             torch.inference_mode(),
             computing_in(self.dtype, self.model.device),
@@ -80,6 +79,20 @@ class Sampler:
     def forget(self) -> None:
         """Guesses go too: they shape the passes and so the rounding, which must not depend on earlier batches."""
         self._families, self._forwards, self._drafter = {}, None, Drafter()
+
+    def _by_family(self, requests: Sequence[Request]) -> dict[Hashable, list[Request]]:
+        """Each family takes a pass of its own. Of many, the small ones are pooled, and share what they all start with.
+
+        An episode stays where its cache is.
+        """
+        sizes = Counter(request.family for request in requests)
+        families = defaultdict(list)
+        for request in requests:
+            held = (key for key in (request.family, POOLED) if key in self._families)
+            home = next((key for key in held if request.handle in self._families[key].episodes), None)
+            small = len(sizes) > MAX_FAMILIES and sizes[request.family] < SMALL_FAMILY
+            families[home or (POOLED if small else request.family)].append(request)
+        return families
 
     def _family(self, key: Hashable, requests: list[Request]) -> _Family:
         if key not in self._families:
