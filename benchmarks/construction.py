@@ -15,7 +15,7 @@ from agentlab.tasks import Suite, load_suite
 from agentlab.training.flywheel.blueprints import Blueprint
 from agentlab.training.flywheel.construction import RULES, Gap, construct
 from agentlab.training.flywheel.obstacles import Obstacle
-from agentlab.training.flywheel.screen_graph import screen_graph, slot_values
+from agentlab.training.flywheel.paths import screen_graph, slot_values
 
 BLIND, CONSTRUCTED = 100, 300
 

@@ -20,7 +20,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 BLOCK = re.compile(
     r"^(?:#+ (?P<heading>[^\n]*)|(?P<skip><!-- not run: [^\n]+ -->\n)?```python\n(?P<code>.*?)^```)", re.M | re.S
 )
-PLAIN_PAGES = [page for page in ("phone", "tools", "trajectories", "bfcl", "memory") if (DOCS / f"{page}.md").exists()]
+PLAIN_PAGES = ["phone", "tools", "trajectories", "bfcl", "memory", "diagnosis", "construction"]
 
 
 @pytest.fixture

@@ -9,9 +9,13 @@ from agentlab.training.trajectories.exporting import export_trajectories
 from agentlab.training.trajectories.importing import import_trajectories, read_trajectories
 
 if TYPE_CHECKING:
+    from agentlab.training.controller import Controller
+    from agentlab.training.curriculum import Curriculum
     from agentlab.training.fitting import Training, grpo_trainer, sft_trainer, train
 
 __all__ = [
+    "Controller",
+    "Curriculum",
     "Training",
     "curate",
     "demonstrations",

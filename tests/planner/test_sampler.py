@@ -8,6 +8,7 @@ from agentlab.harness import Harness, Rollout, run_episodes
 from agentlab.planner import cache, linears, narrow, sampler
 from agentlab.planner.hardware import pick_precision
 from agentlab.planner.sampling import Request, sample
+from agentlab.tasks import load_suite
 from agentlab.training.rows import rows
 
 RAMBLING = Harness(max_reply_tokens=7, max_malformed=4)
@@ -168,3 +169,19 @@ def test_a_full_context_is_an_observation(make_policy, tasks):
     (episode,) = run_episodes(policy, tasks[:1])
     assert episode.stop == "malformed" and "context is full" in episode.turns[0].observations[0].text
     assert rows(episode) == []
+
+
+def test_episodes_with_many_different_prompts_share_their_passes(make_policy, plain_logprobs, monkeypatch):
+    tasks = load_suite("full").tasks("dev", 12)
+
+    def play():
+        policy, calls = make_policy(speculate=False), []
+        hook = policy.model.register_forward_hook(lambda *_: calls.append(1))
+        episodes = run_episodes(policy, tasks, replace(RAMBLING, skills=True), batch=10)
+        hook.remove()
+        assert worst_gap(policy, episodes, plain_logprobs) < 1e-4
+        return len(calls)
+
+    pooled = play()
+    monkeypatch.setattr(sampler, "MAX_FAMILIES", len(tasks))
+    assert pooled < play() / 2

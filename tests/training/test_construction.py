@@ -19,7 +19,7 @@ from agentlab.tasks import DONE, Check, Scenario, Suite, added, gui_oracle, load
 from agentlab.tasks.suite import SPLIT_SIZE
 from agentlab.training.flywheel.blueprints import Blueprint, read_blueprints, write_blueprints
 from agentlab.training.flywheel.construction import Gap, construct
-from agentlab.training.flywheel.screen_graph import screen_graph, slot_values
+from agentlab.training.flywheel.paths import screen_graph, slot_values
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "blueprints-v1.jsonl"
 

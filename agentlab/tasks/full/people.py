@@ -2,27 +2,11 @@
 
 from agentlab.episode import Step
 from agentlab.tasks.checks import Check, added
-from agentlab.tasks.core.world import Contact, a_contact, look_up, new_number, send, sent
+from agentlab.tasks.core.world import Contact, a_contact, look_up, new_number, send, sent  # noqa: F401
 from agentlab.tasks.full import words
 from agentlab.tasks.full.records import Row, some
 from agentlab.tasks.suite import Draw
 from agentlab.tasks.task import step
-
-__all__ = [
-    "Contact",
-    "a_contact",
-    "called",
-    "look_up",
-    "namesakes",
-    "new_address",
-    "new_contact",
-    "new_mail",
-    "new_number",
-    "open_mail",
-    "ring",
-    "send",
-    "sent",
-]
 
 
 def new_contact(draw: Draw) -> Contact:

@@ -16,7 +16,7 @@ from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, owner
 from agentlab.training.deciding import first_problem
 from agentlab.training.flywheel.compositions import composed
 from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle, obstructed
-from agentlab.training.flywheel.screen_graph import path_task
+from agentlab.training.flywheel.paths import path_task
 
 FORMAT_VERSION = 1
 MAX_BLUEPRINTS = 1_000_000  # in a file, or from one construction

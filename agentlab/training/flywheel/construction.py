@@ -17,7 +17,7 @@ from agentlab.tasks.suite import SPLIT_SIZE
 from agentlab.training.deciding import Answer, Case, Decision, decide
 from agentlab.training.flywheel.blueprints import MAX_BLUEPRINTS, Blueprint, Kind, Name, check_trained
 from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle
-from agentlab.training.flywheel.screen_graph import has_screens, screen_graph, slot_values
+from agentlab.training.flywheel.paths import has_screens, screen_graph, slot_values
 
 ROLE = "construction"
 VARIED = 30  # per cent, at most, of the blueprints for gaps with a cause; the rest keep the suite's own distribution

@@ -2,7 +2,6 @@
 
 from agentlab.training.releases.content import Content
 from agentlab.training.releases.release import Release
-from agentlab.training.releases.rules import REVIEWS, RULES
 from agentlab.training.releases.store import Releases
 
-__all__ = ["REVIEWS", "RULES", "Content", "Release", "Releases"]
+__all__ = ["Content", "Release", "Releases"]
