@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from agentlab.experiments import read_results
+from agentlab.experiments.arm_selection import last_round
+from agentlab.experiments.histories.questions import question
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
@@ -22,6 +24,8 @@ SIZES = {
     "scaling": ("core", 3, 120),
     "scaling-laptop": ("core", 1, 30),
     **dict.fromkeys(("planner_rl", "teams"), ("rough", 3, 120)),
+    "harness": ("full", 3, 186),
+    **dict.fromkeys(("flywheel", "coevolution"), ("core", 3, 200)),
 }
 
 
@@ -32,7 +36,7 @@ def results(request):
 
 def test_the_sample_replays_to_the_recorded_rows(results):
     suite = load_suite(results.manifest["suite"])
-    table = results.episodes.query("seed == 0").set_index(["arm", "template", "task_seed"])
+    table = last_round(results.episodes).query("seed == 0").set_index(["arm", "template", "task_seed"])
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
     for episode in sample:
@@ -51,7 +55,18 @@ def test_every_seed_is_on_the_test_split_at_temperature_1(results):
     assert results.manifest["suite"] == load_suite(suite).id
 
 
-@pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"}))
+def test_the_answers_on_long_histories_are_judged_as_recorded():
+    results = read_results(RECORDED / "histories")
+    assert set(results.episodes["split"]) == {"test"} and set(results.episodes.groupby(["arm", "seed"]).size()) == {36}
+    table = results.episodes.set_index(["arm", "task_seed"])["success"]
+    sample = read_episodes(results.folder / "sample.jsonl")
+    assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
+    for episode in sample:
+        again = replay(question(episode.task_seed).task, episode)
+        assert again.success == episode.success == table[episode.metadata["arm"], episode.task_seed]
+
+
+@pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"} | {"histories"}))
 def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
     manifest = read_results(RECORDED / name).manifest
     planned = plan_runs(read_spec(ROOT / "notebooks" / "sweeps" / f"{name}.yaml"), tmp_path)

@@ -116,3 +116,19 @@ HISTORIES = (
     Claim("It brings the evidence into the context more often", histories.EVIDENCE, *_LONGEST, "higher"),
     Claim("A short history barely changes", histories.ACCURACY, *_SHORTEST, "same"),
 )
+FLYWHEEL = (
+    Claim("A turn of the flywheel raises success", SUCCESS, "sft", "targeted", "higher"),
+    Claim("So does as much uniform data (control)", SUCCESS, "sft", "uniform", "higher"),
+    Claim("Data aimed at the gaps beats uniform data", SUCCESS, "uniform", "targeted", "higher"),
+)
+COEVOLUTION = (
+    Claim(
+        "A fixed harness beats the model alone (published: 82.7 to 84.2)",
+        SUCCESS,
+        "model_only",
+        "fixed_harness",
+        "higher",
+    ),
+    Claim("Co-evolution beats a fixed harness (84.2 to 88.5)", SUCCESS, "fixed_harness", "coevolution", "higher"),
+    Claim("It beats the model alone", SUCCESS, "model_only", "coevolution", "higher"),
+)

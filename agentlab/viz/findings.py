@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from agentlab.experiments.results import Results, read_results
-from agentlab.viz import claims, studies
+from agentlab.viz import claims, rounds, studies
 from agentlab.viz.ablation import Ablation
 from agentlab.viz.arms import configuration
 from agentlab.viz.claims import Claim
@@ -93,6 +93,32 @@ def _histories(results: Results) -> str:
     )
 
 
+def _flywheel(results: Results) -> str:
+    config = configuration(results)
+    turn = (
+        f"A turn has {config['new_tasks']} new tasks, {config['new_rollouts']} rollouts of each and "
+        f"{config['round_sft_steps']} more SFT steps. {_deciders(results)}"
+    )
+    return f"{_arms(rounds.flywheel_ablation, claims.FLYWHEEL, results)}\n{turn}\n"
+
+
+def _coevolution(results: Results) -> str:
+    edits = results.curves["edits"].query("arm == 'coevolution'")
+    return (
+        f"{_arms(rounds.coevolution_ablation, claims.COEVOLUTION, results)}\n"
+        f"Those RL steps are in each of {configuration(results)['rounds']} rounds. {_deciders(results)} "
+        f"Co-evolution kept {edits['kept'].sum()} of its {len(edits)} edits.\n"
+        f"Success by round, with the templates fixed:\n\n{markdown(rounds.rounds_table(results))}\n"
+        "How much of each [practice](coevolution.md#the-response-to-instructions) the model shows, in percent:\n\n"
+        f"{markdown(rounds.response_table(results))}"
+    )
+
+
+def _deciders(results: Results) -> str:
+    deciders, reviews = (" and ".join(results.curves[name]["by"].unique()) for name in ("decisions", "releases"))
+    return f"Decided by {deciders}, and reviewed by `{reviews}`."
+
+
 def _scale(results: Results, models: str, episodes: str) -> str:
     config, manifest = configuration(results), results.manifest
     training = f"{config['sft_steps']} SFT steps of {config['sft_batch']} rows"
@@ -123,6 +149,8 @@ RECORDINGS: dict[str, tuple[str, Callable[[Results], str]]] = {
     "teams": ("Teams and judges", partial(_arms, studies.team_ablation, claims.TEAMS)),
     "harness": ("The harness at a fixed checkpoint", partial(_arms, harness_ablation, claims.HARNESS)),
     "histories": ("Memory against truncation on long histories", _histories),
+    "flywheel": ("One turn of the data flywheel (the paper gives no figures for it)", _flywheel),
+    "coevolution": ("Co-evolution of model and harness (eq. 12)", _coevolution),
 }
 
 
