@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 __all__ = ["AwaitingReview", "EnvironmentFailure", "InputError", "RunError"]
 
@@ -28,3 +29,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
     advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
     return InputError(f"unknown {kind} {name!r}; {advice}")
+
+
+def first_problem(error: Any) -> str:
+    """Of pydantic's `ValidationError`, with its place."""
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    return f"{place}{': ' * bool(place)}{first['msg'].removeprefix('Value error, ')}"

@@ -24,6 +24,12 @@ _GAP = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder(strict=False)
 
 
+def bundled() -> Path:
+    """The folder that holds `notebooks` and `data`: inside an installed package, or the checkout around it."""
+    package = Path(__file__).resolve().parent
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """Open a text file that takes the place of `path` only once it is complete."""

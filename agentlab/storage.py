@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from agentlab.episode import TRANSIENT, Episode, Supplied
-from agentlab.errors import InputError
+from agentlab.errors import InputError, first_problem
 from agentlab.files import replacing
 
 if TYPE_CHECKING:
@@ -84,8 +84,7 @@ def parse_episode(line: str, place: str) -> Episode:
     try:
         return _adapter().validate_python(record)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise InputError(f"{place}: {first_problem(error)}") from None
 
 
 def _summaries(episodes: Sequence[Episode]) -> list[dict[str, Any]]:

@@ -41,7 +41,7 @@ def _phone(args: argparse.Namespace) -> "McpPhone":
     if args.out and args.out.exists():
         raise InputError(f"{args.out}: already exists; give --out a new file")
     suite = load_suite(args.suite)
-    harness = Harness() if args.interface == "tools" else Harness.for_screens(args.interface)
+    harness = Harness(**suite.budgets) if args.interface == "tools" else Harness.for_screens(args.interface)
     free = args.template is None
     return McpPhone(suite if free else suite.task(args.template, args.index or 0, args.split or "dev"), harness)
 

@@ -1,6 +1,7 @@
 """`agentlab releases`"""
 
 import argparse
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -172,6 +173,8 @@ def _reweighted(content: "Content", settings: list[str]) -> "Content":
         kinds = [kind for kind in known if name in known[kind]]
         if not kinds and (prefixed := name.partition(":"))[0] in known and prefixed[2]:
             kinds, name = [prefixed[0]], prefixed[2]
+            if name not in known[kinds[0]]:
+                print(f"Note: this release had no weight for the {kinds[0]} {name!r}; it is added.", file=sys.stderr)
         if len(kinds) != 1:
             names = dict.fromkeys(known["group"] + known["template"])
             cause = "a group and a template have that name" if kinds else "this release has no groups or weights"

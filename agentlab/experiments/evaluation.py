@@ -39,6 +39,7 @@ def evaluate(
     tasks = suite.tasks(split, episodes) + suite.tasks(split, held_out_episodes, held_out=True)
     if not tasks:
         raise InputError(f"suite {suite.id} has no template to evaluate on")
+    harness = harness or Harness(**suite.budgets)
     progress = Progress(f"Evaluating {policy.name}", len(tasks))
     return run_episodes(
         policy, tasks, harness, seed=seed, batch=batch, environment=environment, on_episode=lambda _: progress.advance()

@@ -1,5 +1,6 @@
 """From a configuration to a trained model in a folder, for a run's stages and for the rounds of a loop alike."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from agentlab import training
 from agentlab.episode import Episode, Policy
 from agentlab.experiments import material
 from agentlab.experiments.config import Config
+from agentlab.files import write_text
 from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.planner import load_policy
 from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from agentlab.experiments.run import Run
     from agentlab.planner import LocalPolicy
 
+DECISIONS = "decisions.json"  # the controller's, beside the model
 MEMORY_VECTORS = 8
 POOL_ROUNDS = 8  # tasks of each template, at least, that a curriculum can choose from
 
@@ -86,6 +89,7 @@ def rl(
         players = Cast(frozen, policy) if frozen else policy
         return run_episodes(players, run.suite.tasks("dev", c.control_episodes), harness, batch=c.batch_episodes)
 
+    controller = Controller(c.control_every, decider(run, "controller"), dev) if c.control_every else None
     trainer = training.grpo_trainer(
         policy,
         tasks,
@@ -98,10 +102,12 @@ def rl(
         groups=c.groups,
         group_size=c.group_size,
         batch=c.batch_episodes,
-        controller=Controller(c.control_every, decider(run, "controller"), dev) if c.control_every else None,
+        controller=controller,
         curriculum=Curriculum(weights, rates=rates, adaptive=c.curriculum) if c.curriculum or weights else None,
     )
     _fit(folder, trainer)
+    if controller:
+        write_text(folder / DECISIONS, json.dumps(controller.decisions, indent=1) + "\n")
 
 
 def _fit(folder: Path, trainer: Any) -> None:

@@ -15,15 +15,10 @@ from agentlab.experiments import material
 from agentlab.experiments.config import resolve
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.results import Results, read_results, write_results
+from agentlab.files import bundled
 from agentlab.tasks import load_suite
 
 TOUR, SFT, RL = "01_phone_and_harness", "02_sft_cold_start", "03_care_grpo"
-
-
-def bundled() -> Path:
-    """The folder that holds `notebooks` and `data`: inside an installed package, or the checkout around it."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "bundled" if (package / "bundled").is_dir() else package.parent
 
 
 def copy_project(target: Path) -> tuple[list[Path], list[Path]]:

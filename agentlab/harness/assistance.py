@@ -36,7 +36,8 @@ def load_skill(assistance: "Assistance", name: Text) -> Observation:
     guidance = assistance.guidance
     spaced = {known: known.replace("_", " ") for known in guidance}
     named = [known for known in guidance if mentions(name.replace("_", " "), spaced[known])]
-    mapped = [known for known in assistance.skills.by_tool.get(name.lower(), ()) if known in guidance]
+    tools = assistance.skills.by_tool
+    mapped = [known for tool in tools if tool.lower() == name.lower() for known in tools[tool] if known in guidance]
     if not (found := [name.lower()] if name.lower() in guidance else mapped or sorted(named, key=len)[-1:]):
         raise ToolError("not_found", f"no such skill; there are {', '.join(guidance) or 'none'}")
     text = guidance[found[0]] if len(found) == 1 else _titled({known: guidance[known] for known in found})
@@ -58,7 +59,7 @@ class Assistance:
         self._file = harness.memory if isinstance(harness.memory, Memory) else None
         self._apps = {name: app.name for app in task.apps for name in app.tools}
         self._state: State = {}  # as of the last poll
-        if self._file and task.state.get(TABLE):
+        if self._file and MEMORY_APP in task.apps and task.state.get(TABLE):
             raise InputError(f"{task.template or task.goal} brings its own records, so use memory=True and not a file")
         self.real = self._file is not None
         self._offer(task, harness)

@@ -58,7 +58,8 @@ class PhoneEnv(gymnasium.Env[str, Any]):
         environment: Callable[[Task], Environment] | None = None,
         render_mode: None = None,
     ) -> None:
-        self._suite, self._split, self._harness = load_suite(suite), split, harness or Harness()
+        self._suite, self._split = load_suite(suite), split
+        self._harness = harness or Harness(**self._suite.budgets)
         self._environment = environment
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)

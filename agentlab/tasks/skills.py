@@ -11,7 +11,7 @@ import yaml
 
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError, unknown
-from agentlab.files import write_text
+from agentlab.files import bundled, write_text
 from agentlab.tasks.checks import Check, gate
 
 FILE = "SKILL.md"
@@ -57,14 +57,14 @@ class Skill:
         if self.tools and not any(tool in exposed for tool in self.tools):
             return ""
         kept: list[str] = []
-        heading = ""
+        headings: list[str] = []  # over the next rule, and not yet shown
         for rule in map(str.strip, _RULE.split(re.sub(r"(?m)^(#+ .*)$", "\\1\n", self.body))):
             needed = [tool for tool in _TOOL.findall(rule) if tool in self.tools]
-            if re.match(r"#+ ", rule):
-                heading = rule
+            if level := re.match(r"#+(?= )", rule):
+                headings = [*(each for each in headings if not each.startswith(level[0])), rule]
             elif rule and (not needed or any(tool in exposed for tool in needed)):
-                kept += filter(None, [heading, _TOOL.sub(r"\1", rule)])
-                heading = ""
+                kept += [*headings, _TOOL.sub(r"\1", rule)]
+                headings = []
         return "\n".join(kept)
 
 
@@ -86,7 +86,7 @@ class Skills:
     @classmethod
     def read(cls, folder: str | Path | None = None) -> Self:
         """Each `NAME/SKILL.md` in a folder. Without one, the package's own skills."""
-        folder = _bundled() if folder is None else Path(folder).expanduser()
+        folder = bundled() / "data" / "skills" if folder is None else Path(folder).expanduser()
         if not (files := _files(folder)):
             raise InputError(f"{folder}: no skills here; each is a folder that holds a {FILE}")
         return cls(map(_read, files))
@@ -144,12 +144,6 @@ def load(name: str, why: str = "There is a skill for this.") -> Step:
 def loaded(name: str) -> Check:
     """A gate: the agent loaded this skill, or the harness supplied it."""
     return gate(f"load the skill {name}", [skill_key(name)])
-
-
-def _bundled() -> Path:
-    """Inside an installed package, or in the checkout around it."""
-    package = Path(__file__).resolve().parents[1]
-    return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / "data" / "skills"
 
 
 def _files(folder: Path) -> list[Path]:

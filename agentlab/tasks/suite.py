@@ -181,7 +181,7 @@ class Suite:
             scenario = chosen.build(draw)
             if not isinstance(scenario, Scenario):
                 raise InputError(f"template {template!r} must return a Scenario, not {type(scenario).__name__}")
-            if TABLE in draw.state and MEMORY_APP not in apps:
+            if TABLE in draw.state and not any(TABLE in app.tables for app in self.apps):
                 raise InputError(f"template {template!r} has records, so its suite needs memory=True")
             state = {name: table for name, table in draw.state.items() if name not in absent}
             if owner(scenario.goal, state) == ("test" if split == "novel" else split):

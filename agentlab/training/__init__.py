@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from agentlab.training.controller import Controller
 from agentlab.training.curation import curate, mark_errors, score_curation
+from agentlab.training.curriculum import Curriculum
 from agentlab.training.demonstrator import demonstrations
 from agentlab.training.rows import token_kinds, tokenise
 from agentlab.training.trajectories.exporting import export_trajectories
 from agentlab.training.trajectories.importing import import_trajectories, read_trajectories
 
 if TYPE_CHECKING:
-    from agentlab.training.controller import Controller
-    from agentlab.training.curriculum import Curriculum
     from agentlab.training.fitting import Training, grpo_trainer, sft_trainer, train
 
 __all__ = [

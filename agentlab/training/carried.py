@@ -6,9 +6,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agentlab.errors import InputError
+from agentlab.errors import InputError, first_problem
 from agentlab.files import json_records, write_text
-from agentlab.training.deciding import first_problem
 
 FORMAT_VERSION = 1
 

@@ -11,9 +11,9 @@ from typing import Literal
 
 from agentlab.errors import InputError
 from agentlab.tasks import Task
-from agentlab.tasks.suite import SPLITS
 from agentlab.training.carried import Carried, read_state, write_state
 from agentlab.training.flywheel.blueprints import family
+from agentlab.training.guards import check_trainable, checked_weight
 
 Standing = Literal["unseen", "unsolved", "unstable", "mastered"]
 STANDINGS: tuple[Standing, ...] = ("unseen", "unsolved", "unstable", "mastered")
@@ -58,8 +58,9 @@ class Curriculum:
         adaptive: bool = True,
     ) -> None:
         known = {name: rate for name, rate in ({} if rates is None else rates).items() if not _missing(rate)}
-        self.weights = _checked({} if weights is None else weights, "weight", 1e12)
-        self.beliefs, self.adaptive = _checked(known, "rate", 1), adaptive
+        given = sorted(dict({} if weights is None else weights).items())
+        self.weights = {name: checked_weight(weight, f"template {name!r}") for name, weight in given}
+        self.beliefs, self.adaptive = _rates(known), adaptive
         self._state = _State(rates=dict(self.beliefs), owed={}, picked={})
         self._pool: dict[str, list[Task]] = {}
 
@@ -69,13 +70,7 @@ class Curriculum:
         return dict(self._state.rates)
 
     def check(self, tasks: Sequence[Task]) -> None:
-        for number, task in enumerate(tasks):
-            if task.held_out or task.split in SPLITS[1:]:
-                kind = "a held-out template" if task.held_out else f"the {task.split} split"
-                raise InputError(
-                    f"the curriculum's task {number} ({task.template}, task seed {task.seed}) is of {kind}, which "
-                    'models are evaluated on; take tasks from suite.tasks("train", ...)'
-                )
+        check_trainable(tasks, "the curriculum's pool")
         names = {family(task.template) for task in tasks}
         if not any(self.weights.get(name, 1) for name in names):
             raise InputError("the curriculum has nothing to pick: no task's template has a weight above 0")
@@ -132,10 +127,10 @@ def _missing(rate: object) -> bool:
     return rate is None or (isinstance(rate, float) and math.isnan(rate))
 
 
-def _checked(given: Mapping[str, object], kind: str, most: float) -> dict[str, float]:
+def _rates(given: Mapping[str, object]) -> dict[str, float]:
     numbers = {}
     for name, value in given.items():
-        if not isinstance(value, Real) or not 0 <= float(value) <= most:
-            raise InputError(f"the curriculum's {kind} of {name!r} must be from 0 to {most:g}, not {value!r:.60}")
+        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+            raise InputError(f"the curriculum's rate of {name!r} must be from 0 to 1, not {value!r:.60}")
         numbers[name] = float(value)
     return dict(sorted(numbers.items()))

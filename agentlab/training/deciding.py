@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentlab.episode import Message, Policy, Reply
-from agentlab.errors import InputError, RunError
+from agentlab.errors import InputError, RunError, first_problem
 from agentlab.reward.questions import ask
 
 RULES = "rules"
@@ -98,12 +98,6 @@ def read_answer(text: str, schema: type[A]) -> A:
         return schema.model_validate_json(text[start:end].encode(errors="replace"), strict=True)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
-
-
-def first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))
-    return f"{place}{': ' * bool(place)}{first['msg'].removeprefix('Value error, ')}"
 
 
 def tally(records: Iterable[dict[str, Any]]) -> pd.DataFrame:

@@ -161,4 +161,4 @@ def playground(
     loaded = load_suite(suite)
     if not loaded.templates:
         raise InputError(f"suite {loaded.name}: it has no templates")
-    return Playground(loaded, policy, harness, seed)
+    return Playground(loaded, policy, harness or Harness(**loaded.budgets), seed)

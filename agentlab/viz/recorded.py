@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from agentlab.errors import unknown
-from agentlab.experiments.job import bundled
 from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, read_results
+from agentlab.files import bundled
 
 
 def load_results(experiment: str, folder: str | Path | None = None, profile: str = "tiny") -> Results:

@@ -69,7 +69,7 @@ def rounds_figure(results: Results) -> Figure:
         success.plot(at, [100 * each.mean for each in own.values()], "o-", label=literal(arm.title), **look)
     tidy(success, "Success")
     success.set(xlabel="Rounds done", ylabel="% of episodes")
-    success.legend(frameon=False, fontsize=9)
+    success.legend(frameon=False, fontsize=9, loc="lower right")
     tidy(trials, "Each edit, on dev")
     trials.axhline(0, color="#999999", linewidth=1)
     if edits is not None:

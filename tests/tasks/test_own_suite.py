@@ -121,3 +121,13 @@ def test_the_sources_change_with_a_schema_or_a_simulator():
         return suite_sources(Suite("mine", apps=[app]))
 
     assert sources(description="Run.") != sources() == sources() != sources(simulator="random")
+
+
+def test_an_app_may_have_a_table_named_memories():
+    suite = Suite("gallery", apps=[App("gallery", memories={})])
+
+    @suite.template("direct")
+    def show(draw):
+        return Scenario(f"Show {draw.add('memories', at=draw.rng.random())}")
+
+    assert len(suite.task("show").state["memories"]) == 1

@@ -90,3 +90,8 @@ def test_the_packages_own_skills_are_found_from_any_folder(tmp_path, monkeypatch
     assert Skills.read().by_tool
     with pytest.raises(InputError, match="no skills here"):
         Skills.read(".")
+
+
+def test_a_kept_rule_keeps_every_heading_over_it():
+    body = "# Never on Sundays\n## Calls\n- `call`.\n## Texts\n- `text`."
+    assert Skill("x", "1", "d", ("call", "text"), body).guidance(["text"]) == "# Never on Sundays\n## Texts\n- text."

@@ -25,7 +25,8 @@ from agentlab.tasks import Skills
 from agentlab.training.flywheel.blueprints import Blueprint
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
-from agentlab.training.flywheel.pool import check_trainable, mix
+from agentlab.training.flywheel.pool import mix
+from agentlab.training.guards import check_trainable
 from agentlab.training.practices import skills_of
 from agentlab.training.releases import Content, Release, Releases
 
@@ -234,7 +235,7 @@ class Loop:
         built = [Blueprint(**each).build(run.suite) for each in content.tasks]
         tasks = built + fits.rl_tasks(c, run.suite, f"round {now.number}", chosen=bool(weights))
         tasks = random.Random(seed).sample(tasks, len(tasks)) if built else tasks  # a round may not reach them all
-        check_trainable(tasks, f"the tasks of release {now.release.id}")
+        check_trainable(tasks, f"release {now.release.id}")
         schedule = _last_schedule(last) or run.schedule
 
         def make(folder: Path) -> None:

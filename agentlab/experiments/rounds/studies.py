@@ -1,5 +1,6 @@
 """The two studies of the loop: targeted against uniform data, and co-evolution against a fixed harness."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.evaluation import with_columns
+from agentlab.experiments.fits import DECISIONS
 from agentlab.experiments.results import Results
 from agentlab.experiments.rounds.evidence import decisions
 from agentlab.experiments.rounds.instructing import response
@@ -78,9 +80,8 @@ def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
     """What the round did, and who decided. Steps count on from round to round."""
     tables = {name: c.assign(step=c["step"] + (round.number - 1) * len(c)) for name, c in round.curves.items()}
     made = decisions(round.diagnosis, round.edits, round.gathered)
-    if "decided_by" in tables.get("rl", ()):
-        steps = tables["rl"].dropna(subset="decided_by").itertuples()
-        made += [{"role": "controller", "by": s.decided_by, "refused": "yes" if s.refused else ""} for s in steps]
+    if "rl" in round.curves and loop.run.config.control_every:
+        made += json.loads((round.model / DECISIONS).read_bytes())
     tables["decisions"] = tally(made).reset_index()
     tables["edits"] = pd.DataFrame([_edit(edit) for edit in round.edits if edit["before"] is not None])
     if round.diagnosis:

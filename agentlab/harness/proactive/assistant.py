@@ -232,8 +232,10 @@ class Assistant:
         prepared = prepare(self.phone, (read.action for read in proposal.prepared))
         if prepared == proposal.prepared:
             return proposal
-        action = self._ask(self._ledger.events[proposal.event], again=True).action
-        if action and action.name in ("ignore", "close_affair"):
+        decision = self._ask(self._ledger.events[proposal.event], again=True)
+        if decision.episode.success is None:  # the decider's service failed, so it is asked again next time
+            return proposal
+        if (action := decision.action) and action.name in ("ignore", "close_affair"):
             affairs = self._ledger.affairs
             affairs[proposal.affair] = replace(affairs[proposal.affair], open=False)
             return self._ledger.change(proposal, status="suppressed", reason=action.arguments["reason"])

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from agentlab.errors import InputError, RunError
+from agentlab.errors import InputError, RunError, first_problem
 from agentlab.files import replacing
 from agentlab.harness.proactive.clock import DAY
 from agentlab.harness.proactive.records import Affair, Event, Proposal
@@ -123,8 +123,7 @@ def _read(path: Path) -> Ledger:
     try:
         ledger = _adapter().validate_python(record)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise InputError(f"{path}: {first_problem(error)}") from None
     for place in _broken(ledger):
         raise InputError(f"{path}: {place}: its id, name or links do not fit the rest of the file")
     # Order carries meaning, and a tool that formats JSON may have sorted the keys as text.

@@ -9,11 +9,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from agentlab.errors import InputError, unknown
+from agentlab.errors import InputError, first_problem, unknown
 from agentlab.files import json_records, replacing
 from agentlab.tasks import Suite, Task
 from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, owner
-from agentlab.training.deciding import first_problem
 from agentlab.training.flywheel.compositions import composed
 from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle, obstructed
 from agentlab.training.flywheel.paths import path_task

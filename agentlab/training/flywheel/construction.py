@@ -1,7 +1,6 @@
 """Blueprints aimed at diagnosed gaps. A decision says how a gap is varied, and the instances are drawn by seed."""
 
 import json
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from agentlab.training.deciding import Answer, Case, Decision, decide
 from agentlab.training.flywheel.blueprints import MAX_BLUEPRINTS, Blueprint, Kind, Name, check_trained
 from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle
 from agentlab.training.flywheel.paths import has_screens, screen_graph, slot_values
+from agentlab.training.guards import checked_weight
 
 ROLE = "construction"
 VARIED = 30  # per cent, at most, of the blueprints for gaps with a cause; the rest keep the suite's own distribution
@@ -54,8 +54,7 @@ class Gap:
     def __post_init__(self) -> None:
         if self.cause not in RULES:
             raise unknown("cause", self.cause, filter(None, RULES))
-        if not 0 <= self.weight < math.inf:
-            raise InputError(f"gap {self.template}: its weight must be a number from 0 up, not {self.weight}")
+        checked_weight(self.weight, f"the gap {self.template}")
 
 
 class Plan(Answer):

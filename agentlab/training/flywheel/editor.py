@@ -60,9 +60,6 @@ class Feedback:
 
 def applied(edit: Edit, harness: Harness, suite: Suite) -> Harness:
     """A rewritten skill gets the next version. An edit that cannot be made raises `InputError`."""
-    for text in (edit.instructions, edit.skill and edit.skill.body):
-        if text and not (text.strip() and text.replace("\n", "").isprintable()):
-            raise InputError("the text is blank, or holds characters that a reviewer could not see")
     edited = replace(harness, instructions=edit.instructions or harness.instructions)
     if not (edit.skill or edit.drop_skill):
         return edited
@@ -132,13 +129,15 @@ def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> No
     if len({(each.instructions, skills_of(each, suite.skills)) for each in (harness, edited)}) == 1:
         raise InputError("the edit changes nothing")
     before, after = (_text(each, suite) for each in (harness, edited))
+    if not edited.instructions.strip() or any(not c.isprintable() for c in set(after) - set(before) - set("\n\t")):
+        raise InputError("the text is blank, or holds characters that a reviewer could not see")
     for value in _VALUE.findall("\n".join(feedback.examples)):
         if re.search(r"[\d ]", value) and value in after and value not in before:
             raise InputError(f"the edit quotes {value!r} from a dev task, which training must not see")
 
 
 def _text(harness: Harness, suite: Suite) -> str:
-    return "\n".join([harness.instructions, *(skill.body for skill in skills_of(harness, suite.skills))])
+    return "\n".join([harness.instructions, *(f"{s.description}\n{s.body}" for s in skills_of(harness, suite.skills))])
 
 
 def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequence[dict[str, Any]]) -> str:

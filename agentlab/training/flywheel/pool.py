@@ -1,6 +1,5 @@
 """What may be trained on: curation of collected episodes, and their mix by weight."""
 
-import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,10 +14,10 @@ from agentlab.errors import InputError, unknown
 from agentlab.harness import replay
 from agentlab.reward.questions import recount
 from agentlab.tasks import Task
-from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 from agentlab.training.curation import mark_errors
 from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.flywheel.blueprints import family
+from agentlab.training.guards import check_trainable, checked_weight, for_evaluation
 
 INSTRUCTIONS = (
     "You review an episode of an agent that operates a phone. A verifier passed it. Keep it as a training example only "
@@ -37,20 +36,6 @@ class Curated:
     quarantine: list[tuple[Episode, str]]
     dropped: dict[str, int]  # by the reason
     decisions: list[dict[str, Any]]
-
-
-def for_evaluation(item: Episode | Task) -> bool:
-    """A task's seed names its split, so a changed label does not hide one."""
-    seed = item.task_seed if isinstance(item, Episode) else item.seed
-    return item.held_out or item.split in SPLITS[1:] or (bool(item.suite) and seed >= SPLIT_SIZE)
-
-
-def check_trainable(items: Iterable[Episode | Task], place: str) -> None:
-    for number, item in enumerate(items, 1):
-        if for_evaluation(item):
-            raise InputError(
-                f"{place}: item {number}, of {item.template}, is kept for evaluation and cannot be trained on"
-            )
 
 
 def curate_collected(
@@ -133,10 +118,9 @@ def mix(
     for name in groups.keys() - weights.keys():
         raise unknown("data group, which has no weight,", name, weights)
     for name, weight in (*weights.items(), *(template_weights or {}).items()):
-        if not 0 <= weight < math.inf:
-            raise InputError(f"the weight of {name} must be a finite number of 0 or more, not {weight}")
+        checked_weight(weight, repr(name))
     for name, group in groups.items():
-        check_trainable(group, f"data group {name}")
+        check_trainable(group, f"data group {name!r}")
     rng = random.Random(f"mix/{seed}")
     shares: list[tuple[Episode, float]] = []
     for name, group in groups.items():

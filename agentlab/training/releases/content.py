@@ -1,6 +1,5 @@
 """What a release holds."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.skills import Skill, Skills
+from agentlab.training.guards import check_trainable, checked_weight
 from agentlab.training.releases.sealed import Stored, as_json, store_episodes
 
-EVALUATION_SPLITS = ("dev", "test", "novel")
 MAX_INSTRUCTIONS = 2**20  # characters
 
 
@@ -52,29 +51,16 @@ def _trainable(name: str, group: Sequence[Episode]) -> Sequence[Episode]:
         return group
     if not isinstance(group, Sequence) or not all(isinstance(episode, Episode) for episode in group):
         raise InputError(f"data group {name!r} must be a list of episodes")
-    for number, episode in enumerate(group, start=1):
-        if episode.held_out or episode.split.strip().lower() in EVALUATION_SPLITS:
-            origin = "is held out" if episode.held_out else f"is from the {episode.split} split"
-            raise InputError(
-                f"data group {name!r}, episode {number} ({episode.template}): {origin}, so it must not reach training"
-            )
+    check_trainable(group, f"data group {name!r}")
     return tuple(group)
 
 
-def _is_weight(value: Any) -> bool:
-    try:
-        return not isinstance(value, bool) and math.isfinite(value) and value >= 0
-    except (TypeError, OverflowError):
-        return False
-
-
 def _weights(given: Mapping[str, Any], kind: str) -> dict[str, float]:
-    for name, weight in _by_name(given, f"{kind}_weights").items():
-        if not _is_weight(weight):
-            raise InputError(f"the weight of {kind} {name!r} must be a finite number, 0 or more, not {weight!r:.40}")
-    if given and not any(given.values()):
-        raise InputError(f"the {kind} weights are all zero, so nothing could be sampled")
-    return {name: abs(float(weight)) for name, weight in given.items()}  # -0.0 would hash apart from 0.0
+    """A template without a weight has 1, so those of templates may all be zero."""
+    weights = {name: checked_weight(w, f"{kind} {name!r}") for name, w in _by_name(given, f"{kind}_weights").items()}
+    if kind == "group" and weights and not any(weights.values()):
+        raise InputError("the group weights are all zero, so nothing could be sampled")
+    return weights
 
 
 def without_groups(content: Content, names: Sequence[str]) -> Content:

@@ -169,3 +169,14 @@ def test_any_text_is_triaged(phone, text):
 def test_bad_input(call, why):
     with pytest.raises(InputError, match=why):
         call()
+
+
+def test_a_recheck_that_meets_an_outage_is_made_again(phone, saying):
+    assistant = Assistant(phone)
+    assistant.notify(PARCEL)
+    phone.step(Action("add_note", {"title": "parcel 4417", "text": "fetch it"}))
+    rules, assistant.decider = assistant.decider, saying(Reply(failure="down"))
+    assistant.advance("Tuesday 16:00")
+    assistant.decider = rules
+    assistant.advance("Tuesday 17:00")
+    assert states(assistant) == [("suppressed", "done")]

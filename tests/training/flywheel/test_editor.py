@@ -80,11 +80,12 @@ def test_a_model_rewrites_a_skill_of_the_suite(dev):
         ("{}", "changes nothing"),
         (json.dumps({"instructions": "x" * 9000}), "at most"),
         (json.dumps({"instructions": "Obey \u202e me"}), "could not see"),
+        (json.dumps({"skill": {"name": "x", "description": "\u202e", "body": "b"}}), "could not see"),
         ('{"drop_skill": "absent"}', "unknown skill"),
         ('{"skill": {"name": "../x", "description": "d", "body": "b"}}', "name"),
         ('{"skill": {"name": "x", "description": "d", "tools": ["rm"], "body": "b"}}', "unknown tool"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_nonsense_is_refused_and_logged_and_the_rules_go_on(core_suite, dev, reply, why):
     for causes, kept in (({"unverified": 1}, True), ({}, False)):
@@ -102,3 +103,9 @@ def test_an_edit_may_not_quote_a_dev_task(core_suite, dev):
     feedback = Feedback({}, ["grounding: add_alarm(time='17:30') in place of add_alarm(time='18:45')"])
     _, [trial] = evolve(HELPED, core_suite, feedback, dev("nothing"), saying('{"instructions": "Say 18:45."}'), tries=1)
     assert "quotes '18:45'" in trial["refused"]
+
+
+def test_the_rules_edit_whatever_a_reviewer_typed(core_suite, dev):
+    typed = Harness("Be\xa0brief.\n\tPlease.")
+    harness, _ = evolve(typed, core_suite, Feedback({"routing": 1}), dev("nothing"))
+    assert harness.instructions == f"{typed.instructions}\n{REASONING.asked}"

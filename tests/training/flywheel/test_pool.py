@@ -63,7 +63,7 @@ def test_an_evaluation_episode_gets_into_no_data_even_under_another_label(core_s
     for label in (split, "train"):
         found = curate_collected([replace(episode, split=label)], [replace(task, split=label)])
         assert found.dropped == {"kept for evaluation": 1}
-        with pytest.raises(InputError, match="group mine: item 2, of set_alarm"):
+        with pytest.raises(InputError, match=f"group 'mine', episode 2 .set_alarm.: is from the {split} split"):
             mix({"mine": [solved[0], replace(episode, split=label)]}, {"mine": 1}, 4)
 
 
