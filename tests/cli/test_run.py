@@ -52,7 +52,11 @@ def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
         ("10", {"demonstrations": 20, "sft_steps": 2, "eval_episodes": 4, "rival": "oracle"}, {"episodes.csv"}),
         ("11", {}, {"harness_arms.png", "harness_cost.pdf", "harness_means.md"}),
         ("12", {}, {"histories_lengths.png", "histories_means.md"}),
-        ("13", {"demonstrations": 200, "sft_steps": 60}, {"flywheel_arms.png", "releases"}),
+        (
+            "13",
+            {"demonstrations": 200, "sft_steps": 60, "cache": "runs/smoke/cache"},
+            {"flywheel_arms.png", "releases"},
+        ),
         ("14", {}, {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"}),
     ],
 )

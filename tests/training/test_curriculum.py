@@ -51,16 +51,16 @@ def test_instances_come_in_turn_and_the_seed_orders_the_templates():
 
 def test_no_task_of_an_evaluation_enters(core_suite):
     for split in ("dev", "test", "novel"):
-        with pytest.raises(InputError, match=f"task 9 .* {split} split"):
+        with pytest.raises(InputError, match=f"task 10 .* {split} split"):
             Curriculum().check([*POOL, *core_suite.tasks(split, 1)])
-    with pytest.raises(InputError, match="held-out"):
+    with pytest.raises(InputError, match="held out"):
         Curriculum().check(core_suite.tasks("dev", 1, held_out=True))
 
 
 @pytest.mark.parametrize("value", [-1, math.inf, "1"])
 @pytest.mark.parametrize("kind", ["weights", "rates"])
 def test_a_bad_number_is_named(kind, value):
-    with pytest.raises(InputError, match="of 'a' must be"):
+    with pytest.raises(InputError, match="of (template )?'a' must be"):
         Curriculum(**{kind: {"a": value}})
 
 

@@ -73,13 +73,17 @@ def test_evaluation_data_is_refused(store, episode, change):
         store.propose(content, parent=None, round=0, evidence={})
 
 
-@pytest.mark.parametrize(
-    "weight", [-1, float("nan"), float("inf"), pytest.param(10**400, id="huge"), "1", True, None, 0]
-)
+@pytest.mark.parametrize("weight", [-1, float("nan"), float("inf"), pytest.param(10**400, id="huge"), "1", True, None])
 @pytest.mark.parametrize("kind", ["group_weights", "template_weights"])
 def test_bad_weights_are_refused(kind, weight):
     with pytest.raises(InputError, match="weight"):
         Content("x", **{kind: {"a": weight}})
+
+
+def test_the_only_template_weight_may_be_zero_but_not_the_only_groups():
+    assert Content("x", template_weights={"a": 0}).template_weights == {"a": 0}
+    with pytest.raises(InputError, match="all zero"):
+        Content("x", group_weights={"a": 0})
 
 
 def test_bad_proposals_leave_the_store_as_it_was(store, episode):
