@@ -1,7 +1,7 @@
 """Arms with several seeds, compared on several measures: one object gives the figure, the tables and the conclusion."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -35,6 +35,11 @@ class Measure:
     def scale(self) -> int:
         return 100 if self.column in RATES else 1
 
+    def estimate(self, rows: pd.DataFrame) -> Estimate:
+        found = estimate(rows, self.column, fixed_templates=self.fixed_templates)
+        low, high = found.interval
+        return replace(found, interval=(max(low, 0.0), min(high, 1.0))) if self.column in RATES else found
+
     def number(self, value: float, sign: str = "") -> str:
         return f"{self.scale * value:{sign}z.{2 if self.column == 'invalid_calls' else 1}f}"
 
@@ -63,7 +68,7 @@ class Ablation:
     @cached_property
     def estimates(self) -> dict[tuple[Measure, str], Estimate]:
         return {
-            (measure, name): estimate(rows, measure.column, fixed_templates=measure.fixed_templates)
+            (measure, name): measure.estimate(rows)
             for measure in self.measures
             for name in self.arms
             if (rows := self._rows(measure, name)) is not None

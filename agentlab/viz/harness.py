@@ -58,10 +58,9 @@ def cost_figure(results: Results) -> Figure:
             axes.plot(tokens, mean, "o", color=colour(arm.name), label=literal(arm.title))
     for axes, verb in zip(panels, ("read", "written"), strict=True):
         tidy(axes, "")
-        axes.set(xlabel=f"Tokens {verb} an episode")
-        axes.margins(x=0.15)
+        axes.set(xlabel=f"Tokens {verb} an episode", xlim=(0, 1.1 * axes.get_xlim()[1]))
     panels[0].set(ylabel="Overall score (points of 100)", ylim=(0, None))
-    panels[0].legend(frameon=False, ncols=4, loc="lower left", bbox_to_anchor=(0, 1), columnspacing=1)
+    panels[0].legend(frameon=False, loc="lower left")
     seeds = span([arm.trained["seed"].nunique() for arm in shown], "seed")
     figure.caption(
         f"{setting(results, shown)} · {seeds} · {span([len(arm.trained) for arm in shown], 'episode')} an arm",
