@@ -73,6 +73,7 @@ def rounds_figure(results: Results) -> Figure:
     tidy(trials, "Each edit, on dev")
     trials.axhline(0, color="#999999", linewidth=1)
     if edits is not None:
+        edits = edits.drop(columns="arm").drop_duplicates()  # arms make the same edits until they part
         for place, (name, rows) in enumerate(edits.fillna({"edit": "no reason given"}).groupby("edit")):
             at = rows["round"] + 0.1 * (place % 7) - 0.3
             gain, edge = 100 * (rows["after"] - rows["before"]), f"C{place % 10}"
