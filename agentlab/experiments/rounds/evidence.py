@@ -18,16 +18,17 @@ def evidence(
     summary += [_edit(edit) for edit in edits if edit["before"] is not None]
     if gathered:
         summary.append(f"New data: {', '.join(f'{name} {count}' for name, count in gathered.funnel().items())}.")
-    firsts = {finding.cause: finding for finding in reversed(diagnosis.findings)}
     kept = [edit for edit in edits if edit["kept"]]
     return {
         "summary": summary,
         **({"dev": {"before": kept[0]["before"], "after": kept[-1]["after"]}} if kept else {}),
-        "diagnosis": diagnosis.record(),
+        "diagnosis": {
+            name: value for name, value in diagnosis.record().items() if name in ("causes", "sides", "rates")
+        },
         "decisions": decisions(diagnosis, edits, gathered),
         "examples": [
-            {"title": f"{cause}: {firsts[cause].evidence}", "text": recount(dev[firsts[cause].index])}
-            for cause, _ in diagnosis.causes()
+            {"title": f"{each.cause}: {each.evidence}", "text": recount(dev[each.index])}
+            for each in diagnosis.examples()
         ],
     }
 

@@ -205,8 +205,7 @@ class Loop:
     def _edits(self, now: Round, earlier: list[str], seed: int) -> list[dict[str, Any]]:
         assert now.diagnosis
         run, found = self.run, now.diagnosis
-        firsts = {finding.cause: f"{finding.cause}: {finding.evidence}" for finding in reversed(found.findings)}
-        feedback = Feedback(dict(found.causes()), [firsts[cause] for cause, _ in found.causes()])
+        feedback = Feedback(dict(found.causes()), [f"{each.cause}: {each.evidence}" for each in found.examples()])
 
         def make() -> list[dict[str, Any]]:
             options: dict[str, Any] = {"tries": run.config.edits, "earlier": earlier, "seed": seed}

@@ -77,6 +77,10 @@ class Diagnosis:
         counts = Counter(finding.cause for finding in self.findings)
         return sorted(((cause, counts[cause]) for cause in SIDES if counts[cause]), key=lambda pair: -pair[1])
 
+    def examples(self) -> list[Finding]:
+        """The first finding of each cause, in the order of `causes`."""
+        return [next(each for each in self.findings if each.cause == cause) for cause, _ in self.causes()]
+
     def table(self) -> pd.DataFrame:
         rows = []
         for cause, count in self.causes():
