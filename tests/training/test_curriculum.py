@@ -60,7 +60,7 @@ def test_no_task_of_an_evaluation_enters(core_suite):
 @pytest.mark.parametrize("value", [-1, math.inf, "1"])
 @pytest.mark.parametrize("kind", ["weights", "rates"])
 def test_a_bad_number_is_named(kind, value):
-    with pytest.raises(InputError, match="of (template )?'a' must be"):
+    with pytest.raises(InputError, match=r"of (template )?'a' must be"):
         Curriculum(**{kind: {"a": value}})
 
 
