@@ -7,6 +7,7 @@ import pytest
 from agentlab.experiments import read_results
 from agentlab.experiments.arm_selection import last_round
 from agentlab.experiments.histories.questions import question
+from agentlab.experiments.overall import overall_score
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
@@ -91,3 +92,9 @@ def test_the_bfcl_page_gives_the_recorded_scores():
     for arm, rows in read_results(RECORDED / "bfcl").episodes.groupby("arm"):
         (line,) = (line for line in page.splitlines() if line.startswith(f"| `{arm}` | {rows['success'].mean():.1%}"))
         assert f"| {rows['right_function'].sum()} of {len(rows)} |" in line
+
+
+def test_the_benchmark_page_gives_the_recorded_baselines():
+    page = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
+    for arm, rows in read_results(RECORDED / "harness").episodes.query("held_out == 0").groupby("arm"):
+        assert f"| `{arm}` | {overall_score(rows).mean:.1%} (" in page
