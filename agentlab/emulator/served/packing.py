@@ -17,7 +17,7 @@ def unpack_state(packed: Packed) -> State:
 
 
 def unpack_observation(fields: dict[str, Any]) -> Observation:
-    return Observation(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
+    return Observation(**{**fields, "touched": tuple(fields["touched"]), "gives": tuple(fields.get("gives", ()))})
 
 
 def pack_evidence(evidence: Evidence) -> dict[str, Any]:
