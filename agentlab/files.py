@@ -5,8 +5,8 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -31,18 +31,34 @@ def bundled() -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Open a text file that takes the place of `path` only once it is complete."""
+def drafting(path: Path, finish: Callable[[Path], object]) -> Iterator[TextIO]:
+    """Open a hidden text file beside `path`, which goes to `finish` once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with naming(path), draft.open("w", encoding="utf-8", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        finish(draft)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say where a write failed. The error of a full disk names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def replacing(path: Path) -> AbstractContextManager[TextIO]:
+    """Open a text file that takes the place of `path` only once it is complete."""
+    return drafting(path, lambda draft: draft.replace(path))
 
 
 def write_text(path: Path, text: str) -> None:
