@@ -13,10 +13,11 @@ from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
 from agentlab.experiments.fingerprint import fingerprint
+from agentlab.experiments.leakage import imported as imported
 from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.loading import suite_sources
-from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
+from agentlab.tasks.suite import SPLIT_SIZE
 
 # Beside the SFT seed, nothing here reads any other parameter.
 DEPENDS_ON = (
@@ -90,18 +91,6 @@ def without(harness: Harness, roles: Collection[str]) -> Harness:
     team = PlanningTeam if isinstance(harness.team, PlanningTeam) else ReflectingTeam
     switches: dict[str, Any] = dict.fromkeys(roles, False)
     return replace(harness, team=team(**switches))
-
-
-def imported(config: Config, suite: Suite) -> list[Episode]:
-    """The user's trajectories, which may be stored episodes, but not those of an evaluation of this suite."""
-    episodes = training.read_trajectories(Path(config.trajectories).expanduser()) if config.trajectories else []
-    for number, episode in enumerate(episodes, 1):
-        if episode.template in suite.templates and episode.split in SPLITS[1:]:  # `rough` has the tasks of `core`
-            raise InputError(
-                f"{config.trajectories}: episode {number} is from the {episode.split} split of {episode.suite}, whose "
-                "tasks the model is evaluated on; train on episodes of the train split"
-            )
-    return episodes
 
 
 def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path | None = None) -> list[Episode]:
