@@ -15,10 +15,11 @@ import numpy as np
 import psutil
 
 from agentlab import __version__
+from agentlab.planner.endpoint.secrets import REDACTED as REDACTED
+from agentlab.planner.endpoint.secrets import SECRET as SECRET
+from agentlab.planner.endpoint.secrets import is_secret, without_secrets
 
 PACKAGES = ("accelerate", "datasets", "numpy", "pandas", "peft", "scipy", "torch", "transformers", "trl")
-SECRET = r"(?:\w+[_-])*(?:api[_-]?key|secret(?:[_-]key)?|password|(?:hf|hub|access|auth|api)[_-]token|authorization)"
-REDACTED = "<redacted>"
 
 
 def commit() -> str | None:
@@ -61,10 +62,7 @@ def hardware() -> dict[str, Any]:
 def publishable(value: Any) -> Any:
     """`value` as plain JSON, without credentials, this machine's name or its absolute paths."""
     if isinstance(value, Mapping):
-        return {
-            str(key): REDACTED if item and re.fullmatch(f"token|{SECRET}", str(key), re.I) else publishable(item)
-            for key, item in value.items()
-        }
+        return {str(key): REDACTED if is_secret(key, item) else publishable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [publishable(item) for item in value]
     if isinstance(value, np.generic | np.ndarray):
@@ -73,11 +71,9 @@ def publishable(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int):
         return value
-    words = re.sub(r"(?<=://)[^/\s]*@", "", str(value))
-    words = re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", words)
+    words = re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", without_secrets(str(value)))
     if host := platform.node():
         words = re.sub(rf"(?<=://){re.escape(host)}(?![\w-])[\w.-]*", "localhost", words, flags=re.I)
-    words = re.sub(rf"(?<![\w])(--{SECRET}[= ]|--token[= ]|{SECRET}=)\S+", rf"\1{REDACTED}", words, flags=re.I)
     root = r"(?:/|~/|[A-Za-z]:\\)"
     words = re.sub(rf"^{root}[^\n]+$|(?<=['\"]){root}[^'\"]+(?=['\"])", _last_part, words)
     return re.sub(rf"(?<![^\s=,]){root}[^\s,]+", _last_part, words)

@@ -1,11 +1,13 @@
 """One string for an endpoint: `URL#MODEL,option=value,...`. No message repeats a part that could be a secret."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from agentlab.errors import InputError, unknown
+from agentlab.planner.endpoint.secrets import is_secret, without_secrets
 
 EXAMPLE = "http://localhost:8000/v1"
 OPTIONS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -19,6 +21,34 @@ OPTIONS: dict[str, tuple[Callable[[str], Any], str]] = {
 def is_endpoint(name: str) -> bool:
     """Also for an address without its scheme, so that it gets the message about URLs."""
     return "://" in name or bool(re.match(r"\s*[\w.-]+:\d+(/|#|$)", name))
+
+
+def refuse_secrets(value: object, place: str) -> None:
+    """Raises `InputError` if `value`, which is about to be recorded, holds a credential at any depth."""
+    if _holds_secret(value):
+        raise InputError(
+            f"{place} holds what may be a credential, such as a key or a URL with a user, password or query, and it "
+            "would be recorded. Keep the key in an environment variable, and name that: URL#MODEL,key_variable=NAME"
+        )
+
+
+def _holds_secret(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return any(is_secret(name, item) or _holds_secret([name, item]) for name, item in value.items())
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_secret, value))
+    if not isinstance(value, str):
+        return False
+    if is_endpoint(value):
+        variables = re.findall(r",\s*key[_-]variable\s*=\s*([^,\s]+)", value, re.I)
+        if re.match(r"\s*[^\s?]+\?\S", value) or not all(map(_is_variable, variables)):
+            return True
+    return without_secrets(value) != value
+
+
+def _is_variable(word: str) -> bool:
+    """Rather than the key itself, put where its variable's name belongs."""
+    return word in os.environ or bool(re.fullmatch(r"[A-Z_][A-Z0-9_]*", word))
 
 
 def read_name(name: str) -> dict[str, Any]:
