@@ -21,8 +21,12 @@ def creating(path: Path) -> Iterator[TextIO]:
     """Open a text file that appears at `path` once it is complete. A file with other content there is refused."""
 
     def finish(draft: Path) -> None:
-        if path.exists() and not (path.is_file() and filecmp.cmp(draft, path, shallow=False)):
-            raise InputError(f"{path}: already exists, with other content; choose another name, or delete it")
+        try:
+            path.touch(exist_ok=False)  # of two processes that finish together, only one gets the name
+        except FileExistsError:
+            if path.is_file() and filecmp.cmp(draft, path, shallow=False):
+                return
+            raise InputError(f"{path}: already exists, with other content; choose another name, or delete it") from None
         draft.replace(path)
 
     with drafting(path, finish) as file:
@@ -46,7 +50,7 @@ def writing(folder: Path) -> Iterator[None]:
 def is_free(folder: Path, inputs: str, names: Iterable[str] = RESULTS) -> bool:
     """Whether the folder holds none of `names`, or only those that these inputs made."""
     mark = folder / MARK
-    same = mark.is_file() and mark.read_text(encoding="utf-8") == inputs
+    same = mark.is_file() and mark.read_bytes() == inputs.encode()
     return same or not any(any(folder.glob(name)) for name in names)
 
 

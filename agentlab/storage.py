@@ -39,8 +39,11 @@ def _version(episode: Episode) -> int:
 
 
 def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
+    """A file that holds records of a user's own memory is readable by its owner alone."""
     with replacing(Path(path)) as file:
         for number, episode in enumerate(episodes, start=1):
+            if episode.supplied.user_memory:
+                Path(file.name).chmod(0o600)
             try:
                 line = json.dumps({"format_version": _version(episode), **_plain(episode)}, separators=(",", ":"))
             except TypeError as error:  # metadata and arguments can hold anything

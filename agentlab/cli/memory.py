@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 
 from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError
 
 
 def register(commands: Commands) -> None:
@@ -36,10 +35,11 @@ def _run(args: argparse.Namespace) -> Result:
     from agentlab.harness.memory.embedding import DEFAULT_MODEL
     from agentlab.harness.memory.evidence import describe
 
-    if not args.file.expanduser().exists():
-        raise InputError(f"{args.file}: no such file")
     # Only a search needs the model, and it embeds a correction when it first meets it.
-    with Memory(args.file, user=args.user, embedder=DEFAULT_MODEL if args.action == "search" else None) as memory:
+    embedder = DEFAULT_MODEL if args.action == "search" else None
+    with Memory.existing(args.file, user=args.user, embedder=embedder) as memory:
+        if memory.users():  # a memory whose last record was deleted can still be listed
+            memory.check_user()
         if args.action == "delete":
             gone = memory.delete(args.ids)
             return Result({"deleted": gone}, f"deleted {', '.join(f'#{id}' for id in gone)}")

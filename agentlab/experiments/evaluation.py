@@ -1,6 +1,7 @@
 """Evaluation, and its record as a results folder."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -10,8 +11,10 @@ import pandas as pd
 
 from agentlab.episode import Environment, Episode, Policy
 from agentlab.errors import InputError
+from agentlab.experiments.journal import Journal
 from agentlab.experiments.results import Results, write_results
-from agentlab.harness import Harness, run_episodes
+from agentlab.harness import Harness, Memory, run_episodes
+from agentlab.harness.loop import episode_seeds
 from agentlab.progress import Progress
 from agentlab.storage import to_frame, write_episodes
 from agentlab.tasks import Suite, Task
@@ -30,20 +33,57 @@ def evaluate(
     seed: int = 0,
     batch: int = 64,
     environment: Callable[[Task], Environment] = Task.phone,
+    journal: Path | None = None,
 ) -> list[Episode]:
-    """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling."""
+    """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling.
+
+    `journal` is a folder that keeps each judged episode as it ends, so that a second call plays only those that are
+    missing or ended in an environment error. Give each set of inputs a folder of its own.
+
+    A user's memory is never changed. The episodes share a copy, one at a time, so each recalls what the earlier noted.
+    """
+    tasks = evaluation_tasks(suite, split, episodes, held_out_episodes)
+    harness, seeds, saved = harness or Harness(**suite.budgets), episode_seeds(seed, len(tasks)), Journal(journal)
+    places = {(task.template, task.seed): place for place, task in enumerate(tasks)}
+    found = dict(saved.episodes)
+    if any(places.get((e.template, e.task_seed)) != place or e.seed != seeds[place] for place, e in found.items()):
+        raise InputError(f"{journal}: holds the episodes of another evaluation")
+    waiting = [place for place in range(len(tasks)) if place not in found]
+    progress, memory = Progress(f"Evaluating {policy.name}", len(tasks), len(found)), None
+    if isinstance(harness.memory, Memory):
+        harness.memory.check_user()
+        memory = saved.memory(harness.memory)
+        harness, batch = replace(harness, memory=memory), 1
+    if found:
+        print(f"{progress.label}: resuming after {len(found)} of {len(tasks)} episodes, kept in {journal}", flush=True)
+
+    def keep(episode: Episode) -> None:
+        place = places[episode.template, episode.task_seed]
+        found[place] = episode
+        saved.add(place, episode, memory)
+        progress.advance()
+
+    with memory or nullcontext():
+        run_episodes(
+            policy,
+            [tasks[place] for place in waiting],
+            harness,
+            seed=[seeds[place] for place in waiting],
+            batch=batch,
+            environment=environment,
+            on_episode=keep,
+        )
+    return [found[place] for place in range(len(tasks))]
+
+
+def evaluation_tasks(suite: Suite, split: str, episodes: int, held_out_episodes: int) -> list[Task]:
     if episodes < 1 or held_out_episodes < 0:
         raise InputError(
             f"episodes must be 1 or more and held-out episodes 0 or more, not {episodes} and {held_out_episodes}"
         )
-    tasks = suite.tasks(split, episodes) + suite.tasks(split, held_out_episodes, held_out=True)
-    if not tasks:
+    if not (tasks := suite.tasks(split, episodes) + suite.tasks(split, held_out_episodes, held_out=True)):
         raise InputError(f"suite {suite.id} has no template to evaluate on")
-    harness = harness or Harness(**suite.budgets)
-    progress = Progress(f"Evaluating {policy.name}", len(tasks))
-    return run_episodes(
-        policy, tasks, harness, seed=seed, batch=batch, environment=environment, on_episode=lambda _: progress.advance()
-    )
+    return tasks
 
 
 def cost_per_1000_tasks(episodes: Sequence[Episode]) -> float | None:
@@ -60,11 +100,12 @@ def record(
     What an episode has in `metadata["columns"]` joins its row of the table.
     """
     labelled = {arm: [replace(e, metadata={**e.metadata, "arm": arm}) for e in found] for arm, found in arms.items()}
-    write_episodes(folder / "episodes.jsonl", [episode for found in labelled.values() for episode in found])
-    write_episodes(folder / "sample.jsonl", [episode for found in labelled.values() for episode in _sample(found)])
     episodes = [episode for found in labelled.values() for episode in found]
     table = to_frame(episodes).assign(arm=[e.metadata["arm"] for e in episodes], seed=seed, temperature=temperature)
     table = table.join(pd.DataFrame([episode.metadata.get("columns", {}) for episode in episodes]))
+    (folder / "manifest.json").unlink(missing_ok=True)  # an old manifest must never vouch for new episodes
+    write_episodes(folder / "episodes.jsonl", episodes)
+    write_episodes(folder / "sample.jsonl", [episode for found in labelled.values() for episode in _sample(found)])
     return write_results(folder, table[["arm", "seed", *table.columns.drop(["arm", "seed"])]], **manifest)
 
 

@@ -82,6 +82,10 @@ def write_results(
         raise InputError(f"{folder}: extra may not replace the manifest's {', '.join(taken)}")
     files["manifest.json"] = json.dumps(provenance.publishable(manifest | (extra or {})), indent=2) + "\n"
     (folder / "manifest.json").unlink(missing_ok=True)  # an old manifest must never vouch for new episodes
+    table = folder / "episodes.csv"
+    if table.exists() and table.read_bytes() != files[table.name].encode():  # nor may their curves and report stay
+        for stale in (*folder.glob("curve_*.csv"), folder / "report.html"):
+            stale.unlink(missing_ok=True)
     for name, content in files.items():
         write_text(folder / name, content)
     return read_results(folder)

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 SPLITS = ("train", "dev", "test", "novel")
 SPLIT_SIZE = 10**9  # a task's seed names its split, so (template, seed) names the task
+MAX_TASKS = 10**6  # drawn at once, since they are all held in memory
 ATTEMPTS = 200
 TRUST = ("user", "agent", "untrusted")
 MAX_DAYS = 10_000
@@ -211,8 +212,8 @@ class Suite:
 
     def tasks(self, split: str, count: int, *, held_out: bool = False, start: int = 0) -> list[Task]:
         """`count` tasks that take the trained templates, or the held-out ones, in turn, from index `start` on."""
-        if count < 0:
-            raise InputError(f"the number of tasks must be 0 or more, not {count}")
+        if not 0 <= count <= MAX_TASKS:
+            raise InputError(f"the number of tasks must be at most {MAX_TASKS:,}, and 0 or more, not {count:,}")
         names = [name for name, template in self.templates.items() if template.held_out == held_out]
         if not names:
             return []

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, read_results
-from agentlab.files import write_text
+from agentlab.files import replacing
 from agentlab.storage import read_episodes
 from agentlab.viz.arms import TITLES, arms, colour, configuration, setting
 from agentlab.viz.curves import rl_figure, sft_figure
@@ -42,12 +42,13 @@ def write_report(folder: str | Path) -> Path:
     script = _asset("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    title = tag("title", "agentlab report")
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", "agentlab report"),
+        title,
         tag("style", Html(STYLE), _asset("report.css")),
     )
     body = tag(
@@ -72,7 +73,12 @@ def write_report(folder: str | Path) -> Path:
     )
     path = folder / "report.html"
     try:
-        write_text(path, f"<!doctype html>\n{tag('html', head, body, lang='en')}\n")
+        if path.exists() and title.encode() not in path.read_bytes():
+            raise InputError(f"{path}: not a report of agentlab's, so it is not replaced; rename it")
+        with replacing(path) as file:
+            if any(episode.supplied.user_memory for episode in episodes):
+                Path(file.name).chmod(0o600)
+            file.write(f"<!doctype html>\n{tag('html', head, body, lang='en')}\n")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     return path

@@ -36,5 +36,10 @@ def test_bad_input_exits_with_2_and_makes_no_file(file, tmp_path, capsys):
     assert cli.main(["memory", "list", str(tmp_path / "typo.db")]) == 2
     assert "typo.db: no such file" in capsys.readouterr().err
     assert not (tmp_path / "typo.db").exists()
-    assert cli.main(["memory", "delete", file, "1"]) == 2
-    assert "no record 1 in the memory of user 'default'" in capsys.readouterr().err
+    assert cli.main(["memory", "delete", file, "9", "--user", "ana"]) == 2
+    assert "no record 9 in the memory of user 'ana'" in capsys.readouterr().err
+    assert cli.main(["memory", "list", file, "--user", "anna"]) == 2
+    assert "unknown user 'anna'; did you mean 'ana'?" in capsys.readouterr().err
+    (tmp_path / "empty.db").touch()
+    assert cli.main(["memory", "list", str(tmp_path / "empty.db")]) == 2
+    assert not (tmp_path / "empty.db").read_bytes()

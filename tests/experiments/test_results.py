@@ -103,6 +103,13 @@ def test_a_refused_write_leaves_the_old_result(tmp_path, options, message):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
+def test_new_episodes_never_lie_beside_the_curves_and_report_of_older_ones(tmp_path):
+    write(tmp_path, curves={"rl": pd.DataFrame({"step": [1]})})
+    (tmp_path / "report.html").touch()
+    assert list(write(tmp_path).curves) == ["rl"] and (tmp_path / "report.html").exists()
+    assert not write(tmp_path, episodes(arm="b")).curves and not (tmp_path / "report.html").exists()
+
+
 def test_a_broken_write_leaves_no_manifest(tmp_path):
     write(tmp_path)
     (tmp_path / "curve_sft.csv").mkdir()

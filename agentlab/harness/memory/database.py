@@ -132,6 +132,11 @@ class Database:
                 with self.writing() as db:
                     db.execute("UPDATE deletions SET scrubbed = max(scrubbed, ?)", (made,))
 
+    def copy_from(self, source: "Database") -> None:
+        """Take the place of all that this database holds."""
+        with source.reading() as db, self.lock, self._errors():
+            db.backup(self._connection)
+
     def close(self) -> None:
         with self.lock:
             self._closed = True

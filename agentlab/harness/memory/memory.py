@@ -57,9 +57,40 @@ class Memory:
         embedder: str | Path | Embed | None = DEFAULT_MODEL,
     ) -> None:
         self._user = checked_text("user", user)
-        self._embedder = Embedder(embedder)
+        self._given_embedder, self._embedder = embedder, Embedder(embedder)
         self._database = Database(path)
         self._index = Index(self._database, user, self._embedder)
+
+    @classmethod
+    def existing(cls, path: str | Path, **options: Any) -> Self:
+        """Open a memory without ever making one, so that a mistyped path is an error."""
+        file = Path(path).expanduser()
+        if not file.exists() or not file.stat().st_size:
+            raise InputError(f"{path}: {'an empty file, and not a memory' if file.exists() else 'no such file'}")
+        return cls(path, **options)
+
+    def users(self) -> list[str]:
+        """Everyone who has a record in the file."""
+        with self._database.reading() as db:
+            return [user for (user,) in db.execute("SELECT DISTINCT user FROM records ORDER BY user")]
+
+    def check_user(self) -> None:
+        """Refuse a file or a user's name that matches no record."""
+        users, name = self.users(), self._database.name
+        if users and self._user not in users:
+            raise InputError(f"{name}: {unknown('user', self._user, users)}")
+        if not users and name != IN_MEMORY:
+            raise InputError(f"{name}: holds no records")
+
+    def reopened(self, path: str | Path) -> "Memory":
+        """The memory at another path, with this one's user and embedder."""
+        return Memory(path, user=self._user, embedder=self._given_embedder)
+
+    def copy(self, path: str | Path = IN_MEMORY) -> "Memory":
+        """A copy whose changes never reach this memory. It takes the place of any memory at `path`."""
+        copy = self.reopened(path)
+        copy._database.copy_from(self._database)
+        return copy
 
     def add(
         self,
