@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import from_json
 
 from agentlab.emulator.device import Button, Device
+from agentlab.emulator.screen.grouping import role_of
 from agentlab.emulator.screen.view import Element, Screen
 from agentlab.emulator.tools import App, ToolError
 from agentlab.emulator.values import AnyCase, Id, Text
@@ -67,6 +68,10 @@ def stroke(
         x, y = (left + right) // 2 - dx, (top + bottom) // 2 - dy
     else:
         x, y = aim(controls, element, x, y)
+    slider = element is not None and role_of(controls.element(element).kind) == "slider"
+    if slider and bool(across) == (right - left >= bottom - top):
+        # Past its end, to the screen's edge: some sliders follow the finger's moves, and not the point where it lifts.
+        dx, dy = across * width, down * height
     return x, y, min(max(x + 2 * dx, 0), width - 1), min(max(y + 2 * dy, 0), height - 1)
 
 

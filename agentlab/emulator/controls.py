@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agentlab.emulator import actions, sensitivity
 from agentlab.emulator.device import Device
+from agentlab.emulator.screen.grouping import role_of
 from agentlab.emulator.screen.view import Element, Screen, read_screen
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, Evidence, Image, Observation, ToolSpec
@@ -108,10 +109,11 @@ class ScreenEnvironment:
                 return sensitivity.of_element(
                     self.screen.at(*actions.aim(self, given["element"], given["x"], given["y"]))
                 )
-            if action.name == "drag":  # a short one is a tap
+            if action.name == "drag":  # a short one is a tap, and one that leaves a slider still moves it
                 x, y, x2, y2 = actions.stroke(self, **given)
                 touched = self.screen.at(x, y)
-                return sensitivity.of_element(touched) if touched and touched.bounds.holds(x2, y2) else None
+                acts = touched and (touched.bounds.holds(x2, y2) or role_of(touched.kind) == "slider")
+                return sensitivity.of_element(touched) if acts else None
         except ToolError:
             return None
         if given.get("button") == "enter" or (action.name == "type" and "\n" in given["text"]):  # may submit a form

@@ -1,6 +1,6 @@
 """The suite `android`: tasks on settings that stock Android has, so that they run on real and simulated phones.
 
-Any change to what a seed produces needs a new version.
+Any change to what a seed produces, or to how it is judged, needs a new version.
 """
 
 from agentlab.emulator.apps import settings
@@ -18,7 +18,7 @@ def background(draw: Draw) -> None:
     draw.put("settings", "brightness", value=draw.rng.randint(30, 80))
 
 
-android = Suite("android", 1, [settings.app], background)
+android = Suite("android", 2, [settings.app], background)
 
 
 def _flip(draw: Draw, name: str) -> tuple[bool, Step]:

@@ -83,6 +83,28 @@ def test_windows_are_stacked_by_their_layer_or_else_by_what_they_are():
     assert windows(*(f'window-layer="{n}"' for n in (3, 1, 2, 0)))[1:3] == ["a.inputmethod", "dialog"]
 
 
+@pytest.mark.parametrize(
+    ("displays", "read"), [((0, 2), "on0"), ((2, 0), "on0"), ((7, 3), "on3"), ((-1, 4), "on4"), ((-1,), "on-1")]
+)
+def test_only_the_default_display_is_read_or_else_the_first(displays, read):
+    nodes = (f'<node package="on{n}" bounds="[0,0][90,{90 + n}]" display-id="{n}"/>' for n in displays)
+    assert [window.package for window in parse_hierarchy(dump(*nodes))] == [read]
+
+
+def test_a_dump_of_all_windows_is_one_screen():
+    def window(package, layer, inner=""):
+        root = f'<hierarchy rotation="0"><node package="{package}" bounds="[0,0][90,90]"/></hierarchy>'
+        return f'<window bounds="[0,0][90,90]" layer="{layer}">{inner}{root}</window>'
+
+    default = window("top", 2) + window("app", 0, window("popup", 1))
+    xml = f'<displays><display id="2">{window("cast", 0)}</display><display id="0">{default}</display></displays>'
+    assert [window.package for window in parse_hierarchy(xml)] == ["app", "popup", "top"]
+    with pytest.raises(InputError, match="cut off"):
+        parse_hierarchy(xml.removesuffix("</displays>"))
+    with pytest.raises(InputError, match="a log of 2 screens"):
+        parse_hierarchy(xml * 2)
+
+
 def test_what_is_written_is_read_back_with_the_windows_in_their_order():
     flags = {name: not default for name, default in Node._field_defaults.items() if isinstance(default, bool)}
     leaf = Node("a.B", Bounds(-5, 0, 9, 9), ' <a> & "b"\r\n\t😀', "<hierarchy>", "hint", "a:id/b", "a", **flags)

@@ -3,6 +3,7 @@ import random
 import PIL.Image
 import pytest
 
+from agentlab.emulator.screen.dumps import parse_hierarchy, to_xml
 from agentlab.emulator.screen.marks import with_marks
 from agentlab.emulator.screen.nodes import Bounds, Node
 from agentlab.emulator.screen.view import read_screen
@@ -116,7 +117,25 @@ def test_a_keyboard_takes_few_lines_and_covers_only_what_is_under_its_keys(top):
 def test_the_app_in_front_is_not_the_status_bar_but_may_be_the_shade():
     bar = window(bounds=(0, 0, 400, 30), package="com.android.systemui")
     assert read_screen((window(), bar)).package == "app"
-    assert read_screen((window(), window(package="com.android.systemui"))).package == "com.android.systemui"
+    shade = window(line_at(1, "Wi-Fi"), line_at(9, "No notifications"), package="com.android.systemui")
+    assert read_screen((window(), shade)).package == "com.android.systemui"
+
+
+@pytest.mark.parametrize("bounds", [(0, 750, 400, 800), (0, 0, 400, 800)], ids=["a taskbar", "a transparent overlay"])
+def test_another_apps_accessory_neither_hides_the_app_nor_takes_its_place(bounds):
+    other = window(node((340, 750, 390, 800), "Chat", clickable=True), bounds=bounds, package="other")
+    app = window(line_at(0, "Pay", clickable=True), line_at(1, "Help", clickable=True))
+    for windows in ((app, other), (other, app)):
+        screen = read_screen(parse_hierarchy(to_xml(windows, ordered=False)))
+        assert screen.prompt == "[app]\nPay 1\nHelp 2\nChat 3"
+        assert [screen.at(*element.point) for element in screen.elements] == list(screen.elements)
+
+
+@pytest.mark.parametrize("password", [False, True])
+def test_a_material_placeholder_is_no_content(password):
+    field = line_at(0, "Name, Jane Doe", kind="EditText", hint="Name", password=password)
+    (line,) = read_screen((window(field),)).prompt.split("\n")[1:]
+    assert line == f"Name | Jane Doe 1 {'password ' * password}field empty"
 
 
 def test_a_password_is_hidden_everywhere():

@@ -10,6 +10,7 @@ from agentlab.emulator.android.link import Link, Overrun
 from agentlab.emulator.android.task import Stage
 from agentlab.emulator.device import Button, ShellResult
 from agentlab.emulator.screen.dumps import parse_hierarchy
+from agentlab.emulator.screen.grouping import has_placeholder, role_of
 from agentlab.emulator.screen.nodes import Node, Windows
 from agentlab.emulator.screen.windows import extent
 from agentlab.emulator.tools import ToolError
@@ -27,7 +28,6 @@ DRAG_STEPS = 55  # of 5 ms
 DOUBLE_TAP_GAP = 0.05  # seconds; Android wants 40 to 300 ms
 DOWN, UP = 0, 1
 TIMED_OUT = 124  # the exit status that `timeout` gives
-FIELDS = ("EditText", "AutoCompleteTextView", "SearchAutoComplete")
 KEYS = {"menu": "recent"}  # as in `mobile_use`, the menu is the list of recent apps
 # A selector's mask says which of its conditions count.
 MASK_CLASS, MASK_FOCUSED, MASK_PACKAGE = 0x10, 0x20000, 0x80000
@@ -72,7 +72,7 @@ class AndroidDevice:
         self._stage.close()
 
     def windows(self) -> Windows:
-        previous, problem = self._xml if self._settled else None, ""
+        previous, problem = self._windows if self._settled else None, ""
         for attempt in range(MAX_DUMPS):
             if attempt or not self._settled:  # right after an action, the screen may not have begun to move
                 time.sleep(self._settle)
@@ -83,9 +83,9 @@ class AndroidDevice:
             except InputError as error:
                 previous, problem = None, str(error)
                 continue
-            if xml == previous:
+            if self._windows == previous:  # not the XML, in which another display may never come to rest
                 break
-            previous = xml
+            previous = self._windows
         if previous is None:
             raise EnvironmentFailure(problem)
         self._settled = True
@@ -133,8 +133,8 @@ class AndroidDevice:
             now = _focused(self.windows())
             if now is None or (now.resource_id, now.password) != (field.resource_id, field.password):
                 return  # the app took the text and moved on, as after the last digit of a code
-            if not wanted and ' hint="' not in self._xml:
-                return  # what is left cannot be told from a hint
+            if not wanted and _may_be_empty(now):
+                return
             if _took(now, held := self._text(now), wanted):
                 return
             self._settled = False
@@ -182,11 +182,18 @@ class AndroidDevice:
     def _held(self, field: Node) -> str:
         held = self._text(field)
         if held and field.password:
+            if has_placeholder(field):
+                return ""
             raise ToolError("precondition", "a password cannot be added to; type all of it, with clear")
-        if held and ' hint="' not in self._xml:  # before Android 8, a hint shows only by outlasting a clearing
+        if held and _may_be_empty(field):  # a placeholder shows itself by outlasting a clearing
             self._set(field, "")
             return "" if self._text(field) == held else held
         return held
+
+
+def _may_be_empty(field: Node) -> bool:
+    """No dump of uiautomator2 says so. A field without a hint, as all are before Android 8, may show a placeholder."""
+    return not field.hint or has_placeholder(field)
 
 
 def _nodes(nodes: Windows) -> Iterator[Node]:
@@ -196,7 +203,7 @@ def _nodes(nodes: Windows) -> Iterator[Node]:
 
 
 def _focused(windows: Windows) -> Node | None:
-    return next((n for n in _nodes(windows[::-1]) if n.focused and (n.password or n.kind.endswith(FIELDS))), None)
+    return next((n for n in _nodes(windows[::-1]) if n.focused and (n.password or role_of(n.kind) == "field")), None)
 
 
 def _selector(field: Node) -> dict[str, Any]:

@@ -7,12 +7,16 @@ import warnings
 from typing import NamedTuple
 
 from agentlab.emulator.android.link import Link
-from agentlab.emulator.shell.keys import KEYS, MAX_BRIGHTNESS, from_percent, to_percent
+from agentlab.emulator.shell.keys import KEYS, MAX_BRIGHTNESS, SCREEN_TIMEOUT, from_percent, to_percent
 from agentlab.errors import EnvironmentFailure
 
 NAMES = tuple(KEYS)  # in the order in which they are set: one may change those that follow it
 RADIOS = ("wifi", "airplane")  # they can cut off adb over Wi-Fi
 AUTO_BRIGHTNESS = "system screen_brightness_mode"  # any other key is named so, with its namespace
+TIMEOUT = " ".join(SCREEN_TIMEOUT)
+AWAKE = 30 * 60_000  # ms; Settings offers it too, so a killed process leaves nothing that its owner cannot see
+# The keys in which services note their state. They are put back too, since a service reads its note at the next boot.
+NOTES = tuple(" ".join(KEYS[name][:2]) for name in ("wifi", "bluetooth", "silent"))
 POLLS = 30
 _SWITCHES = {
     "airplane": ("cmd connectivity airplane-mode", "enable", "disable"),
@@ -22,6 +26,14 @@ _SWITCHES = {
     "location": ("cmd location set-location-enabled", "true", "false"),
     "silent": ("cmd audio set-ringer-mode", "SILENT", "NORMAL"),
 }
+# Anyone can write a service's key and change nothing, so the service is asked. The group is its word for its state.
+_REPORTS = {
+    "saver": ("dumpsys power", r"Battery Saver is currently: (\w+)"),
+    "wifi": ("cmd wifi status", r"Wifi is (enabled|disabled)"),
+    "bluetooth": ("dumpsys bluetooth_manager", r"^\s*[Ss]tate:\s+(\w+)"),
+    "silent": ("dumpsys audio", r"- mode \(internal\) = (\w+)"),
+}
+_ON = ("ON", "enabled", "SILENT")
 _VOLUME = ("cmd", "media_session", "volume", "--stream", "3")
 
 
@@ -42,6 +54,8 @@ class Settings:
         if name == "volume":
             level, maximum = self._volume()
             return Setting(to_percent(level, maximum), (*_VOLUME, "--set", str(level))) if maximum else None
+        if name in _REPORTS:
+            return self._reported(name)
         place = KEYS[name][:2] if name in KEYS else tuple(name.split())
         text = self._link.ask("settings", "get", *place)
         command = ("settings", "delete", *place) if text == "null" else ("settings", "put", *place, text)
@@ -49,13 +63,39 @@ class Settings:
             return Setting(text, command)
         if name == "brightness":
             return Setting(to_percent(int(text), MAX_BRIGHTNESS), command) if text.isdecimal() else None
-        if (name, text) == ("silent", "1"):
+        return self.wanted(name, text in KEYS[name].on) if text in KEYS[name].on + KEYS[name].off else None
+
+    def _reported(self, name: str) -> Setting | None:
+        command, pattern = _REPORTS[name]
+        if not (found := re.search(pattern, self._link.ask(*command.split()), re.MULTILINE)):
+            return None
+        if found[1] == "VIBRATE":
             return Setting(True, (*_SWITCHES[name][0].split(), "VIBRATE"))
-        known = text in KEYS[name].on + KEYS[name].off or (name, text) == ("saver", "null")  # until its first use
-        return self.wanted(name, text in KEYS[name].on) if known else None
+        return self.wanted(name, found[1] in _ON)
 
     def values(self) -> dict[str, bool | int | str]:
         return {name: setting.value for name in NAMES if (setting := self.read(name))}
+
+    def await_radios(self) -> None:
+        """A switch writes its key at once, and the radio takes a moment to follow. After a bare write it never does."""
+        for name in ("wifi", "bluetooth"):
+            noted = self._link.ask("settings", "get", *KEYS[name][:2])
+            for _ in range(POLLS):
+                if noted not in ("0", "1") or self.read(name) in (None, self.wanted(name, noted == "1")):
+                    break
+                time.sleep(self._pause)
+
+    def stay_awake(self) -> None:
+        """Until `restore`. A phone that does not let adb write its settings can still be driven."""
+        timeout = self.read(TIMEOUT)
+        if timeout and not (str(timeout.value).isdecimal() and int(timeout.value) >= AWAKE):
+            self.remember(TIMEOUT)
+            self._link.run(*self.wanted(TIMEOUT, AWAKE).command)
+
+    def keep_new_timeout(self) -> None:
+        """Leave a screen timeout that the agent has set, where that may be what the user asked for."""
+        if TIMEOUT in self._original and self.read(TIMEOUT) != self.wanted(TIMEOUT, str(AWAKE)):
+            del self._original[TIMEOUT]
 
     def wanted(self, name: str, value: bool | int | str) -> Setting:
         if name in _SWITCHES:

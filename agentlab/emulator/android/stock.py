@@ -1,22 +1,26 @@
 """A task on a stock phone, whose settings are all that can be set up and verified over adb."""
 
+import contextlib
 import re
 import time
 from dataclasses import replace
 
 from agentlab.emulator.android.link import Link
-from agentlab.emulator.android.settings import AUTO_BRIGHTNESS, NAMES, RADIOS, Settings
+from agentlab.emulator.android.settings import AUTO_BRIGHTNESS, NAMES, NOTES, RADIOS, TIMEOUT, Settings
 from agentlab.emulator.android.task import Task
 from agentlab.emulator.apps import ASSISTANT_APP, settings
 from agentlab.emulator.phone import Phone
 from agentlab.emulator.shell.keys import KEYS
+from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, Call, Evidence, Observation, State
 from agentlab.errors import EnvironmentFailure, InputError
 
 APPS = (settings.app, ASSISTANT_APP)
 ABSENT = "request_permission"
 SUBJECTS = {"set_volume": "volume", "set_brightness": "brightness", "get_battery": "battery", ABSENT: "permissions"}
-_PUT = re.compile(r"""settings +(?:put|delete) +(system|secure|global) +["']?([\w.:-]+)""")
+# Both are searched in a command without its quotes.
+_PUT = re.compile(r"\b(?:put|delete)\s+(system|secure|global)\s+([\w.:-]+)")
+_AIRPLANE_PUT = re.compile(rf"\b(put|delete|insert|update)\b[^;&|\n]*\b{KEYS['airplane'].name}\b")
 
 
 def _subject(action: Action) -> str | None:
@@ -47,7 +51,7 @@ def _obstacle(link: Link, task: Task) -> str | None:
 
 
 class StockStage:
-    """A goal without checks is the user's own wish, so nothing is set up for it and nothing is put back.
+    """A goal without checks is the user's own wish, so nothing is set up for it and nothing that it does is undone.
 
     The simulated settings app checks each call against the real phone's values, and then the change is made over adb.
     """
@@ -64,8 +68,9 @@ class StockStage:
     def reset(self) -> None:
         self._settings.restore()
         self._mirror.reset()
+        self._settings.stay_awake()
         if self._task.checks:
-            self._settings.remember(*NAMES, AUTO_BRIGHTNESS)
+            self._settings.remember(*NAMES, *NOTES, AUTO_BRIGHTNESS, TIMEOUT)
             given = self._task.state.get("settings", {})
             # Adaptive brightness would look like the agent's doing.
             values = {AUTO_BRIGHTNESS: "0", **{name: given[name]["value"] for name in NAMES if name in given}}
@@ -100,14 +105,22 @@ class StockStage:
         return None if self._settings.put(name, self._settings.wanted(name, value)) else f"{name} did not change"
 
     def evidence(self) -> Evidence:
+        self._settings.await_radios()
         return Evidence(self._before, self._state(), tuple(self._mirror.calls))
 
     def before_command(self, command: str) -> None:
+        command = re.sub(r"""["'\\]""", "", command)
+        if _AIRPLANE_PUT.search(command):  # no service reports airplane mode, so its key must stay true
+            advice = "use cmd connectivity airplane-mode enable|disable"
+            raise ToolError("not_allowed", f"writing that key does not switch airplane mode; {advice}")
         if self._task.checks:
             watched = [key[:2] for key in KEYS.values()]
             self._settings.remember(*(" ".join(place) for place in _PUT.findall(command) if place not in watched))
 
     def close(self) -> None:
+        if not self._task.checks:
+            with contextlib.suppress(EnvironmentFailure):
+                self._settings.keep_new_timeout()
         self._settings.restore_or_warn()
 
     def _state(self) -> State:

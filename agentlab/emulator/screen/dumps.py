@@ -15,7 +15,9 @@ MAX_BYTES = 16 << 20
 MAX_NODES = 20_000
 MAX_DEPTH = 200
 
-_OPENING = re.compile(r"<hierarchy(?=[\s/>]|\Z)")
+# `uiautomator dump --windows` gives each window a hierarchy of its own, inside <displays>, <display> and <window>.
+_OPENINGS = [re.compile(rf"<{tag}(?=[\s/>]|\Z)") for tag in ("displays", "hierarchy")]
+_WRAPPERS = ("displays", "display", "window", "hierarchy")
 _BOUNDS = re.compile(r"\s*\[\s*(-?\d{1,10})\s*,\s*(-?\d{1,10})\s*\]" * 2 + r"\s*")
 _FLAGS = ("clickable", "long-clickable", "checkable", "checked", "focused", "scrollable", "selected", "password")
 _UNFINISHED = {
@@ -41,7 +43,10 @@ def read_hierarchy(path: str | Path) -> Windows:
 
 
 def parse_hierarchy(text: str | bytes, place: str = "the hierarchy") -> Windows:
-    """The windows from the bottom to the top. Text around the XML is passed over, and errors start with `place`."""
+    """The windows of the default display, or else of the first, from the bottom to the top.
+
+    Text around the XML is passed over, and errors start with `place`.
+    """
     if len(text) > MAX_BYTES:
         raise InputError(f"{place}: larger than the limit of {MAX_BYTES >> 20} MiB for one screen")
     text = decoded(text, place) if isinstance(text, bytes) else text
@@ -62,11 +67,13 @@ def parse_hierarchy(text: str | bytes, place: str = "the hierarchy") -> Windows:
         raise EmptyHierarchy(
             f"{place}: an empty hierarchy, with no nodes; the screen may have been off, locked or still changing"
         )
-    return tuple(window for _, window in sorted(builder.windows, key=lambda pair: (pair[0], likely_height(pair[1]))))
+    shown = builder.windows[min(builder.windows, key=lambda display: (display < 0, display))]  # -1 is no display
+    return tuple(window for _, window in sorted(shown, key=lambda pair: (pair[0], likely_height(pair[1]))))
 
 
 def _find_start(text: str, place: str) -> int:
-    starts = [match.start() for match in _OPENING.finditer(text)]
+    displays, hierarchies = ([match.start() for match in opening.finditer(text)] for opening in _OPENINGS)
+    starts = displays or hierarchies
     if len(starts) > 1:
         lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:8])
         raise InputError(
@@ -99,26 +106,31 @@ class _Closed(Exception):
 class _Builder:
     def __init__(self, place: str, lines_before: int) -> None:
         self.place, self.lines_before, self.count = place, lines_before, 0
-        self.windows: list[tuple[tuple[int, int], Node]] = []  # each with what the dump says of its height
+        # By display, and each with what the dump says of its height.
+        self.windows: dict[int, list[tuple[tuple[int, int], Node]]] = {}
+        self._wrappers: list[tuple[str, dict[str, str]]] = []
         self._open: list[tuple[dict[str, Any], list[Node]]] = []
-        self._height = (0, 0)
+        self._display, self._height = 0, (0, 0)
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler, self.parser.EndElementHandler = self._start, self._end
 
     def _start(self, tag: str, given: dict[str, str]) -> None:
-        if not self._open:
-            self._open.append(({"visible": True}, []))
+        if len(self._wrappers) + len(self._open) > MAX_DEPTH:
+            raise self._error(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if not self._open and tag in _WRAPPERS:
+            self._wrappers.append((tag, given))
             return
         self.count += 1
         if self.count > MAX_NODES:
             raise self._error(f"more than the limit of {MAX_NODES} nodes")
-        if len(self._open) > MAX_DEPTH:
-            raise self._error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if not (bounds := _BOUNDS.fullmatch(given.get("bounds", ""))):
             found = f"has bounds {given['bounds'][:40]!r}" if "bounds" in given else "has no bounds"
             raise self._error(f"node {self.count} {found}; they are written [left,top][right,bottom]")
-        if len(self._open) == 1:
-            self._height = (_number(given.get("window-layer", "")), _number(given.get("drawing-order", "")))
+        if not self._open:
+            around = dict(self._wrappers)
+            self._display = _number(around.get("display", {}).get("id") or given.get("display-id", ""))
+            layer = around.get("window", {}).get("layer") or given.get("window-layer", "")
+            self._height = (_number(layer), _number(given.get("drawing-order", "")))
         text, hint = given.get("text", ""), given.get("hint", "")
         if _true(given.get("showing-hint")):
             text, hint = "", hint or text
@@ -132,20 +144,23 @@ class _Builder:
             "resource_id": given.get("resource-id", ""),
             "package": given.get("package", ""),
             "enabled": _true(given.get("enabled", "true")),
-            "visible": _true(visible) if visible else self._open[-1][0]["visible"],
+            "visible": _true(visible) if visible else not self._open or self._open[-1][0]["visible"],
             **{flag.replace("-", "_"): True for flag in _FLAGS if _true(given.get(flag))},
         }
         self._open.append((fields, []))
 
     def _end(self, tag: str) -> None:
-        fields, children = self._open.pop()
         if not self._open:
-            raise _Closed
+            self._wrappers.pop()
+            if not self._wrappers:
+                raise _Closed
+            return
+        fields, children = self._open.pop()
         node = Node(**fields, children=tuple(children))
-        if len(self._open) == 1:
-            self.windows.append((self._height, node))
-        else:
+        if self._open:
             self._open[-1][1].append(node)
+        else:
+            self.windows.setdefault(self._display, []).append((self._height, node))
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"{self.place}, line {self.parser.CurrentLineNumber + self.lines_before}: {cause}")
@@ -159,13 +174,17 @@ def _number(value: str) -> int:
     return int(value) if re.fullmatch(r"-?\d{1,10}", value) else 0
 
 
-def to_xml(windows: Windows) -> str:
-    """As uiautomator2's `dumpWindowHierarchy` writes it. The roots' `drawing-order` keeps the order of the windows."""
+def to_xml(*displays: Windows, ordered: bool = True) -> str:
+    """As uiautomator2's `dumpWindowHierarchy` writes the windows of each display.
+
+    With `ordered`, the roots' `drawing-order` keeps the order of the windows. On Android it is always 0.
+    """
     head = "<?xml version='1.0' encoding='UTF-8' standalone='yes' ?>\r\n<hierarchy rotation=\"0\""
-    return "\r\n".join([f"{head}>", *_lines(windows, 1), "</hierarchy>"]) if windows else f"{head} />"
+    lines = [line for display, windows in enumerate(displays) for line in _lines(windows, 1, display, ordered)]
+    return "\r\n".join([f"{head}>", *lines, "</hierarchy>"]) if lines else f"{head} />"
 
 
-def _lines(nodes: tuple[Node, ...], depth: int) -> Iterator[str]:
+def _lines(nodes: tuple[Node, ...], depth: int, display: int, ordered: bool = True) -> Iterator[str]:
     indent = "  " * depth
     for index, node in enumerate(nodes):
         flags = {
@@ -187,11 +206,11 @@ def _lines(nodes: tuple[Node, ...], depth: int) -> Iterator[str]:
             f'{indent}<node index="{index}" text="{_escaped(node.text)}" resource-id="{_escaped(node.resource_id)}" '
             f'class="{_escaped(node.kind)}" package="{_escaped(node.package)}" '
             f'content-desc="{_escaped(node.description)}" {states} bounds="[{left},{top}][{right},{bottom}]" '
-            f'drawing-order="{index + (depth > 1)}" hint="{_escaped(node.hint)}" display-id="0"'
+            f'drawing-order="{index * ordered + (depth > 1)}" hint="{_escaped(node.hint)}" display-id="{display}"'
             f"{'>' if node.children else ' />'}"
         )
         if node.children:
-            yield from _lines(node.children, depth + 1)
+            yield from _lines(node.children, depth + 1, display)
             yield f"{indent}</node>"
 
 

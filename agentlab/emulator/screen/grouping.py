@@ -28,8 +28,13 @@ class Group:
 
 
 @lru_cache(maxsize=512)
-def _role(kind: str) -> str:
+def role_of(kind: str) -> str:
     return "field" if kind.endswith(_FIELDS) else "slider" if kind.endswith(_SLIDERS) else ""
+
+
+def has_placeholder(field: Node) -> bool:
+    """An empty Material field gives its hint, a comma and its placeholder as its text."""
+    return bool(field.hint) and field.text.startswith(f"{field.hint}, ") and role_of(field.kind) == "field"
 
 
 def groups_of(window: Node, screen: Bounds) -> list[Group]:
@@ -52,14 +57,17 @@ def _visit(
         if left < clip_left or top < clip_top or right > clip_right or bottom > clip_bottom:
             left, top, right, bottom = bounds = overlap(bounds, clip)
         text, description, hint, children = node.text, node.description, node.hint, node.children
+        placeholder = ""
         if text == hint:  # an empty field gives its hint as its text
             text = ""
+        elif hint and has_placeholder(node):
+            text, placeholder = "", text[len(hint) + 2 :]
         inner_secret = text if node.password and text else secret
         if inner_secret:
             text, description, hint = (_without(inner_secret, label) for label in (text, description, hint))
         inner_row, inner_clip = row, clip
         if left < right and top < bottom and node.visible:
-            role = _role(node.kind)
+            role = role_of(node.kind)
             # A switch that takes no touch itself shows the state of its row.
             lends_state = node.checkable and row is not None and row.checked is None
             touchable = bool(node.clickable or node.long_clickable or role or (node.checkable and not lends_state))
@@ -82,7 +90,7 @@ def _visit(
                 if description:
                     group.names += (description,)
                 if hint:
-                    group.names += (hint,)
+                    group.names += (hint, placeholder) if placeholder else (hint,)
         if children:
             _visit(children, inner_clip, inner_row, inner_secret, height, found)
 

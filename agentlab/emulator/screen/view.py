@@ -4,10 +4,10 @@ import random
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from agentlab.emulator.screen.areas import area, largest_free
+from agentlab.emulator.screen.areas import area, largest_free, overlap
 from agentlab.emulator.screen.grouping import Group, groups_of
 from agentlab.emulator.screen.nodes import Bounds, Node, Windows
-from agentlab.emulator.screen.windows import extent, front_package, is_keyboard
+from agentlab.emulator.screen.windows import extent, is_accessory, is_keyboard
 from agentlab.emulator.screen.wording import BETWEEN, labelled, line, one_line, read_line
 
 MAX_RIVALS = 200  # controls that a point is checked against, so that a huge page takes linear time
@@ -87,10 +87,15 @@ class Screen:
 def read_screen(windows: Windows, size: tuple[int, int] | None = None) -> Screen:
     """`size` is the display's. Without it, the windows' extent stands in."""
     size = size or extent(windows)
-    package, display = front_package(windows, size), Bounds(0, 0, *size)
+    display = Bounds(0, 0, *size)
     # A window with nothing in it is taken to be transparent.
     filled = [(window, groups) for window in windows if (groups := groups_of(window, display))]
-    covers = [_covered_by(window, groups, display) for window, groups in filled]
+    covers: list[Bounds] = []
+    package = windows[0].package if windows else ""
+    for window, groups in filled:
+        covers.append(_covered_by(window, groups, covers, display))
+        if not is_accessory(window.package, covers[-1], size):
+            package = window.package
     elements: list[Element] = []
     lines, layers = [f"[{one_line(package)}]"], []
     for index, (window, groups) in enumerate(filled):
@@ -100,10 +105,16 @@ def read_screen(windows: Windows, size: tuple[int, int] | None = None) -> Screen
     return Screen(tuple(elements), size, package, "\n".join(lines), tuple(layers))
 
 
-def _covered_by(window: Node, groups: list[Group], display: Bounds) -> Bounds:
+def _covered_by(window: Node, groups: list[Group], below: list[Bounds], display: Bounds) -> Bounds:
     bounds = window.bounds if area(window.bounds) else display
-    if is_keyboard(window.package) and 4 * area(bounds) > 3 * area(display):  # transparent above its keys
+    if 4 * area(bounds) <= 3 * area(display):
+        return bounds
+    if is_keyboard(window.package):  # transparent above its keys
         return bounds._replace(top=min(group.bounds.top for group in groups))
+    # Android leaves out a window that is wholly covered. So if one is listed under this, this is a transparent overlay.
+    if any(overlap(lower, bounds) == lower for lower in below):
+        lefts, tops, rights, bottoms = zip(*(group.bounds for group in groups), strict=True)
+        return Bounds(min(lefts), min(tops), max(rights), max(bottoms))
     return bounds
 
 

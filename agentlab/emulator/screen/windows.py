@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from agentlab.emulator.screen.areas import area
-from agentlab.emulator.screen.nodes import Node, Windows
+from agentlab.emulator.screen.nodes import Bounds, Node, Windows
 
 SYSTEM_UI = "com.android.systemui"
 _KEYBOARDS = re.compile(r"inputmethod|keyboard|swiftkey|honeyboard|\.(ime|input|wetype)(\b|_)", re.IGNORECASE)
@@ -26,15 +26,20 @@ def extent(windows: Windows) -> tuple[int, int]:
     return width, height
 
 
-def likely_height(window: Node) -> tuple[bool, int]:
-    """A sort key from bottom to top: the system's windows lie over an app's, and a dialog over what is larger."""
-    return window.package == SYSTEM_UI or is_keyboard(window.package), -area(window.bounds)
+def likely_height(window: Node) -> tuple[bool, int, int]:
+    """A sort key from bottom to top.
+
+    The system's windows lie over an app's, a dialog over what is larger, and an overlay over what has more nodes.
+    """
+    return window.package == SYSTEM_UI or is_keyboard(window.package), -area(window.bounds), -_count(window)
 
 
-def front_package(windows: Windows, size: tuple[int, int]) -> str:
-    """That of the top window, other than a keyboard or a bar of the system."""
-    for window in reversed(windows):
-        bar = window.package == SYSTEM_UI and 4 * area(window.bounds) < size[0] * size[1]
-        if not bar and not is_keyboard(window.package):
-            return window.package
-    return windows[0].package if windows else ""
+def _count(node: Node) -> int:
+    return 1 + sum(map(_count, node.children))
+
+
+def is_accessory(package: str, covers: Bounds, size: tuple[int, int]) -> bool:
+    """Whether a window only goes with the app in front, as a keyboard, a bar or a chat bubble does."""
+    left, top, right, bottom = covers
+    narrow = 8 * min(right - left, bottom - top) < max(size)
+    return narrow or is_keyboard(package) or (package == SYSTEM_UI and 4 * area(covers) < size[0] * size[1])

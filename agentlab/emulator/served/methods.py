@@ -39,7 +39,7 @@ def method(*names: str, table: dict[str, Callable[..., Any]] = METHODS) -> Calla
 
 
 def _all(phone: ServedPhone, selector: Selector) -> list[Node]:
-    return select(phone.device.windows(), selector)
+    return select(phone.windows(), selector)
 
 
 def _first(phone: ServedPhone, selector: Selector) -> Node:
@@ -67,7 +67,7 @@ def device_info(phone: ServedPhone) -> dict[str, Any]:
 
 @method(DUMP)
 def dump(phone: ServedPhone, compressed: bool = False, max_depth: int = 50, root_in_active: bool = False) -> str:
-    return to_xml(phone.device.windows() if phone.screen_on else ())
+    return to_xml(phone.windows(), phone.second_display, ordered=not phone.stock) if phone.screen_on else to_xml()
 
 
 @method("takeScreenshot")

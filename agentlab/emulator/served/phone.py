@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple, get_args
 from agentlab.emulator.apps import CORE_APPS
 from agentlab.emulator.gui import SimulatedDevice
 from agentlab.emulator.phone import Phone
+from agentlab.emulator.screen.nodes import Node, Windows
 from agentlab.emulator.served.touches import Finger
 from agentlab.emulator.shell import Shell
+from agentlab.emulator.shell.keys import SCREEN_TIMEOUT
 from agentlab.episode import State
 from agentlab.errors import InputError, unknown
 
@@ -22,6 +24,8 @@ AdbState = Literal["device", "offline", "unauthorized"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
 DUMP = "dumpWindowHierarchy"
 REMEMBERED = 1000  # requests
+ACTIVITY = ("click", "swipe", "drag", "injectInputEvent", "pressKey", "wakeUp", "shell:input")  # keeps the screen on
+PLACEHOLDER = "type here"
 
 SAMPLE: State = {
     "contacts": {
@@ -57,6 +61,8 @@ class ServedPhone:
         self.faults_met = 0
         self.outage = 1.0  # seconds for which the fault `offline` lasts
         self.screen_on, self.locked = True, False
+        self.touched_at = time.monotonic()
+        self.second_display: Windows = ()  # shown in dumps, as a cast or a cover screen is
         self.clipboard: str | None = None
         self.jar: Jar | None = None
         self.launchers: set[socket.socket] = set()  # uiautomator2's server runs while one of these is open
@@ -70,13 +76,18 @@ class ServedPhone:
         """Serve this phone from now on, at its home screen."""
         with self.lock:
             self._device = SimulatedDevice(phone)
-            self.shell, self.finger = Shell(self._device), Finger(self._device)
+            self.shell, self.finger = Shell(self._device, self.stock), Finger(self._device)
 
     @property
     def device(self) -> SimulatedDevice:
         with self.lock:
             self.finger.finish()
             return self._device
+
+    def windows(self) -> Windows:
+        """A stock phone lists them in no useful order, and its fields are Material's."""
+        windows = self.device.windows()
+        return tuple(map(_as_material, reversed(windows))) if self.stock else windows
 
     @property
     def state(self) -> AdbState:
@@ -116,6 +127,7 @@ class ServedPhone:
             self.on_request(request)
         with self.lock:
             self.requests.append(request)
+            self._doze(request)
             rate, rng, faults = self._chance
             if planned := next((plan for plan in self._planned if request.startswith(plan[1])), None):
                 self._planned.remove(planned)
@@ -128,11 +140,25 @@ class ServedPhone:
                 self._unplug()
             return fault
 
+    def _doze(self, request: str) -> None:
+        """The screen goes off once the screen timeout, if one was set, has passed without a touch."""
+        timeout, now = self.shell.settings.get(SCREEN_TIMEOUT, ""), time.monotonic()
+        if self.stock and timeout.isdecimal() and 1000 * (now - self.touched_at) > int(timeout):
+            self.screen_on = False
+        if request.startswith(ACTIVITY):
+            self.touched_at = now
+
     def _unplug(self) -> None:
         with self.lock:
             while self.launchers:
                 with contextlib.suppress(OSError):
                     self.launchers.pop().shutdown(socket.SHUT_RDWR)
+
+
+def _as_material(node: Node) -> Node:
+    if node.hint and not node.text:
+        node = node._replace(text=f"{node.hint}, {PLACEHOLDER}" if node.focused else node.hint)
+    return node._replace(children=tuple(map(_as_material, node.children)))
 
 
 def _known(faults: Sequence[Fault]) -> Sequence[Fault]:

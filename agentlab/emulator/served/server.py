@@ -22,8 +22,8 @@ SPARE_CONNECTIONS = 256  # beyond two for each phone
 class PhoneServer:
     """Simulated phones on a loopback port, from now until `close` or the end of a `with` block.
 
-    `phones` is their number or their serials. With `stock`, they lack the methods that load and judge a task, as real
-    phones do.
+    `phones` is their number or their serials. With `stock`, they are as real phones are: they lack the methods that
+    load and judge a task, and have Android's keys that do not act, its placeholders and its screen timeout.
     """
 
     def __init__(self, phones: int | Sequence[str] = 1, port: int = 0, stock: bool = False) -> None:

@@ -24,7 +24,8 @@ class Failure(Exception):
 class Context:
     device: "SimulatedDevice"
     files: "Files"
-    settings: dict[tuple[str, str], str] = field(default_factory=dict)  # those that the phone has no use for
+    stock: bool = False  # whether `settings put` only stores the keys that Android only stores
+    settings: dict[tuple[str, str], str] = field(default_factory=dict)  # those that the phone does not follow
     stdin: str = ""
 
     def call(self, tool: str, /, **arguments: Any) -> str:

@@ -101,13 +101,22 @@ def dumpsys(context: Context, arguments: list[str]) -> str:
         case ["battery"]:
             return f"Current Battery Service state:\n  level: {device.phone.setting('battery') or 0}\n  scale: 100\n"
         case ["power"]:
-            return "  mWakefulness=Awake\n  mHoldingDisplaySuspendBlocker=true\n"
+            saver = "ON" if device.phone.setting("saver") else "OFF"
+            return (
+                f"  mWakefulness=Awake\n  mHoldingDisplaySuspendBlocker=true\n  Battery Saver is currently: {saver}\n"
+            )
+        case ["bluetooth_manager"]:
+            enabled, state = ("true", "ON") if device.phone.setting("bluetooth") else ("false", "OFF")
+            return f"Bluetooth Status\n  enabled: {enabled}\n  state: {state}\n"
+        case ["audio"]:
+            mode = "SILENT" if device.phone.setting("silent") else "NORMAL"
+            return f"Ringer mode: \n- mode (internal) = {mode}\n- mode (external) = {mode}\n"
         case ["package", package] if package in packages(context):
             app, names = permissions(context, package)
             granted = str(bool(app) and device.phone.get("permissions", app)["value"]).lower()
             facts = ["versionCode=1 targetSdk=34", "versionName=1.0", *(f"{n}: granted={granted}" for n in names)]
             return lines([f"Package [{package}]:", *(f"  {fact}" for fact in facts)])
-    raise usage("dumpsys window|activity|display|battery|power; dumpsys package PACKAGE")
+    raise usage("dumpsys window|activity|display|battery|power|audio|bluetooth_manager; dumpsys package PACKAGE")
 
 
 def getprop(context: Context, arguments: list[str]) -> str:

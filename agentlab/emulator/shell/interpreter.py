@@ -38,9 +38,10 @@ COMMANDS: dict[str, Command] = {
 class Shell:
     """Files, and the settings that the phone has no use for, last as long as the shell. No verifier sees them."""
 
-    def __init__(self, device: "SimulatedDevice") -> None:
+    def __init__(self, device: "SimulatedDevice", stock: bool = False) -> None:
         self.files = Files()
-        self._context = Context(device, self.files)
+        self._context = Context(device, self.files, stock)
+        self.settings = self._context.settings
 
     def run(self, command: str) -> ShellResult:
         """As with `adb shell`, each line starts afresh: `cd` lasts to the end of its line."""

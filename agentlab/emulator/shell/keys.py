@@ -8,20 +8,22 @@ class Key(NamedTuple):
     name: str
     on: tuple[str, ...] = ()  # a switch's values, the usual one first
     off: tuple[str, ...] = ()
+    acts: bool = False  # whether Android follows a write. Otherwise the key is only a service's note of its state
 
 
 MAX_BRIGHTNESS = 255
 # A radio's values above 1 record what airplane mode did to it. The hotspot has no key.
 KEYS = {
     "airplane": Key("global", "airplane_mode_on", ("1",), ("0",)),
-    "saver": Key("global", "low_power", ("1",), ("0",)),
+    "saver": Key("global", "low_power", ("1",), ("0",)),  # followed, but not while the phone is on a cable
     "wifi": Key("global", "wifi_on", ("1", "2"), ("0", "3")),
     "bluetooth": Key("global", "bluetooth_on", ("1",), ("0", "2")),
-    "location": Key("secure", "location_mode", ("3", "1", "2"), ("0",)),
+    "location": Key("secure", "location_mode", ("3", "1", "2"), ("0",), acts=True),
     "silent": Key("global", "mode_ringer", ("0", "1"), ("2",)),
-    "brightness": Key("system", "screen_brightness"),
+    "brightness": Key("system", "screen_brightness", acts=True),
     "volume": Key("system", "volume_music"),
 }
+SCREEN_TIMEOUT = ("system", "screen_off_timeout")  # in milliseconds
 
 
 def to_percent(level: int, maximum: int) -> int:

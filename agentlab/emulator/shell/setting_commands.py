@@ -25,7 +25,11 @@ VOLUME = "cmd media_session volume [--stream 3] --get|--set LEVEL"
 
 
 def _shown(context: Context) -> dict[tuple[str, str], str]:
-    shown = dict(context.settings)
+    return _states(context) | context.settings
+
+
+def _states(context: Context) -> dict[tuple[str, str], str]:
+    shown = {}
     for place, name in NAMES.items():
         if (value := context.device.phone.setting(name)) is not None:
             words = KEYS[name].on if value else KEYS[name].off
@@ -34,11 +38,17 @@ def _shown(context: Context) -> dict[tuple[str, str], str]:
 
 
 def _put(context: Context, place: tuple[str, str], value: str) -> str:
-    if (name := NAMES.get(place)) is None:
+    if (name := NAMES.get(place)) is None or (context.stock and not KEYS[name].acts):
         if max(len(place[1]), len(value)) > MAX_LENGTH or len({*context.settings, place}) > MAX_KEYS:
             raise Failure(f"at most {MAX_KEYS} keys, and {MAX_LENGTH} characters in a key or a value")
         context.settings[place] = value
+        if _states(context).get(place) == value:
+            del context.settings[place]  # it agrees with its service again
         return ""
+    return _set(context, name, value)
+
+
+def _set(context: Context, name: str, value: str) -> str:
     if name in MAXIMA:
         return context.call(f"set_{name}", level=to_percent(whole(value, 0, MAXIMA[name]), MAXIMA[name]))
     if value not in (key := KEYS[name]).on + key.off:
@@ -80,7 +90,7 @@ def cmd(context: Context, arguments: list[str]) -> str:
         case ["package" | "activity" | "settings" as service, *rest]:
             return {"package": pm, "activity": am, "settings": settings}[service](context, rest)
         case ["connectivity", "airplane-mode"]:
-            return "enabled\n" if setting("airplane") else "disabled\n"
+            return "enabled\n" if _shown(context).get(KEYS["airplane"][:2]) == "1" else "disabled\n"  # as Android does
         case ["location", "is-location-enabled"]:
             return "true\n" if setting("location") else "false\n"
         case ["wifi", "status"]:
@@ -90,7 +100,7 @@ def cmd(context: Context, arguments: list[str]) -> str:
             if given.get("--stream", "3") != "3":
                 raise usage(VOLUME)
             if "--set" in given:
-                _put(context, KEYS["volume"][:2], given["--set"])
+                _set(context, "volume", given["--set"])
             return f"[V] volume is {setting('volume')} in range [0..{MAXIMA['volume']}]\n" * ("--get" in rest)
     return _switch(context, ["cmd", *arguments])
 

@@ -154,6 +154,23 @@ def test_a_hint_is_not_taken_for_text(device, phone, monkeypatch):
     assert held[-1] == "ab"
 
 
+@pytest.mark.parametrize(
+    ("empty", "fields"), [("Jane Doe", {}), ("PIN, 4 digits", {"hint": "PIN", "password": True})], ids=["alone", "PIN"]
+)
+def test_a_placeholder_is_not_taken_for_text(device, phone, monkeypatch, empty, fields):
+    held = show_field(phone, monkeypatch, lambda text: text or empty, **fields)
+    device.type("a", False)
+    assert held[-1] == "a"
+    device.type("", True)
+    assert held[-1] == ""
+
+
+def test_a_slider_that_pays_needs_approval_wherever_the_drag_ends(device, phone, monkeypatch):
+    slider = Node("android.widget.SeekBar", Bounds(50, 0, 250, 40), "Slide to pay")
+    monkeypatch.setattr(phone.device, "windows", lambda: (slider,))
+    assert ScreenEnvironment(device).sensitive(Action("drag", {"direction": "right", "element": 1})).name == "pay"
+
+
 def test_the_screen_is_read_once_it_stops_moving(device, phone, monkeypatch):
     frames = [(Node("View", Bounds(0, 0, 9, 9), str(number)),) for number in range(99)]
     shown = itertools.chain(frames[:4], itertools.repeat(frames[4]))
