@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlab.errors import InputError
+from agentlab.inputs import users_modules
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PRESENTATION = ("viz", "cli", "bundled")
@@ -62,3 +63,8 @@ def _identity(path: Path) -> str:
     if status.st_size > WHOLE_BYTES or not os.access(path, os.R_OK):
         return f"{status.st_size}:{status.st_mtime_ns}"
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def user_code() -> dict[str, str | None]:
+    """A hash of each module of the user's that has been imported."""
+    return {name: input_fingerprint(str(module.__file__)) for name, module in users_modules().items()}
