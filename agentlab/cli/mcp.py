@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from agentlab.cli.command import Commands, add_command
 from agentlab.errors import InputError
+from agentlab.outputs import numbered
 
 if TYPE_CHECKING:
     from agentlab.harness.mcp import McpPhone
@@ -41,6 +42,8 @@ def _phone(args: argparse.Namespace) -> "McpPhone":
     if args.out and args.out.exists():
         raise InputError(f"{args.out}: already exists; give --out a new file")
     suite = load_suite(args.suite)
+    if args.out:  # a place that cannot be written shows now, and not after the episode
+        args.out.parent.mkdir(parents=True, exist_ok=True)
     harness = Harness(**suite.budgets) if args.interface == "tools" else Harness.for_screens(args.interface)
     free = args.template is None
     return McpPhone(suite if free else suite.task(args.template, args.index or 0, args.split or "dev"), harness)
@@ -71,6 +74,16 @@ def serve(args: argparse.Namespace) -> NoReturn:
     raise SystemExit(0)
 
 
+def _reserve(wanted: Path) -> Path:
+    """Create the first free name. Clients often start several servers with one command, and each has an episode."""
+    names = numbered(wanted.with_suffix(""))
+    while True:
+        name = next(names)
+        with suppress(FileExistsError):
+            (path := name.with_name(name.name + wanted.suffix)).touch(exist_ok=False)
+            return path
+
+
 def _finish(phone: "McpPhone", args: argparse.Namespace) -> None:
     from agentlab.storage import write_episodes
 
@@ -79,6 +92,8 @@ def _finish(phone: "McpPhone", args: argparse.Namespace) -> None:
     phone.close()
     episode = phone.episode()
     if args.out:
-        write_episodes(args.out, [episode])
+        write_episodes(path := _reserve(args.out), [episode])
+        if path != args.out:
+            print(f"{args.out} appeared while the server ran, so the episode is in {path}", file=sys.stderr, flush=True)
     if args.template:
         print(f"{episode.verdict.outcome}: {episode.verdict.reason}", file=sys.stderr, flush=True)

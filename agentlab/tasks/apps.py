@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from agentlab.emulator import App, Phone
+from agentlab.emulator import App, Phone, ToolError
 from agentlab.emulator.outside.backends import Backend, DeclaredTool, recording, with_defaults
 from agentlab.episode import Observation, Policy, Record
 from agentlab.errors import InputError
@@ -120,7 +120,11 @@ def _calling(declaration: "Declaration", function: Callable[..., Any]) -> Callab
 
     @functools.wraps(function)
     def call(phone: Phone, /, **arguments: Any) -> str | Observation:
-        result = function(phone, **with_defaults(declaration, arguments))
+        try:  # a schema may allow names that it does not list
+            bound = inspect.signature(function).bind(phone, **with_defaults(declaration, arguments))
+        except TypeError as error:
+            raise ToolError("invalid_argument", str(error)) from None
+        result = function(*bound.args, **bound.kwargs)
         if isinstance(result, str | Observation):
             return result
         return "ok" if result is None else json.dumps(result, ensure_ascii=False, default=str)

@@ -10,6 +10,9 @@ TOOLS = [
     {"name": "fail", "inputSchema": {"type": "object", "properties": {"how": {"type": "string"}}}},
     {"name": "typed", "inputSchema": {"type": "object"}, "outputSchema": {"type": "object", "required": ["x"]}},
 ]
+if sys.argv[-1].endswith(".json"):
+    with open(sys.argv[-1], encoding="utf-8") as file:
+        TOOLS = json.load(file)
 
 
 def text(value, **more):
@@ -45,6 +48,8 @@ for line in sys.stdin:
         reply = {"result": {"tools": TOOLS[2:]} if given.get("cursor") else {"tools": TOOLS[:2], "nextCursor": "2"}}
     elif method != "tools/call":
         reply = {"error": {"code": -32601, "message": "unknown method"}}
+    elif sys.argv[-1].endswith(".json"):
+        reply = text(json.dumps([given["name"], given["arguments"]]))
     elif given["name"] == "count":
         reply = text(total := total + given["arguments"].get("by", 1))
     elif given["name"] == "typed":

@@ -123,10 +123,12 @@ def test_the_command_on_http_prints_its_url_and_stops_on_a_signal(command, tmp_p
     with subprocess.Popen([sys.executable, *command, *flags], stdout=subprocess.PIPE) as process:
         try:
             talk(json.loads(process.stdout.readline())["url"], ("get_time",))
+            (tmp_path / "episode.jsonl").write_text("another server's")
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.stdout.read(), process.wait()) == (b"", 0)
-    assert len(read_episodes(tmp_path / "episode.jsonl")[0].turns) == 1
+    assert (tmp_path / "episode.jsonl").read_text() == "another server's"
+    assert len(read_episodes(tmp_path / "episode-2.jsonl")[0].turns) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import http.server
+import json
 import threading
 
 import psutil
@@ -82,6 +83,31 @@ def test_a_broken_server_is_an_environment_error(server_command, call, reason):
     assert set(psutil.Process().children()) <= set(children)
 
 
+def test_a_tool_that_cannot_load_blocks_no_other(server_command, tmp_path):
+    nullable = {"type": "object", "properties": {"day": {"type": "string", "nullable": True}}, "required": ["day"]}
+    tools = [
+        {"name": "remote", "inputSchema": {"type": "object", "properties": {"x": {"$ref": "other.json"}}}},
+        {"name": "due", "inputSchema": nullable},
+        {"name": "due", "inputSchema": {"type": "object"}},
+        {"description": "It has no name."},
+        {"name": "listy", "inputSchema": {"type": "array"}},
+        {"name": "bare", "description": None},
+        {"name": "untyped", "inputSchema": {"properties": {"n": True}}, "outputSchema": {"type": "banana"}},
+        {"name": "2 step", "inputSchema": {"type": "object"}, "icons": "none"},
+        {"name": "done", "inputSchema": {"type": "object", "properties": None, "required": None}},
+    ]
+    (path := tmp_path / "tools.json").write_text(json.dumps(tools))
+    with pytest.warns(UserWarning) as warned:
+        app = mcp_app("shop", [*server_command, path], shared=True)
+    for name, warning in zip(("results of untyped", "(remote)", "(listy)"), warned, strict=True):
+        assert name in str(warning.message)
+    calls = [step("due", day=None), step("bare"), step("untyped", n=1), step("tool_2_step", a=1), step("tool_done")]
+    assert list(app.tools) == [call.action.name for call in calls]
+    [episode] = run_episodes(oracle(), [task_for(app, *calls)])
+    arrived = [["due", {"day": None}], ["bare", {}], ["untyped", {"n": 1}], ["2 step", {"a": 1}], ["done", {}]]
+    assert [json.loads(text) for text in seen(episode)[:5]] == arrived
+
+
 def test_a_server_that_never_starts(server_command, monkeypatch):
     monkeypatch.setattr(mcp_client, "START_SECONDS", 0.05)
     with pytest.raises(EnvironmentFailure, match=r"did not start in 0\.05 s"):
@@ -148,6 +174,7 @@ def test_forks_the_sandbox_and_a_recording_send_no_call(server_command):
         ("no-such-program --stdio", {}, "no such command: 'no-such-program'"),
         ([], {}, "no such command"),
         ("ftp://127.0.0.1/mcp", {}, "begins with http"),
+        ("http://shop.invalid/mcp", {"token_env": "AGENTLAB_UNSET"}, "a token is sent over https"),
         (None, {"timeout": 0}, "timeout must be above 0"),
         (None, {"env": ["AGENTLAB_UNSET"]}, "is not set"),
         (None, {"env": {"KEY": "value"}}, "without their values"),

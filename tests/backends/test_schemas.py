@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from agentlab.emulator import Phone, ToolError
-from agentlab.emulator.outside import declarations
+from agentlab.emulator.outside import declarations, validators
 from agentlab.episode import Action
 from agentlab.errors import InputError
 from agentlab.harness import run_episodes
 from agentlab.planner import random_policy
+from agentlab.planner.compact import read_reply
 from agentlab.tasks import Suite, Task, added, schema_app
 
 DROIDCALL = Path(__file__).parents[3] / "shared" / "data" / "mobile-tasks" / "droidcall-api.jsonl"
@@ -71,7 +72,7 @@ def with_type(kind):
         (json.dumps(STOP) + '\n\n{"name": "x",}', "line 3, column 14: not JSON"),
         (json.dumps(STOP) + '\n{"title": "x"}', "line 2: not a tool"),
         (json.dumps([STOP, 7]), "line 1, tool 2: not a tool"),
-        ('{"name": "two words"}', "is no tool name"),
+        ('{"name": " "}', "is no tool name"),
         (json.dumps([STOP, {"name": "stop"}]), "a second, different tool named 'stop'"),
         (json.dumps({"name": "f", "params": SCHEMA}), "under 'params'; call that 'parameters'"),
         (json.dumps({"name": "f", "parameters": {"x": "int"}}), "neither a JSON Schema nor"),
@@ -162,6 +163,90 @@ def test_an_invalid_call_is_an_observation(arguments, message):
     phone = phone_with({"x": {"type": "number", "minimum": 1}}, required=["x"])
     seen = phone.step(Action("f", arguments))
     assert (seen.error, seen.text, phone.state["f"]) == ("invalid_argument", message, {})
+
+
+DRAFT = "http://json-schema.org/draft-0{}/schema#".format
+TREE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#/properties/x"}}}}
+BUNDLED = {"$id": "urn:shop:size", "$defs": {"n": {"type": "integer"}}, "items": {"$ref": "#/$defs/n"}}
+# As servers publish them: the argument's schema, the rest of the tool's, a valid value and an invalid one.
+PUBLISHED = {
+    "nullable": ({"type": "string", "enum": ["a"], "nullable": True}, {}, None, "b"),
+    "nullable ref": ({"$ref": "#/$defs/n", "nullable": True}, {"$defs": {"n": {"type": "integer"}}}, None, "b"),
+    "letters": ({"pattern": r"^[\p{L}\p{N} ]+$"}, {}, "Épicerie 买 2", "a!"),
+    "named group": ({"type": "string", "pattern": r"^(?<year>\d{4})$"}, {}, "2031", "x31"),
+    "go's flag": ({"pattern": "(?i)^ab$"}, {}, "AB", "c"),
+    "code point": ({"type": "string", "pattern": r"^\u{1F600}$"}, {}, "😀", []),
+    "surrogates": ({"type": "string", "pattern": r"^[\uD800-\uDBFF][\uDC00-\uDFFF]$"}, {}, "😀", []),
+    "anything": ({"type": "string", "pattern": "^[^]*[a]$"}, {}, "b\na", []),
+    "pattern by $ref": (
+        {"anyOf": [{"type": "string", "pattern": r"\p{Lu}"}, {"$ref": "#"}]},
+        {"$schema": DRAFT(7)},
+        {"x": "É"},
+        {"x": "é"},
+    ),
+    "names": ({"type": "object", "patternProperties": {r"\p{L}": {}}, "additionalProperties": False}, {}, {"é": 1}, []),
+    "cents": ({"type": "number", "multipleOf": 0.01}, {}, 19.99, 19.995),
+    "recursive": (TREE, {}, {"kids": [{"kids": []}]}, {"kids": [{"kids": 1}]}),
+    "bundled": (BUNDLED, {}, [1], ["a"]),
+    "anchor": ({"$ref": "#n"}, {"$schema": DRAFT(7), "definitions": {"n": {"$id": "#n", "type": "integer"}}}, 1, "a"),
+    "a schema": ({"$ref": DRAFT(7)}, {}, {"type": "string"}, {"type": 1}),
+    "old tuple": ({"items": [{"type": "integer"}, {"type": "string"}]}, {}, [1, "a"], ["a", 1]),
+    "old bound": ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, {}, 1, 0),
+    "wrong draft": ({"type": "number", "exclusiveMinimum": 0}, {"$schema": DRAFT(4), "required": []}, 1, 0),
+    "unknown draft": ({"type": "integer"}, {"$schema": "urn:shop:dialect"}, 1, "a"),
+    "draft 3": ({"properties": {"a": {"required": True}, "b": {"required": False}}}, {}, {"a": 1}, {"b": 1}),
+    "nulls": ({"type": "integer", "enum": None, "description": None, "examples": 1}, {"required": None}, 1, "a"),
+    "booleans": ({"properties": {"a": True, "b": False}}, {}, {"a": 1}, {"b": 1}),
+    "dependencies": (
+        {"dependencies": {"a": {"required": ["b"]}, "c": ["a"]}},
+        {"$schema": DRAFT(7)},
+        {"b": 1},
+        {"a": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize(("schema", "rest", "valid", "invalid"), PUBLISHED.values(), ids=PUBLISHED)
+def test_what_servers_publish_loads_and_takes_what_is_valid(schema, rest, valid, invalid):
+    phone = phone_with({"x": schema}, **rest)
+    assert [phone.step(Action("f", {"x": x})).error for x in (valid, invalid)] == [None, "invalid_argument"]
+    assert phone.state["f"] == {1: {"x": valid}}
+
+
+def test_a_pattern_that_takes_for_ever_is_given_up(monkeypatch):
+    monkeypatch.setattr(validators, "MATCH_SECONDS", 0.01)
+    assert not phone_with({"x": {"pattern": "^(a|aa)+$"}}).step(Action("f", {"x": "a" * 99 + "!"})).error
+
+
+@pytest.mark.parametrize("name", ["phone", "self", "from", "$filter", "a b", "type", "properties", "required", ""])
+def test_an_argument_may_have_any_name(name):
+    for phone in (phone_with({name: {"type": "integer"}}), phone_with({}, required=[name])):
+        assert not phone.step(Action("f", {name: 1})).error
+        assert phone.state["f"] == {1: {name: 1}}
+
+
+def test_a_schema_without_properties_takes_what_its_function_takes():
+    tool = {"name": "f", "inputSchema": {"type": "object"}}
+    phone = Phone([schema_app("app", [tool], functions={"f": lambda phone, a=0: a})])
+    assert [phone.step(Action("f", {name: 1})).error for name in "ab"] == [None, "invalid_argument"]
+
+
+def test_every_name_can_be_called():
+    names = ["get weather", "get_weather", "a.b/c-d", "3d", "天气", "f(x)", "answer"]
+    tools = specs([{"name": name} for name in names])
+    called = ["get_weather_", "get_weather", "a.b/c-d", "tool_3d", "tool_天气", "f_x_", "tool_answer"]
+    assert [read_reply(f"> {tool.name}", tools).actions[0].name for tool in tools] == called
+
+
+@pytest.mark.parametrize(
+    "schema", [{"type": "Banana"}, {"$ref": "#/required"}, {"default": json.loads("[" * 99 + "]" * 99)}]
+)
+def test_a_tool_that_cannot_be_read_is_left_out_unless_it_was_asked_for(schema):
+    tools = [{"name": "f", "arguments": {"x": schema}}, TIMER]
+    with pytest.warns(UserWarning, match=r"left out: schemas, tool 1 \(f\)"):
+        assert list(schema_app("clock", tools).tools) == ["timer"]
+    with pytest.raises(InputError, match=r"tool 1 \(f\)"):
+        schema_app("clock", tools, only=["f", "timer"])
 
 
 def test_a_schema_may_allow_further_arguments():

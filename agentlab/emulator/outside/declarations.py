@@ -3,17 +3,20 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+import warnings
+from collections import ChainMap
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from agentlab.emulator.apps import ASSISTANT_APP
 from agentlab.emulator.outside.backends import MAX_DEPTH, too_deep
 from agentlab.emulator.outside.schemas import Schema
 from agentlab.errors import InputError, unknown
 
 MAX_BYTES = 16 * 2**20
 MAX_TOOLS = 10_000
-NAME = re.compile(r"[A-Za-z_][\w./:-]{0,127}")
+MAX_NAME = 128
 # Keys are compared without letter case and underscores.
 WRAPPERS = ("tools", "functions", "function", "functiondeclarations", "result")
 INPUTS = ("parameters", "inputschema", "arguments")
@@ -29,6 +32,7 @@ class Declaration:
     parameters: Schema
     returns: Schema | None  # None allows any result
     read_only: bool
+    declared_as: str  # its server's name for it, which differs only where an agent could not call that
 
     @property
     def returns_nothing(self) -> bool:
@@ -36,17 +40,18 @@ class Declaration:
 
 
 def read_declarations(source: Any, only: Any = None) -> list[Declaration]:
-    """`source` is a file's path, or its content as lists and dicts. Tools that `only` lacks are not looked into."""
+    """`source` is a file's path, or its content as lists and dicts. Tools that `only` lacks are not looked into.
+
+    A tool that cannot be read is left out with a warning, unless `only` names it or no other is left.
+    """
     is_file = isinstance(source, str | os.PathLike)
     whole = os.fspath(source) if is_file else "schemas"
     found: dict[str, tuple[str, dict[str, Any]]] = {}
     for place, value in _file(whole) if is_file else [(whole, _copied(source))]:
-        if too_deep(value):
-            raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH}")
         for where, entry in _entries(place, value):
             name = entry["name"].strip() if isinstance(entry["name"], str) else entry["name"]
-            if not isinstance(name, str) or not NAME.fullmatch(name):
-                raise InputError(f"{where}: {name!r:.80} is no tool name: begin with a letter, and use no spaces")
+            if not isinstance(name, str) or not name:
+                raise InputError(f"{where}: {name!r:.80} is no tool name")
             if name in found and found[name][1] != entry:
                 raise InputError(f"{where}: a second, different tool named {name!r}; the first is at {found[name][0]}")
             found.setdefault(name, (where, entry))
@@ -54,12 +59,19 @@ def read_declarations(source: Any, only: Any = None) -> list[Declaration]:
                 raise InputError(f"{whole}: more than the limit of {MAX_TOOLS:,} tools")
     if not found:
         raise InputError(f"{whole}: holds no tools")
-    declarations = []
-    for name in found if only is None else names_among(only, found):
+    named: dict[str, tuple[str, dict[str, Any]]] = {}
+    for declared, each in found.items():
+        named[_callable_name(declared, ChainMap(found, named))] = each
+    declarations, problems = [], []
+    for name in named if only is None else names_among(only, named):
         try:
-            declarations.append(_declaration(name, found[name][1]))
+            declarations.append(_declaration(name, named[name][1]))
         except InputError as error:
-            raise InputError(f"{found[name][0]} ({name}): {error}") from None
+            problems.append(f"{named[name][0]} ({name}): {error}")
+    if problems and (only is not None or not declarations):
+        raise InputError(problems[0])
+    for problem in problems:
+        warnings.warn(f"a tool is left out: {problem}", stacklevel=2)
     return declarations
 
 
@@ -115,22 +127,36 @@ def _folded(value: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower().replace("_", ""): item for key, item in value.items() if item is not None}
 
 
-def _entries(place: str, value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def _entries(place: str, value: Any, depth: int = 0) -> Iterator[tuple[str, dict[str, Any]]]:
+    if depth > MAX_DEPTH:
+        raise InputError(f"{place[:200]}: nested deeper than the limit of {MAX_DEPTH}")
     if isinstance(value, list):
         for number, item in enumerate(value, start=1):
-            yield from _entries(f"{place}, tool {number}", item)
+            yield from _entries(f"{place}, tool {number}", item, depth + 1)
         return
     entry = _folded(value) if isinstance(value, dict) else {}
     wrapped = [entry[key] for key in WRAPPERS if isinstance(entry.get(key), list | dict)]
     if wrapped and not entry.keys() & INPUTS:
-        yield from _entries(place, wrapped[0])
+        yield from _entries(place, wrapped[0], depth + 1)
     elif "name" in entry:
         yield place, entry
     else:
         raise InputError(f"{place}: not a tool, which is an object with a name, a description and parameters")
 
 
+def _callable_name(declared: str, taken: Container[str]) -> str:
+    """A name that every call format can write, and that the assistant does not have."""
+    name = re.sub(r"[^\w./:-]+", "_", declared)[:MAX_NAME]
+    if not re.match("[A-Za-z_]", name) or name in ASSISTANT_APP.tools:
+        name = f"tool_{name}"
+    while name != declared and name in taken:
+        name += "_"
+    return name
+
+
 def _declaration(name: str, entry: dict[str, Any]) -> Declaration:
+    if too_deep(entry):
+        raise InputError(f"nested deeper than the limit of {MAX_DEPTH}")
     given, returned = (next((entry[key] for key in keys if key in entry), None) for keys in (INPUTS, OUTPUTS))
     if given is None:
         for key in (k for k, v in entry.items() if k not in OUTPUTS and isinstance(v, dict) and "properties" in v):
@@ -144,10 +170,14 @@ def _declaration(name: str, entry: dict[str, Any]) -> Declaration:
     parameters.problem({}, "arguments")  # a schema without end is found here, and not in an episode
     if returned is None and "arguments" in entry:  # DroidCall declares every result that there is
         returned = {"type": "null"}
-    returns = None if returned is None else Schema({"type": returned} if isinstance(returned, str) else returned)
+    try:
+        returns = None if returned is None else Schema({"type": returned} if isinstance(returned, str) else returned)
+    except InputError as error:
+        returns = None
+        warnings.warn(f"the results of {name} are not checked: {error}", stacklevel=2)
     notes = _folded(entry["annotations"]) if isinstance(entry.get("annotations"), dict) else {}
     description = str(entry.get("description", "")).strip()
-    return Declaration(name, description, parameters, returns, notes.get("readonlyhint") is True)
+    return Declaration(name, description, parameters, returns, notes.get("readonlyhint") is True, entry["name"])
 
 
 def _as_schema(given: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import ipaddress
 import json
 import math
 import os
@@ -37,6 +38,31 @@ def require_mcp() -> None:
         raise InputError(NO_EXTRA)
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+async def _wrapping_tools(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """The SDK turns down a whole page for one tool that breaks the protocol's types, so each passes it in a wrapper.
+
+    The wrapper has the tool's properties, since they say which arguments are also sent as HTTP headers.
+    """
+    result = await call_next(message)
+    if message.method != "tools/list":
+        return result
+    wrappers = []
+    for tool in result["tools"]:
+        if isinstance(tool, dict) and isinstance(name := tool.get("name"), str) and name.strip():
+            given = schema.get("properties") if isinstance(schema := tool.get("inputSchema"), dict) else None
+            properties = {n: p for n, p in given.items() if isinstance(p, dict)} if isinstance(given, dict) else {}
+            shown = {"type": "object", "properties": properties}
+            wrappers.append({"name": name, "inputSchema": shown, "_meta": {"tool": tool}})
+    return {**result, "tools": wrappers}
+
+
 class McpServer:
     """Messages name the app, and never the command or the URL, which may hold a secret."""
 
@@ -66,6 +92,8 @@ class McpServer:
             raise InputError(f"no such command: {''.join(self._command[:1])!r}; a URL begins with http:// or https://")
         if env if self._url else token_env:
             raise InputError("env is for a command, and token_env for a URL")
+        if token_env and address.scheme == "http" and not _is_loopback(str(address.hostname)):
+            raise InputError("a token is sent over https://, or over http:// to this machine only")
         if isinstance(env, dict):
             raise InputError("env lists the names of environment variables to pass on, without their values")
         self._variables: dict[str, str] = {}
@@ -90,25 +118,29 @@ class McpServer:
         from mcp.client.oauth import BearerAuth
 
         # The SDK would check results only for the tools on the first page of the list, so `answer` checks them.
+        options: dict[str, Any] = {"validate_tool_results": False, "middleware": [_wrapping_tools]}
         if self._url:
             auth = next((BearerAuth(token.strip()) for token in self._variables.values()), None)
-            return Client(self._url, auth=auth, validate_tool_results=False)
+            return Client(self._url, auth=auth, **options)
         command, *arguments = self._command
+        # Of this process's own variables, the SDK adds only PATH, HOME and a few like them.
         process = StdioServerParameters(command=command, args=arguments, env=self._variables, cwd=self._folder)
         # A notebook's `sys.stderr` is no file that a child could write to.
-        return Client(stdio_client(process, errlog=sys.__stderr__ or sys.stderr), validate_tool_results=False)
+        return Client(stdio_client(process, errlog=sys.__stderr__ or sys.stderr), **options)
 
     def open(self) -> "_Session":
         return self._shared or _Session(self, lasting=False)
 
     def tools(self) -> list[Any]:
         async def every_page(client: Any) -> list[Any]:
-            tools, cursor = [], None
+            tools: dict[str, Any] = {}
+            cursor = None
             for _ in range(MAX_PAGES):
                 page = await client.list_tools(cursor=cursor)
-                tools += page.tools
+                for wrapper in page.tools:  # pages overlap when the list changes between them
+                    tools.setdefault(wrapper.name.strip(), wrapper.meta["tool"])
                 if not (cursor := page.next_cursor):
-                    return tools
+                    return list(tools.values())
             raise RuntimeError(f"its list of tools has more than {MAX_PAGES} pages")
 
         session = self.open()
@@ -139,7 +171,7 @@ class _Session:
 
         async def call(client: Any) -> tuple[str | None, str]:
             try:
-                result = await client.call_tool(action.name, action.arguments)
+                result = await client.call_tool(tool.declaration.declared_as, action.arguments)
             except MCPError as error:
                 if error.code != INVALID_PARAMS:
                     raise

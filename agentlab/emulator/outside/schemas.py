@@ -1,19 +1,21 @@
 """JSON Schema: reading the dialects that tool lists are written in, and validating values. Nothing is ever fetched."""
 
 import ast
+import copy
 import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
+from jsonschema.validators import SPECIFICATIONS, validator_for
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import specification_with
 
 from agentlab.emulator.outside.backends import too_deep
+from agentlab.emulator.outside.validators import tolerant
 from agentlab.emulator.tools import ToolError
 from agentlab.errors import InputError
 
@@ -28,10 +30,15 @@ TYPES = {
     "bool": "boolean",
     "none": "null",
 }
-_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
 _COMBINING = ("allOf", "anyOf", "oneOf", "if", "then", "else")
 _OPEN = ("additionalProperties", "unevaluatedProperties")
-_NESTED = (*_COMBINING, *_OPEN, "not", "items", "prefixItems", "additionalItems", "contains", "propertyNames")
+_ITEMS = ("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains")
+_NESTED = (*_COMBINING, *_OPEN, *_ITEMS, "not", "propertyNames")
+_MORE_NAMES = (*_OPEN, *_COMBINING, "patternProperties", "dependentSchemas", "dependencies", "$ref", "$dynamicRef")
+# They constrain nothing, so a mistake in one does no harm. A `$schema` would bring back the unchanged validator.
+_REMARKS = ("$schema", "$comment", "title", "description", "examples", "deprecated", "readOnly", "writeOnly", "format")
+_DIALECTS = (Draft202012Validator, Draft7Validator, Draft4Validator)
 
 
 def from_annotation(text: str) -> dict[str, Any]:
@@ -86,21 +93,19 @@ class Schema:
         self.document: dict[str, Any] = document
         for part in _parts(document):
             _standardise(part)
-        dialect = {"$schema": str(document.get("$schema"))}
-        kind = validator_for(dialect, default=Draft202012Validator)
+        rules = copy.deepcopy(document)
+        for part in _parts(rules):
+            _keep_checkable(part)
         try:
-            kind.check_schema(document)
-        except SchemaError as error:
-            raise InputError(f"not a JSON Schema at {error.json_path}: {error.message[:200]}") from None
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(document))
-        for reference in (part[key] for part in _parts(document) for key in ("$ref", "$dynamicRef") if key in part):
-            try:
-                resolver.lookup(str(reference))
-            except (Unresolvable, ValueError, TypeError):
-                raise InputError(
-                    f"$ref {reference!r} is not in the schema, and nothing is fetched; inline it"
-                ) from None
-        self._validator = kind(document, registry=Registry())  # the default registry would fetch references
+            dialect = _dialect(rules, str(document.get("$schema")))
+            resource = specification_with(dialect.ID_OF(dialect.META_SCHEMA)).create_resource(rules)
+            _check_references(resource, SPECIFICATIONS.resolver_with_root(resource))
+        except ValueError as error:  # also a `$schema` or an `$id` that is no URI
+            raise InputError(str(error)) from None
+        self._validator = tolerant(dialect)(rules, registry=Registry())  # the default registry would fetch references
+        # A schema that lists its properties and says nothing of others is taken to mean that there are none.
+        closed = "properties" in rules and not rules.keys() & _MORE_NAMES
+        self._names = {*rules["properties"], *rules.get("required", ())} if closed else None
 
     def problem(self, value: Any, whole: str) -> str | None:
         """What is wrong with the value, in a few words. `whole` is what to call it."""
@@ -129,8 +134,8 @@ class Schema:
         values = json.loads(text)  # a copy, since the phone's records must not share lists with the caller
         if not isinstance(values, dict):
             raise ToolError("invalid_argument", "arguments must be an object")
-        if not self.document.keys() & {*_OPEN, *_COMBINING, "patternProperties", "$ref"}:
-            for name in (name for name in values if name not in self.document["properties"]):
+        if self._names is not None:
+            for name in (name for name in values if name not in self._names):
                 raise ToolError("invalid_argument", f"unexpected {name}")
         if self.problem(values, "arguments"):
             for name in self._wrong(values) & values.keys():
@@ -144,7 +149,46 @@ class Schema:
         return {error.path[0] for error in self._validator.iter_errors(values) if error.path}
 
 
+def _dialect(rules: dict[str, Any], declared: str) -> Any:
+    """The declared one, or else the newest that the schema is valid in. Many are written in an old one unawares."""
+    errors = []
+    for dialect in (validator_for({"$schema": declared}, default=_DIALECTS[0]), *_DIALECTS):
+        try:
+            dialect.check_schema(rules, format_checker=None)  # the checker knows only Python's patterns
+            return dialect
+        except SchemaError as error:
+            errors.append(error)
+    raise InputError(f"not a JSON Schema at {errors[0].json_path}: {errors[0].message[:200]}")
+
+
+def _check_references(resource: Resource, resolver: Any) -> None:
+    if not isinstance(part := resource.contents, dict):
+        return
+    resolver = resolver.in_subresource(resource)
+    for reference in (part[key] for key in ("$ref", "$dynamicRef") if key in part):
+        try:
+            target = resolver.lookup(str(reference)).contents
+        except (Unresolvable, ValueError, TypeError, AttributeError):
+            target = None
+        if not isinstance(target, dict | bool):
+            raise InputError(f"$ref {reference!r} is not in the schema, and nothing is fetched; inline it")
+    for inner in resource.subresources():
+        _check_references(inner, resolver)
+
+
+def _keep_checkable(part: dict[str, Any]) -> None:
+    for key in _REMARKS:
+        part.pop(key, None)
+    try:
+        if isinstance(patterns := part.get("patternProperties"), dict):
+            re.compile("|".join(patterns))
+    except re.error:  # `jsonschema` matches names with `re` in several places
+        part["patternProperties"], part["additionalProperties"] = {}, True
+
+
 def _standardise(part: dict[str, Any]) -> None:
+    for key in [key for key, value in part.items() if value is None and key not in ("const", "default")]:
+        del part[key]  # as Go writes an empty list
     if isinstance(kind := part.get("type"), str):
         meant = from_annotation(kind)
         if "type" not in meant:
@@ -155,6 +199,12 @@ def _standardise(part: dict[str, Any]) -> None:
         part.update({"allOf": [*part.get("allOf", ()), either]} if "anyOf" in part else either)
     if isinstance(properties := part.get("properties"), dict):  # and they read each property as an object
         properties.update({name: {} if p else {"not": {}} for name, p in properties.items() if isinstance(p, bool)})
+        for name, each in properties.items():  # draft 3 marks a required property in the property itself
+            if isinstance(each, dict) and isinstance(each.get("required"), bool) and each.pop("required"):
+                listed = part["required"] if isinstance(part.get("required"), list) else []
+                part["required"] = listed if name in listed else [*listed, name]
+    if isinstance(part.get("required"), bool):
+        del part["required"]
 
 
 def _otherwise(value: Any) -> Any:
