@@ -1,10 +1,12 @@
 """One whole GRPO step of agentlab against TRL's own multi-turn loop, on the same tokens.
 
 Each side runs in a process of its own, one after the other, so that each has its own peak memory. The clock runs from
-the start of the step to the end of the optimiser's update. docs/performance.md has the method and the figures.
+the start of the step to the end of the optimiser's update. On a GPU both sides take the `gpu` profile's checkpointing
+and size of a pass. docs/performance.md has the method and the figures.
 """
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -23,6 +25,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
     import grpo_workload as work
     import torch
 
+    from agentlab.experiments.config import resolve
     from agentlab.planner import LocalPolicy
     from agentlab.training import Training, grpo_trainer
 
@@ -46,10 +49,12 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
 
     # Scripted tokens are easy to guess, so guessing would flatter this side.
     policy = Forced(network, tokenizer, call_format="native", speculate=False)
+    profile = resolve("gpu" if network.device.type == "cuda" else "laptop")
+    passes = {"pack_tokens": profile.pack_tokens, "gradient_checkpointing": profile.gradient_checkpointing}
     trainer = grpo_trainer(
         policy,
         work.tasks(groups),
-        Training(folder, 1, LEARNING_RATE),
+        Training(folder, 1, LEARNING_RATE, **passes),
         harness=work.HARNESS,
         groups=groups,
         group_size=work.GROUP,
@@ -85,7 +90,7 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
         def force(ids, logits):
             done = ids.shape[1] - input_ids.shape[1]
             tokens = torch.tensor([[script[turn][min(done, len(script[turn]) - 1)]] for script in scripts])
-            return torch.full_like(logits, -torch.inf).scatter_(1, tokens, 0.0)
+            return torch.full_like(logits, -torch.inf).scatter_(1, tokens.to(logits.device), 0.0)
 
         output = generate(input_ids=input_ids, logits_processor=LogitsProcessorList([force]), **options)
         lengths.append(int(options["attention_mask"].sum()) + sum(len(script[turn]) for script in scripts))
@@ -95,22 +100,23 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
     network.generate = forced_generate
     system = {"role": "system", "content": work.HARNESS.instructions}
     prompts = [[system, {"role": "user", "content": task.goal}] for task in work.tasks(groups)]
+    gpu = network.device.type == "cuda"
+    rows = work.GROUP if gpu else 1  # one long row already fills a CPU, so more would add memory and no speed
     args = GRPOConfig(
         folder,
         max_steps=1,
         learning_rate=LEARNING_RATE,
         num_generations=work.GROUP,
-        # One long row already fills a CPU, so larger batches would add memory and no speed.
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=len(scripts),
+        per_device_train_batch_size=rows,
+        gradient_accumulation_steps=len(scripts) // rows,
         max_completion_length=1024,
         max_tool_calling_iterations=len(scripts[0]) - 1,
         loss_type="grpo",
         shuffle_dataset=False,
-        activation_checkpointing=False,
+        activation_checkpointing=gpu,
         pad_to_multiple_of=None,
         bf16=dtype == torch.bfloat16,
-        use_cpu=True,
+        use_cpu=not gpu,
         logging_steps=1,
         save_strategy="no",
         disable_tqdm=True,
@@ -131,23 +137,27 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
 
 
 def _load(name: str) -> tuple[Any, Any, Any]:
-    import torch
+    from random_models import SHAPES, random_model
 
-    from agentlab.planner.hardware import pick_precision
+    from agentlab.planner.hardware import pick_device, pick_precision
     from agentlab.planner.models import load_model, with_lora
 
-    dtype = pick_precision("auto", torch.device("cpu"))
-    network, tokenizer = load_model(name, dtype, torch.device("cpu"))
+    device = pick_device()
+    dtype = pick_precision("auto", device)
+    network, tokenizer = (random_model if name in SHAPES else load_model)(name, dtype, device)
     return with_lora(network, LORA_RANK, seed=0), tokenizer, dtype
 
 
 def _timed(trainer: Any) -> tuple[float, float, dict[str, Any]]:
+    import torch
     from transformers import TrainerCallback
 
     times = []
 
     class Clock(TrainerCallback):
         def on_step_begin(self, *_, **__):
+            if trainer.args.device.type == "cuda":
+                torch.cuda.synchronize()
             times.append(time.perf_counter())
 
         on_step_end = on_step_begin
@@ -157,41 +167,60 @@ def _timed(trainer: Any) -> tuple[float, float, dict[str, Any]]:
     return times[0], times[1], trainer.state.log_history[0]
 
 
-def _side(name: str, args: argparse.Namespace) -> dict[str, Any]:
-    print(f"Timing {name}", file=sys.stderr)
-    command = [sys.executable, __file__, "--side", name, "--model", args.model, "--groups", str(args.groups)]
-    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1", "ACCELERATE_USE_CPU": "true"}
-    return json.loads(subprocess.run(command, env=os.environ | quiet, stdout=subprocess.PIPE, check=True).stdout)
+def one_side(name: str, model: str, groups: int, gpu: bool) -> dict[str, Any]:
+    """Peak memory is the process's on a CPU, and that of torch's tensors on a GPU."""
+    import torch
+
+    side = {"ours": ours, "stock": stock}[name]
+    with tempfile.TemporaryDirectory() as folder:
+        if gpu:
+            # A first step loads and compiles kernels. It is smaller, so that what each new shape costs is still timed.
+            side(model, 1, folder)
+            gc.collect()
+            torch.cuda.reset_peak_memory_stats()
+        found = side(model, groups, folder)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = torch.cuda.max_memory_allocated() if gpu else resident
+    return found | {"update_seconds": found["seconds"] - found["rollout_seconds"], "peak_memory_gb": peak / 1e9}
+
+
+def both_sides(model: str, groups: int, gpu: bool) -> dict[str, Any]:
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1"}
+    sides = {}
+    for name in ("ours", "stock"):
+        print(f"Timing {name}", file=sys.stderr)
+        command = [sys.executable, __file__, "--side", name, "--model", model, "--groups", str(groups)]
+        command += ["--gpu"] if gpu else []
+        done = subprocess.run(command, env=os.environ | quiet, stdout=subprocess.PIPE, check=True)
+        sides[name] = json.loads(done.stdout)
+    parts = {"speedup": "seconds", "rollout_speedup": "rollout_seconds", "update_speedup": "update_seconds"}
+    ratios = {name: sides["stock"][key] / sides["ours"][key] for name, key in parts.items()}
+    ratios["memory_ratio"] = sides["ours"]["peak_memory_gb"] / sides["stock"]["peak_memory_gb"]
+    same = all(sides["ours"][key] == sides["stock"][key] for key in ("sampled_tokens", "episode_tokens", "success"))
+    return {**ratios, "same_work": same, **sides}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts; each adds minutes to the stock side")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a shape: random-4b")
+    parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts; on a CPU each adds minutes to TRL's side")
+    parser.add_argument("--gpu", action="store_true", help="run on CUDA")
     parser.add_argument("--side", choices=("ours", "stock"), help="time one side alone")
     args = parser.parse_args()
+    os.environ["ACCELERATE_USE_CPU"] = str(not args.gpu)
     if args.side:
-        with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-            side = {"ours": ours, "stock": stock}[args.side](args.model, args.groups, folder)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        print(
-            json.dumps(
-                side | {"update_seconds": side["seconds"] - side["rollout_seconds"], "peak_memory_gb": peak / 1e9}
-            )
-        )
+        with redirect_stdout(sys.stderr):
+            found = one_side(args.side, args.model, args.groups, args.gpu)
+        print(json.dumps(found))
         return
-    sides = {name: _side(name, args) for name in ("ours", "stock")}
-    parts = {"speedup": "seconds", "rollout_speedup": "rollout_seconds", "update_speedup": "update_seconds"}
-    ratios = {name: sides["stock"][key] / sides["ours"][key] for name, key in parts.items()}
-    ratios["memory_ratio"] = sides["ours"]["peak_memory_gb"] / sides["stock"]["peak_memory_gb"]
-    same = all(sides["ours"][key] == sides["stock"][key] for key in ("sampled_tokens", "episode_tokens", "success"))
+    found = both_sides(args.model, args.groups, args.gpu)
     if args.json:
-        print(json.dumps({**ratios, "same_work": same, **sides}))
+        print(json.dumps(found))
     else:
-        print(*(f"{name}: {value:.2f}" for name, value in ratios.items()), f"same_work: {same}", sep="\n")
-        print(*(f"{name}: {side}" for name, side in sides.items()), sep="\n")
-    sys.exit(0 if same else "the two sides did not do the same work")
+        for name, value in found.items():
+            print(f"{name}: {value:.2f}" if isinstance(value, float) else f"{name}: {value}")
+    sys.exit(0 if found["same_work"] else "the two sides did not do the same work")
 
 
 if __name__ == "__main__":
