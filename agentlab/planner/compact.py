@@ -6,16 +6,20 @@ about ten tokens of role markers a turn. A value has a space before it wherever 
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
+from agentlab.planner.calls import UNREADABLE, argument_schemas, checked_call, expression, python_call
 from agentlab.planner.formats import CallFormat
 
 CALL = re.compile(r"(?:^|\s)> ?(?=[A-Za-z_])")
+IN_PYTHON = re.compile(r"([\w.]+)\(")
 GUIDE = "Reply with one call: > tool argument | argument\nTools:"
 BOOLEANS = {"on": True, "true": True, "off": False, "false": False}
 
@@ -24,9 +28,19 @@ class CompactFormat(CallFormat):
     name = "compact"
     call_start = ">"
 
-    def __init__(self, tokenizer: Any, list_tools: bool = True) -> None:
-        super().__init__(tokenizer, list_tools)
+    def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
+        super().__init__(tokenizer, list_tools, stops)
+        self.stop_ids |= self._ends_of_template()
         self._opening = lru_cache(maxsize=1024)(self._through_template)
+
+    def _ends_of_template(self) -> set[int]:
+        """The opening is a chat, so a model that is not yet trained closes its reply as its template does."""
+        chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Welcome"}]
+        with suppress(TemplateError):
+            text = self.tokenizer.apply_chat_template(chat, tokenize=False) if self.tokenizer.chat_template else ""
+            if end := self._controls.match(text.partition("Welcome")[2].lstrip()):
+                return {self.tokenizer.convert_tokens_to_ids(end[0])}
+        return set()
 
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         system = self.text_of(messages[0])
@@ -55,7 +69,15 @@ class CompactFormat(CallFormat):
         return write_reply(reply, tools) + self.end
 
     def parse(self, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
+        if context.rstrip().endswith("<think>") or text.lstrip().startswith("<think>"):
+            reasoning, _, rest = text.rpartition("</think>")  # a call that is only considered there is not made
+            reply = read_reply(rest, tools)
+            return replace(reply, thought=f"{reasoning.replace('<think>', '')} {reply.thought}".strip(), text=text)
         return read_reply(text, tools)
+
+    def in_history(self, output: Sequence[int]) -> str:
+        """Any stop token stands for `end`, so a model goes on seeing the one that it wrote."""
+        return self.decode(output[:-1]) + self.end if output[-1] in self.stop_ids else self.decode(output)
 
 
 def with_guide(system: str, tools: Sequence[ToolSpec]) -> str:
@@ -75,32 +97,31 @@ def read_reply(text: str, tools: Sequence[ToolSpec]) -> Reply:
     thought, *calls = CALL.split(text, maxsplit=1)
     try:
         actions = tuple(_read_call(line, tools) for rest in calls for line in re.split(r"\n> ?(?=\w)", rest))
-    except (ValueError, RecursionError):
-        return Reply(text=text, problem="arguments are not valid JSON")
+    except UNREADABLE:
+        return Reply(text=text, problem="the arguments cannot be read")
     return Reply(actions, thought.strip(), text)
-
-
-def _schemas(name: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
-    return next((tool.parameters.get("properties", {}) for tool in tools if tool.name == name), None)
 
 
 def _write_call(action: Action, tools: Sequence[ToolSpec]) -> str:
     """By position where that reads back as the same call, and otherwise with a JSON object."""
-    schemas = _schemas(action.name, tools)
+    schemas = argument_schemas(action.name, tools)
     values = [action.arguments[name] for name in schemas or action.arguments if name in action.arguments]
     words = [("on" if value else "off") if isinstance(value, bool) else str(value) for value in values]
     line = f"{action.name} {' | '.join(words)}".strip()
     plain = not any("\n" in word or word.lstrip().startswith("{") for word in words)
-    if plain and ((schemas is None and tools) or _read_call(line, tools) == action):
+    if plain and ((schemas is None and tools) or read_reply(f"> {line}", tools).actions == (action,)):
         return line
     return f"{action.name} {json.dumps(action.arguments, ensure_ascii=False)}"
 
 
 def _read_call(line: str, tools: Sequence[ToolSpec]) -> Action:
     name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if (named := IN_PYTHON.match(name)) and argument_schemas(name, tools) is None:
+        call = python_call(expression(re.split(r"(?<=\))[ \t\r]*\n", line)[0]), argument_schemas(named[1], tools) or ())
+        return checked_call(call.name, call.arguments)
     if rest.startswith("{"):
-        return Action(name, json.loads(rest))
-    schemas = _schemas(name, tools) or {"argument": {}}
+        return checked_call(name, rest)
+    schemas = argument_schemas(name, tools) or {"argument": {}}
     words = rest.split("|", len(schemas) - 1) if rest else []
     return Action(name, {key: _typed(word.strip(), schemas[key]) for key, word in zip(schemas, words, strict=False)})
 

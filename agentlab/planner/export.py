@@ -46,8 +46,7 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     folder = Path(folder).expanduser()
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: already holds something; export to a new folder")
+    _check_free(folder)
     if isinstance(checkpoint, LocalPolicy):
         with tempfile.TemporaryDirectory() as saved:
             checkpoint.save(saved)
@@ -59,7 +58,8 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     tokenizer.chat_template, tokenizer.clean_up_tokenization_spaces = _template(policy.format), False
     if isinstance(policy.format, CompactFormat):
         # The reply is all that follows the prompt. The architecture's usual parser would take earlier turns for it.
-        text = {"close": policy.format.end, "content": "text", "content_args": {"strip": False}}
+        ends = tokenizer.convert_ids_to_tokens(sorted(policy.format.stop_ids))
+        text = {"close": ends, "content": "text", "content_args": {"strip": False}}
         tokenizer.response_template = {"start_anchor_pattern": r"\Z", "fields": {"content": text}}
     # Servers take their defaults from here, and without them would be greedy or keep only the likeliest tokens.
     model.generation_config = GenerationConfig(
@@ -74,10 +74,16 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         policy.save(draft)
+        _check_free(folder)  # merging takes minutes; a rename itself never replaces a folder that holds something
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return folder
+
+
+def _check_free(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already holds something; export to a new folder")
 
 
 def _load(checkpoint: Path) -> LocalPolicy:

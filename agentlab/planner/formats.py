@@ -1,31 +1,32 @@
 """What the call formats share: their interface, and the token ids of an episode as it grows."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from agentlab.episode import Cost, Message, Recalled, Reply, Tokens, ToolSpec
 from agentlab.errors import InputError
+from agentlab.planner.calls import CUT_OFF
+from agentlab.planner.control_tokens import broken_up, control_tokens, declared_stops
 
 FENCE = "\ue000"  # a private-use character, around text that is to be compressed
 
 
 class CallFormat(ABC):
-    """How contexts and replies are written for one tokenizer."""
+    """How contexts and replies are written for one tokenizer. `stops` are the ids with which its model ends a turn."""
 
     name: str
     call_start: str  # output before this text counts as reasoning
     compress: Callable[[Sequence[int]], list[int]] | None = None  # continuous memory, from ids to its own
 
-    def __init__(self, tokenizer: Any, list_tools: bool = True) -> None:
+    def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
         if tokenizer.eos_token is None:
             raise InputError(f"{tokenizer.name_or_path}: the tokenizer has no end-of-sequence token")
         self.tokenizer, self.list_tools = tokenizer, list_tools
         self.end: str = tokenizer.eos_token  # closes a model's turn
-        markers = [marker for marker in tokenizer.get_added_vocab() if len(marker.strip()) > 2]
-        self._markers = re.compile("|".join(map(re.escape, markers or [self.end])))
+        self.stop_ids = declared_stops(tokenizer).union(stops)
+        self._controls = control_tokens(tokenizer)
 
     @abstractmethod
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
@@ -39,9 +40,9 @@ class CallFormat(ABC):
     def parse(self, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
         """Read a whole turn, given without its end. Text that holds no call gives a reply without actions."""
 
-    @property
-    def stop_ids(self) -> frozenset[int]:
-        return frozenset({self.tokenizer.eos_token_id, *self.encode(self.end)})
+    def in_history(self, output: Sequence[int]) -> str:
+        """The text that a later context must hold for these ids to stay."""
+        return self.decode(output)
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -57,7 +58,6 @@ class CallFormat(ABC):
         return self.tokenizer.decode([i for i in ids if i < 2**32], clean_up_tokenization_spaces=False)
 
     def text_of(self, message: Message) -> str:
-        """A zero-width space breaks up each control token, so that a note or a goal cannot end a turn."""
         if not all(isinstance(part, str) for part in message.parts):
             raise InputError(f"the {self.name} call format takes text only")
         text = "".join(map(str, message.parts))
@@ -65,7 +65,7 @@ class CallFormat(ABC):
             recalled = "".join(part for part in message.parts if isinstance(part, Recalled)).replace(FENCE, "")
             rest = "".join(str(part) for part in message.parts if not isinstance(part, Recalled)).replace(FENCE, "")
             text = f"{FENCE}{recalled}{FENCE}{rest}" if recalled else rest
-        return self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", text)
+        return broken_up(text, self._controls)
 
 
 class Transcript:
@@ -92,7 +92,7 @@ class Transcript:
         if output[-1] in self.format.stop_ids:
             reply = self.format.parse(self.format.decode(output[:-1]), self._text, tools)
         else:
-            reply = Reply(text=self.format.decode(output), problem="reply too long")
+            reply = Reply(text=self.format.decode(output), problem=CUT_OFF)
         return self.close(reply, output, logprobs)
 
     def close(self, reply: Reply, output: Sequence[int], logprobs: Sequence[float] = ()) -> Reply:
@@ -104,5 +104,5 @@ class Transcript:
         else:
             reasoning = len(self.format.encode(before_call.rstrip() if found else reply.thought))
         cost = Cost(len(self.ids), len(output), min(reasoning, len(output)))
-        self.ids, self._text = [*self.ids, *output], self._text + text
+        self.ids, self._text = [*self.ids, *output], self._text + self.format.in_history(output)
         return replace(reply, tokens=Tokens(self._prompt, tuple(output), self._continues, tuple(logprobs)), cost=cost)

@@ -16,6 +16,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.planner import models
 from agentlab.planner.compact import CompactFormat
 from agentlab.planner.continuous import Compressor
+from agentlab.planner.control_tokens import declared_stops
 from agentlab.planner.formats import CallFormat, Transcript
 from agentlab.planner.hardware import computing_in, keep_freed_memory, pick_device, pick_precision
 from agentlab.planner.plain import PlainSampler
@@ -52,7 +53,7 @@ class LocalPolicy:
             raise InputError(f"temperature must be 0 or more, not {temperature}")
         keep_freed_memory()
         self.model, self.tokenizer, self.name, self.temperature = model.eval(), tokenizer, name, temperature
-        self.format = _call_format(call_format, tokenizer, list_tools)
+        self.format = _call_format(call_format)(tokenizer, list_tools, declared_stops(tokenizer, model))
         self.dtype = pick_precision(precision, model.device)
         if fast:
             with computing_in(self.dtype, model.device):
@@ -157,11 +158,11 @@ class LocalPolicy:
             self.sampler.forget()
 
 
-def _call_format(name: str, tokenizer: Any, list_tools: bool) -> CallFormat:
+def _call_format(name: str) -> type[CallFormat]:
     if name == "compact":
-        return CompactFormat(tokenizer, list_tools)
+        return CompactFormat
     if name != "native":
         raise unknown("call format", name, ("compact", "native"))
     from agentlab.planner.native import NativeFormat  # loads TRL
 
-    return NativeFormat(tokenizer, list_tools)
+    return NativeFormat

@@ -47,7 +47,7 @@ def sample(requests: Sequence[Request], logits: Tensor, temperature: float) -> N
         request.logprobs.append(logprob)
 
 
-def common_length(one: Sequence[int], two: Sequence[int]) -> int:
+def common_length(one: Sequence[object], two: Sequence[object]) -> int:
     shorter = min(len(one), len(two))
     if one[:shorter] == two[:shorter]:
         return shorter

@@ -4,27 +4,27 @@ import io
 import math
 import os
 import random
-import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import PIL.Image
-import torch
 from jinja2 import TemplateError
-from torch import Tensor
-from transformers import AutoConfig, GenerationConfig, LogitsProcessorList
+from transformers import AutoConfig
 from transformers.models.auto import modeling_auto
 from transformers.utils import logging
 
 from agentlab.episode import ACTING, Context, Cost, Image, Message, Reply
 from agentlab.errors import InputError
 from agentlab.planner import models
+from agentlab.planner.calls import CUT_OFF
 from agentlab.planner.compact import read_reply, with_guide
+from agentlab.planner.control_tokens import broken_up, control_tokens, declared_stops
 from agentlab.planner.hardware import keep_freed_memory, pick_device, pick_precision
 from agentlab.planner.mobile_use import CALL_START, MobileUse
 from agentlab.planner.mobile_use_calls import MAX_PIXELS
+from agentlab.planner.plain import generate
 from agentlab.planner.sampling import Request, sample
 
 IN_PIXELS = ("qwen2_5_vl",)  # the architectures that point in pixels; the others are asked for the grid
@@ -65,12 +65,10 @@ class VisionPolicy:
         self.format = MobileUse.named(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
         self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._options = {"do_image_splitting": split_images} if hasattr(images, "do_image_splitting") else {}
-        ends = model.generation_config.eos_token_id
-        self._stops = frozenset({self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
+        self._stops = declared_stops(self.tokenizer, model)
         if not self._stops:
             raise InputError(f"{name}: the tokenizer has no end-of-sequence token")
-        markers = [marker for marker in self.tokenizer.get_added_vocab() if len(marker.strip()) > 2]
-        self._markers = re.compile("|".join(map(re.escape, markers or [CALL_START])))
+        self._controls = control_tokens(self.tokenizer)
 
     @classmethod
     def load(cls, model: str | Path, *, precision: str = "auto", **options: Any) -> "VisionPolicy":
@@ -111,12 +109,13 @@ class VisionPolicy:
         if budget < 1:
             return Reply(text="", problem="the model's context is full")
         rng = random.Random(f"{context.seed}/{len(context.messages)}")
-        self._generate(inputs, request := Request(context.handle, None, [], budget, self._stops, rng))
+        request = Request(context.handle, None, [], budget, self._stops, rng)
+        generate(self.model, inputs, [request], lambda waiting, logits: sample(waiting, logits, self.temperature))
         output, whole = request.output, request.output[-1] in self._stops
         text = self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
         text = (prefill := self.prefill if _operates(context) else "") + text
         if not whole:  # its arguments may be cut off too
-            reply = Reply(text=text, problem="reply too long")
+            reply = Reply(text=text, problem=CUT_OFF)
         elif _operates(context):
             reply = self.format.parse(text, self.format.size(context), context.tools)
         else:
@@ -126,10 +125,9 @@ class VisionPolicy:
         return replace(reply, cost=Cost(length, len(output), min(reasoning, len(output))))
 
     def _inputs(self, context: Context) -> Any:
-        """A zero-width space breaks up each control token, so that text on the screen cannot end a turn."""
         system, *examples, user = self.format.chat(context) if _operates(context) else _as_given(context)
         images = [PIL.Image.open(io.BytesIO(part.png)).convert("RGB") for part in user.parts if isinstance(part, Image)]
-        request = self._markers.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", str(user.parts[0]))
+        request = broken_up(str(user.parts[0]), self._controls)
         guide = [{"type": "text", "text": system.parts[0]}]
         content = [{"type": "text", "text": request}, *({"type": "image"} for _ in images)]
         said: list[dict[str, Any]] = [
@@ -151,27 +149,6 @@ class VisionPolicy:
             **self._options,
         )
         return inputs.to(self.model.device, self.model.dtype)
-
-    def _generate(self, inputs: Any, request: Request) -> None:
-        """The request draws each token, so a reply depends on its own seed alone."""
-        stop = min(self._stops)
-
-        def take_over(_: Tensor, logits: Tensor) -> Tensor:
-            if not request.done:  # on some devices `generate` looks a step ahead
-                sample([request], logits, self.temperature)
-            forced = torch.full_like(logits, -torch.inf)
-            forced[0, stop if request.done else request.output[-1]] = 0
-            return forced
-
-        config = GenerationConfig(
-            max_new_tokens=request.max_tokens, do_sample=False, use_cache=True, eos_token_id=stop, pad_token_id=stop
-        )
-        # The model's own defaults, such as a repetition penalty, would change what the temperature means.
-        defaults, self.model.generation_config = self.model.generation_config, config
-        try:
-            self.model.generate(**inputs, logits_processor=LogitsProcessorList([take_over]))
-        finally:
-            self.model.generation_config = defaults
 
 
 def _operates(context: Context) -> bool:
