@@ -30,13 +30,14 @@ def register(commands: Commands) -> None:
 
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.bfcl.questions import read_questions, sample
-    from agentlab.experiments.bfcl.scoring import score_bfcl
+    from agentlab.experiments.bfcl.scoring import check_max_tokens, score_bfcl
     from agentlab.planner.loading import SCRIPTED, load_policy
 
     if args.arms and not len(args.arms) == len(set(args.arms)) == len(args.policy):
         raise InputError(f"--arms needs a different name for each of the {len(args.policy)} policies")
     if scripted := [name for name in args.policy if name.lower() in SCRIPTED]:
         raise InputError(f"{scripted[0]} plays only the phone's tasks; give --policy a model")
+    check_max_tokens(args.max_tokens)
     sample(read_questions(args.files), args.limit, args.seed)  # a bad file is reported before a model is loaded
     policies = [load_policy(name, temperature=args.temperature, **_options(name, args.native)) for name in args.policy]
     arms = dict(zip(args.arms or [policy.name for policy in policies], policies, strict=True))

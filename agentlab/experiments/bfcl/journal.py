@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agentlab.episode import Reply
 from agentlab.errors import InputError
-from agentlab.files import json_records, write_text
+from agentlab.files import json_records, naming, write_text
 
 FORMAT_VERSION = 1
 
@@ -26,11 +26,11 @@ class Journal:
     """Its first line holds the settings. Without a path it is kept in memory only."""
 
     def __init__(self, path: Path | None, settings: dict[str, Any]) -> None:
-        self.path = path
+        self.path, self._header = path, {"format_version": FORMAT_VERSION, **settings}
         self.entries: dict[int, Entry] = {}
-        if path is None:
+        if path is None or not path.exists():
             return
-        records = list(json_records(path)) if path.exists() else []
+        records = list(json_records(path))
         if records:
             _check(path, records[0].value, settings)
         adapter = TypeAdapter(Entry)
@@ -42,14 +42,20 @@ class Journal:
             except ValidationError:
                 raise InputError(f"{path}, line {line}: not a reply; delete the line to ask again") from None
             self.entries[entry.key] = entry
-        lines = [{"format_version": FORMAT_VERSION, **settings}, *map(asdict, self.entries.values())]
-        write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
+        self._write(path)
 
     def add(self, entry: Entry) -> None:
+        """The file appears with its first reply, so a run that got none leaves the arm's name free."""
         self.entries[entry.key] = entry
-        if self.path:
-            with self.path.open("a", encoding="utf-8") as file:
+        if self.path and len(self.entries) == 1:
+            self._write(self.path)
+        elif self.path:
+            with naming(self.path), self.path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(asdict(entry)) + "\n")
+
+    def _write(self, path: Path) -> None:
+        lines = [self._header, *map(asdict, self.entries.values())]
+        write_text(path, "".join(json.dumps(line) + "\n" for line in lines))
 
 
 def _check(path: Path, header: Any, settings: dict[str, Any]) -> None:

@@ -2,15 +2,22 @@
 
 import ast
 import json
-import operator
 import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
 from agentlab.experiments.bfcl.questions import Question
+from agentlab.planner.calls import (
+    CUT_OFF,
+    UNREADABLE,
+    argument_schemas,
+    checked_call,
+    expression,
+    python_call,
+    python_value,
+)
 from agentlab.planner.compact import read_reply
 
 # A change to this text, to the reading of replies or to a verdict needs a new `SUITE` version.
@@ -48,15 +55,8 @@ Request: I need three seats on the ferry to Tallinn, and we are taking the car."
 NATIVE_PROMPT = "Answer the request with calls to the functions. If none fits, say so."
 MAX_REPLY = 100_000  # characters that are searched for calls
 MAX_STARTS = 50
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.USub: operator.neg,
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-}
-UNREADABLE = (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError)
+XML_CALL = re.compile(r"<function=([^<>\n]+)>((?:(?!<function=).)*?)</function>", re.DOTALL)
+XML_ARGUMENT = re.compile(r"<parameter=([^<>\n]+)>((?:(?!<parameter=).)*?)</parameter>", re.DOTALL)
 
 
 def put(question: Question, native: bool) -> tuple[tuple[Message, ...], tuple[ToolSpec, ...]]:
@@ -79,6 +79,9 @@ def put(question: Question, native: bool) -> tuple[tuple[Message, ...], tuple[To
 
 
 def calls_in(reply: Reply, question: Question, native: bool) -> tuple[Action, ...]:
+    """A reply that was cut off makes no call. Where no function fits, one that it had begun still counts against it."""
+    if reply.problem == CUT_OFF:
+        return read_calls(reply.text or "", question.tools) if question.category.endswith("irrelevance") else ()
     if not native:
         return read_calls(reply.text or reply.thought, question.tools) or reply.actions
     names = {_api_name(tool): tool.name for tool in question.tools}
@@ -86,9 +89,9 @@ def calls_in(reply: Reply, question: Question, native: bool) -> tuple[Action, ..
 
 
 def read_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
-    """The leaderboard's Python syntax for the whole reply; or else, after any reasoning, JSON, compact or Python."""
+    """After any reasoning: the leaderboard's Python syntax for the whole reply, or XML, JSON, compact or Python."""
     text = text.rpartition("</think>")[2][:MAX_REPLY]
-    if calls := _python(text) or _json(text):
+    if calls := _python(text) or _xml(text, tools) or _json(text):
         return calls
     # In prose, only the name of an offered function marks a call: `> Note` is a quotation.
     names = {tool.name for tool in tools}
@@ -117,50 +120,13 @@ def _api_name(tool: ToolSpec) -> str:
 
 
 def _python(text: str) -> tuple[Action, ...]:
+    """As on the leaderboard, an argument without a name is dropped."""
     text = text.strip("`\n ")
     try:
-        listed = _expression(f"[{text.removeprefix('[').removesuffix(']')}]")
-        return tuple(map(_call, listed.elts)) if isinstance(listed, ast.List) else ()
+        listed = expression(f"[{text.removeprefix('[').removesuffix(']')}]")
+        return tuple(map(python_call, listed.elts)) if isinstance(listed, ast.List) else ()
     except UNREADABLE:
         return ()
-
-
-def _expression(text: str) -> ast.expr:
-    with warnings.catch_warnings(action="ignore"):  # of odd escapes in a model's text
-        return ast.parse(text, mode="eval").body
-
-
-def _call(node: ast.expr) -> Action:
-    """As on the leaderboard, an argument without a name is dropped."""
-    if not isinstance(node, ast.Call):
-        raise ValueError("not a call")
-    return Action(ast.unparse(node.func), {str(word.arg): _value(word.value) for word in node.keywords})
-
-
-def _value(node: ast.expr | None) -> Any:
-    match node:
-        case ast.Constant(value=str() | int() | float() | None as value):
-            return value
-        case ast.List(elts=items):
-            return [_value(item) for item in items]
-        case ast.Tuple(elts=items):
-            return tuple(_value(item) for item in items)
-        case ast.Dict(keys=keys, values=values):
-            return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
-        case ast.UnaryOp(op=op, operand=operand):
-            return _arithmetic(op, _value(operand))
-        case ast.BinOp(op=op, left=left, right=right):
-            return _arithmetic(op, _value(left), _value(right))
-        case ast.Name() | ast.Call() | ast.Subscript() | ast.Constant():
-            return ast.unparse(node)
-    raise ValueError("not a value")
-
-
-def _arithmetic(op: ast.AST, *numbers: Any) -> int | float:
-    if type(op) not in OPERATORS or not all(isinstance(number, int | float) for number in numbers):
-        raise ValueError("not arithmetic")
-    float(OPERATORS[type(op)](*map(float, numbers)))  # overflows at once where whole numbers would grow for ever
-    return OPERATORS[type(op)](*numbers)
 
 
 def _json(text: str) -> tuple[Action, ...]:
@@ -172,24 +138,35 @@ def _json(text: str) -> tuple[Action, ...]:
         try:
             found, end = decoder.raw_decode(text, start.start())
             arguments = found.get("arguments", None if "description" in found else found.get("parameters"))
-            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+            if arguments is not None:
+                calls.append(checked_call(found.get("name"), arguments))
         except UNREADABLE:
             continue
-        if isinstance(found.get("name"), str) and isinstance(arguments, dict):
-            calls.append(Action(found["name"], arguments))
     return tuple(calls)
+
+
+def _xml(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
+    """Qwen3-Coder's calls. Their values are bare words, which take their type from the schema."""
+    return tuple(
+        _with_types(Action(name, {key: word.strip() for key, word in XML_ARGUMENT.findall(body)}), tools)
+        for name, body in XML_CALL.findall(text)
+    )
 
 
 def _compact(text: str, tools: Sequence[ToolSpec]) -> tuple[Action, ...]:
     """The compact format has only words and plain numbers by position. Here a word may also be a list or an object."""
-    calls, properties = [], {tool.name: tool.parameters.get("properties", {}) for tool in tools}
+    calls = []
     for call in read_reply(text, tools).actions:
-        schemas = properties.get(call.name, {})
-        if not re.search(rf"> ?{re.escape(call.name)}\s+\{{", text):
+        if not re.search(rf"> ?{re.escape(call.name)}(\s+\{{|\()", text):  # JSON and Python have their own types
             words = {name: word for name, word in call.arguments.items() if word != ""}  # an empty place is skipped
-            call = Action(call.name, {name: _typed(word, schemas.get(name, {})) for name, word in words.items()})
+            call = _with_types(Action(call.name, words), tools)
         calls.append(call)
     return tuple(calls)
+
+
+def _with_types(call: Action, tools: Sequence[ToolSpec]) -> Action:
+    schemas = argument_schemas(call.name, tools) or {}
+    return Action(call.name, {name: _typed(word, schemas.get(name, {})) for name, word in call.arguments.items()})
 
 
 def _typed(word: Any, schema: dict[str, Any]) -> Any:
@@ -197,7 +174,7 @@ def _typed(word: Any, schema: dict[str, Any]) -> Any:
         return word
     if schema.get("type") == "string":  # the examples show quotes, so they are not part of the value
         return quoted[2] if (quoted := re.fullmatch(r"""(["'])((?:(?!\1).)*)\1""", word)) else word
-    for read in (json.loads, lambda text: _value(_expression(text))):
+    for read in (json.loads, lambda text: python_value(expression(text))):
         try:
             return read(word)
         except UNREADABLE:

@@ -3,29 +3,30 @@
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 from scipy import stats
 
 from agentlab.episode import Context, Policy, Reply
 from agentlab.errors import InputError, RunError
+from agentlab.experiments.bfcl.arms import settings_of
 from agentlab.experiments.bfcl.journal import Entry, Journal
 from agentlab.experiments.bfcl.questions import Question, read_questions, sample
 from agentlab.experiments.bfcl.replies import calls_in, put
 from agentlab.experiments.bfcl.verdicts import judge
-from agentlab.experiments.fingerprint import fingerprint
+from agentlab.experiments.fingerprint import code_fingerprint, fingerprint
 from agentlab.experiments.provenance import publishable
-from agentlab.experiments.results import write_results
+from agentlab.experiments.results import Results, read_results, write_results
+from agentlab.outputs import RESULTS, claim
 from agentlab.progress import Progress
 from agentlab.reward.questions import each_reply
 
-SUITE = "bfcl@1"
-MAX_TOKENS = 256
+SUITE = "bfcl@2"
+MAX_TOKENS, MOST_TOKENS = 256, 32_768  # the default, and the limit: a greedy model may repeat itself for ever
 BATCH = 16
 ROLE = "caller"  # as `agent`, a vision model would ask for a screen
 INVALID = ("no_call", "wrong_type", "unexpected_argument")
@@ -60,74 +61,75 @@ def score_bfcl(
 
     Every policy reads the same prompt, which lists the functions. With `native` they go through the policy's own tool
     calls instead. `seed` draws the `limit` questions and moves the sampling. `out` gets a results folder, whose
-    manifest names `command`, and the same call resumes from it.
+    manifest names `command`, and the same call resumes from it. A call with other arms adds them to it.
     """
     paths = [files] if isinstance(files, str | Path) else list(files)
     questions = sample(read_questions(paths), limit, seed)
     arms = dict(policy) if isinstance(policy, Mapping) else {policy.name: policy}
-    if not arms or max_tokens < 1:
-        raise InputError("give at least one policy" if not arms else f"max_tokens must be 1 or more, not {max_tokens}")
+    if not arms:
+        raise InputError("give at least one policy")
+    check_max_tokens(max_tokens)
     shared = {"native": native, "max_tokens": max_tokens, "seed": seed}
-    settings = {arm: _settings(each, native) for arm, each in arms.items()}
+    settings = {arm: settings_of(each, native) for arm, each in arms.items()}
+    asked = sorted(repr((question.key, question.tools, sorted(question.tuples))) for question in questions)
+    inputs = fingerprint([SUITE, code_fingerprint(), shared, asked])
     folder = None if out is None else Path(out).expanduser()
-    with ExitStack() as stack:
-        if folder:
-            _claim(folder, stack)
+    with claim(folder, inputs, (*RESULTS, "replies/*.jsonl")) if folder else nullcontext():
         journals = {
             arm: Journal(folder and folder / "replies" / _file_name(arm), {"suite": SUITE, **shared, **settings[arm]})
             for arm in arms
         }
+        earlier = read_results(folder) if folder and (folder / "episodes.csv").exists() else None
+        if earlier:
+            for arm in arms:
+                _check_resumable(earlier, arm, journals[arm], "weights" in settings[arm])
         rows = []
         for arm, each in arms.items():
             failures = _complete(journals[arm], each, arm, questions, native, max_tokens, seed)
-            labels = {"arm": arm, "seed": seed}
+            settings[arm]["seconds"] = round(sum(entry.seconds for entry in journals[arm].entries.values()), 3)
             for question in questions:
                 row = _row(question, journals[arm].entries.get(question.key), failures.get(question.key), native)
-                rows.append({**labels, **row, "temperature": settings[arm]["temperature"]})
-        table = pd.DataFrame(rows).astype({"success": float, "right_function": float})
-        table = table.drop(columns="temperature") if table["temperature"].isna().any() else table
+                rows.append({"arm": arm, "seed": seed, **row, "temperature": settings[arm]["temperature"]})
+        table = whole = pd.DataFrame(rows).astype({"success": float, "right_function": float, "temperature": float})
+        if earlier:
+            others = earlier.episodes.loc[~earlier.episodes["arm"].isin(arms)]
+            whole = pd.concat([others.reindex(columns=table.columns), table], ignore_index=True)
+            settings = earlier.manifest.get("config", {}).get("arms", {}) | settings
         if folder:
-            keys = {question.key for question in questions}
+            names = [Path(path).name for path in paths]
             write_results(
                 folder,
-                table,
-                command=command or f"score_bfcl(policy, {[Path(path).name for path in paths]})",
-                config={"files": [Path(path).name for path in paths], "limit": limit, **shared, "arms": settings},
+                _without_unknown_temperature(whole),
+                command=command or f"score_bfcl(policy, {names})",
+                config={"files": names, "limit": limit, **shared, "arms": settings},
                 suite=SUITE,
-                seconds=sum(e.seconds for each in journals.values() for e in each.entries.values() if e.key in keys),
+                seconds=sum(each["seconds"] for each in settings.values()),
             )
-    return BfclScores(table, _summary(table))
+    return BfclScores(_without_unknown_temperature(table), _summary(table))
 
 
-def _settings(policy: Any, native: bool) -> dict[str, Any]:
-    """What tells one policy's replies from another's."""
-    call_format = getattr(policy, "format", None)
-    name = getattr(call_format, "name", None)
-    if native and (name == "compact" or not getattr(call_format, "list_tools", True)):
+def check_max_tokens(max_tokens: int) -> None:
+    if not 1 <= max_tokens <= MOST_TOKENS:
+        raise InputError(f"max_tokens must be from 1 to {MOST_TOKENS:,}, not {max_tokens}")
+
+
+def _check_resumable(earlier: Results, arm: str, journal: Journal, weights_known: bool) -> None:
+    """An arm's rows are written again only from the replies behind them, and never for what may be another model."""
+    rows = earlier.episodes.loc[earlier.episodes["arm"] == arm]
+    if not rows.empty and (not journal.entries or (rows["success"].notna().all() and not weights_known)):
         raise InputError(
-            f"{policy.name} would not be shown the functions' schemas; leave native off, "
-            "or load it with call_format='native' and list_tools=True"
+            f"{earlier.folder}: already holds the results of {arm}, and nothing shows that this is the same model; "
+            "choose another folder or another name for the arm"
         )
-    found = {"policy": policy.name, "call_format": name, "temperature": getattr(policy, "temperature", None)}
-    if parameters := getattr(getattr(policy, "model", None), "parameters", None):  # training keeps the name
-        found["weights"] = fingerprint([each.detach().flatten()[:16].tolist() for each in parameters()])
-    return publishable(found)
+
+
+def _without_unknown_temperature(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns="temperature") if table["temperature"].isna().any() else table
 
 
 def _file_name(arm: str) -> str:
     plain = re.sub(r"[^\w.-]+", "_", arm).strip("._")[:80]
     return f"{arm}.jsonl" if plain == arm else f"{plain}-{fingerprint(arm)[:6]}.jsonl"
-
-
-def _claim(folder: Path, stack: ExitStack) -> None:
-    """Results are replaced only where the replies behind them are kept."""
-    if folder.is_file() or ((folder / "episodes.csv").exists() and not (folder / "replies").is_dir()):
-        raise InputError(f"{folder}: already holds a file or other results; choose a new folder")
-    (folder / "replies").mkdir(parents=True, exist_ok=True)
-    try:
-        stack.enter_context(FileLock(folder / "replies" / ".lock", timeout=0))
-    except Timeout:
-        raise InputError(f"{folder}: another run is writing here; choose another folder") from None
 
 
 def _complete(
@@ -157,6 +159,8 @@ def _row(question: Question, entry: Entry | None, failure: str | None, native: b
     reply = entry.reply if entry else Reply()
     calls = calls_in(reply, question, native)
     verdict, reason = judge(question, calls)
+    if reply.problem and not reply.text:  # as with a full context: no reply is no choice to make no call
+        verdict, reason = "no_call", "there is no reply"
     wanted = sorted(name for name, _ in question.expected)
     chosen = verdict == "correct" or (bool(calls) and sorted(c.name for c in calls) == wanted)
     if entry is None:

@@ -5,13 +5,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from agentlab import cli
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.experiments import read_results, score_bfcl
+from agentlab.experiments.bfcl.journal import Journal
 from agentlab.experiments.bfcl.questions import read_questions
 from agentlab.experiments.bfcl.replies import put
+from agentlab.planner import LocalPolicy
 
 
 def cooling(context):
@@ -27,7 +30,7 @@ def test_results_pair_and_can_be_published(folder, writer, tmp_path, capsys):
     assert (row.low, row.high) == pytest.approx((0.6900, 0.9566), abs=1e-4)
     assert "after, all: 87.5% correct" in repr(scores)
     results = read_results(tmp_path / "out")
-    assert results.manifest["suite"] == "bfcl@1" and results.episodes["reason"].str.len().min() > 0
+    assert results.manifest["suite"] == "bfcl@2" and results.episodes["reason"].str.len().min() > 0
     assert results.episodes.query("arm == 'before' and template == 'multiple'")["right_function"].all()
     for name in ("episodes.csv", "manifest.json"):
         assert not re.search(f"secret|Apple|{re.escape(str(tmp_path))}", (tmp_path / "out" / name).read_text())
@@ -51,15 +54,74 @@ def test_an_interrupted_run_asks_nothing_twice(folder, writer, tmp_path):
     resumed = score_bfcl(second, folder, out=tmp_path / "out")
     assert len(second.seen) == 17
     assert resumed.questions.equals(score_bfcl(writer(cooling), folder).questions)
-    with pytest.raises(InputError, match="made with max_tokens 256, not 9"):
+    with pytest.raises(InputError, match="other inputs"):
         score_bfcl(second, folder, out=tmp_path / "out", max_tokens=9)
 
 
-def test_stored_replies_of_version_1_are_scored_without_a_model(folder, writer, tmp_path):
+def test_stored_replies_of_version_1_open_and_are_left_alone(folder, writer, tmp_path):
     (tmp_path / "out/replies").mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("replies_v1.jsonl"), tmp_path / "out/replies/writer.jsonl")
-    scores = score_bfcl(writer(None), folder / "BFCL_v4_parallel.json", out=tmp_path / "out")
-    assert list(scores.questions["verdict"]) == ["correct"]
+    stored = Path(shutil.copy(Path(__file__).with_name("replies_v1.jsonl"), tmp_path / "out/replies/writer.jsonl"))
+    before = stored.read_bytes()
+    with pytest.raises(InputError, match="other inputs"):
+        score_bfcl(writer(cooling), folder / "BFCL_v4_parallel.json", out=tmp_path / "out")
+    assert stored.read_bytes() == before
+    assert [entry.reply.text for entry in Journal(stored, {}).entries.values()] == ["> cool 2\n> cool 1"]
+
+
+def test_a_new_arm_joins_the_earlier_ones(folder, writer, tmp_path):
+    first = score_bfcl({"1": writer(cooling)}, folder, out=tmp_path / "out").questions
+    score_bfcl({"2": writer(lambda _: "No.")}, folder, out=tmp_path / "out")
+    results = read_results(tmp_path / "out")
+    assert results.episodes.groupby("arm")["success"].sum().to_dict() == {"1": 21, "2": 1}
+    assert list(results.episodes["reason"][:24]) == list(first["reason"])
+    assert list(results.manifest["config"]["arms"]) == ["1", "2"]
+
+
+def test_a_finished_arm_does_not_answer_for_a_model_that_cannot_be_seen(folder, writer, tmp_path):
+    score_bfcl(writer(cooling), folder, out=tmp_path / "out")
+    with pytest.raises(InputError, match="nothing shows that this is the same model"):
+        score_bfcl(writer(lambda _: "No."), folder, out=tmp_path / "out")
+
+
+def test_other_questions_replace_nothing(folder, writer, tmp_path):
+    score_bfcl({"first": writer(cooling)}, folder, out=tmp_path / "out")
+    before = (tmp_path / "out/episodes.csv").read_bytes()
+    with pytest.raises(InputError, match="other inputs"):
+        score_bfcl({"fewer": writer(cooling)}, folder, out=tmp_path / "out", limit=3)
+    edited = folder / "BFCL_v4_multiple.json"
+    edited.write_text(edited.read_text().replace("Cool it for 3", "Chill it for 3"))
+    with pytest.raises(InputError, match="other inputs"):
+        score_bfcl({"edited": writer(cooling)}, folder, out=tmp_path / "out")
+    assert (tmp_path / "out/episodes.csv").read_bytes() == before
+
+
+def test_a_model_is_known_by_all_its_weights_and_its_template(folder, make_policy, tmp_path):
+    options = {"limit": 1, "max_tokens": 1, "out": tmp_path / "out"}
+    make_policy().save(tmp_path / "base")
+    LocalPolicy.load(tmp_path / "base", lora_rank=2).save(tmp_path / "model")
+    same, again, edited, prompted = (LocalPolicy.load(tmp_path / "model", fast=False) for _ in range(4))
+    assert score_bfcl(same, folder, **options).questions.equals(score_bfcl(again, folder, **options).questions)
+    assert same.sampler.tokens_run and not again.sampler.tokens_run
+    with torch.no_grad():
+        edited.model.get_input_embeddings().weight[-1, -1] += 1
+    prompted.tokenizer.chat_template += " "
+    for other in (edited, prompted):
+        with pytest.raises(InputError, match="made with weights"):
+            score_bfcl(other, folder, **options)
+
+
+@pytest.mark.parametrize(
+    ("category", "reply", "verdict"),
+    [
+        ("parallel", Reply(text="> cool 2\n> cool 1", problem="reply too long"), "no_call"),
+        ("irrelevance", Reply(text="> cool 1", problem="reply too long"), "needless_call"),
+        ("irrelevance", Reply(text="None fits, as", problem="reply too long"), "correct"),
+        ("irrelevance", Reply(text="", problem="the model's context is full"), "no_call"),
+    ],
+)
+def test_a_reply_that_was_cut_off_earns_nothing_by_it(folder, writer, category, reply, verdict):
+    scores = score_bfcl(writer(lambda _: reply), folder / f"BFCL_v4_{category}.json")
+    assert list(scores.questions["verdict"]) == [verdict]
 
 
 def test_a_failure_of_the_service_is_no_verdict_and_is_asked_again(folder, writer, tmp_path):
@@ -84,7 +146,7 @@ def test_native_calls_get_json_schemas_and_names_without_dots(folder, writer):
 
 def test_other_results_are_not_replaced(folder, writer, tmp_path):
     (tmp_path / "episodes.csv").write_text("mine")
-    with pytest.raises(InputError, match="other results"):
+    with pytest.raises(InputError, match="other inputs"):
         score_bfcl(writer(cooling), folder, out=tmp_path)
 
 
@@ -122,5 +184,5 @@ def test_the_command(folder, make_policy, tmp_path, capsys):
     value = json.loads(capsys.readouterr().out)
     assert (value["arm"], value["questions"], sum(value["verdicts"].values())) == ("base", 2, 2)
     assert str(tmp_path) not in (tmp_path / "out/manifest.json").read_text()
-    for wrong in (["--arms", "a", "b"], ["--limit", "0"], ["--policy", "oracle"]):
+    for wrong in (["--arms", "a", "b"], ["--limit", "0"], ["--max-tokens", "2000000000"], ["--policy", "oracle"]):
         assert cli.main([*words, *wrong]) == 2

@@ -67,6 +67,16 @@ def test_every_syntax_can_give_typed_and_nested_arguments(folder, text):
         ("simple_python_0", "[oven.bake(dish='apple pie', minutes=40.0)]", "wrong_type"),
         ("simple_python_0", '> oven.bake {"dish": "apple pie", "minutes": "40"}', "wrong_type"),
         ("simple_python_0", '{"name": "oven.bake", "description": "", "parameters": {}}', "no_call"),
+        ("simple_python_0", "> oven.bake(dish='apple pie', minutes=40)\nThat bakes it (well).", "correct"),
+        ("simple_python_0", "> oven.bake('apple pie', 40, trays=[1, 2])", "correct"),
+        ("simple_python_0", "> oven.bake(dish='apple pie', minutes='40')", "wrong_type"),
+        (
+            "simple_python_0",
+            "<tool_call>\n<function=oven.bake>\n<parameter=dish>\napple pie\n</parameter>\n<parameter=minutes>\n40\n"
+            "</parameter>\n<parameter=fan>\nTrue\n</parameter>\n</function>\n</tool_call>",
+            "correct",
+        ),
+        ("multiple_3", "<function=cool><parameter=minutes>3</parameter>", "no_call"),
         ("multiple_3", "[oven.bake(minutes=3)]", "wrong_function"),
         ("multiple_3", "[cool(minutes=3), cool(minutes=3)]", "wrong_count"),
         ("parallel_0", "> cool 2\n> cool 1", "correct"),
