@@ -12,7 +12,9 @@ from agentlab.errors import InputError
 
 def register(commands: Commands) -> None:
     add = add_command(commands, "import", "Read trajectories from other tools as episodes.", _import).add_argument
-    add("file", type=Path, metavar="FILE", help="OpenAI messages, tau-bench records or ShareGPT, as JSON or JSON Lines")
+    add(
+        "file", type=Path, metavar="FILE", help="OpenAI messages, ShareGPT and the like, as JSON, JSON Lines or Parquet"
+    )
     add("--out", required=True, type=Path, metavar="FILE.jsonl", help="bad records go to FILE.rejected.jsonl")
     add("--error-pattern", metavar="REGEX", help="mask the turns with a result in which this is found, and no others")
     add("--tools", type=Path, metavar="FILE", help="function schemas, for records without their own")
@@ -46,5 +48,8 @@ def _export(args: argparse.Namespace) -> Result:
         print(warning.message, file=sys.stderr)
     text = "Wrote {episodes:,} episodes with {turns:,} model turns, {masked_turns:,} of them with weight 0"
     text += ". {unsuccessful:,} did not succeed; --successes-only leaves them out" * bool(totals["unsuccessful"])
+    text += ". {for_evaluation:,} are of tasks kept for evaluation, and not for training" * bool(
+        totals["for_evaluation"]
+    )
     text += ". Left out {left_out:,}" * bool(totals["left_out"])
     return Result(totals, text.format(**totals))

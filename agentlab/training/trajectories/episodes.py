@@ -1,21 +1,23 @@
 """From a dialogue to an episode: its turns, their masks and its outcome."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, get_args
+from dataclasses import dataclass, field, replace
 
-from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Outcome, Reply, ToolSpec, Turn, Verdict
-from agentlab.errors import InputError
-from agentlab.training.trajectories.messages import SCORES, Dialogue, Requested, Said, decoded
+from pydantic import TypeAdapter, ValidationError
+
+from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Reply, ToolSpec, Turn
+from agentlab.errors import InputError, first_problem
+from agentlab.training.trajectories.calls import Requested
+from agentlab.training.trajectories.literals import decoded
+from agentlab.training.trajectories.marks import verdict
+from agentlab.training.trajectories.messages import Said, joined
+from agentlab.training.trajectories.records import Dialogue
 
 ErrorRule = Callable[[str], object]
 
-UNJUDGED = Verdict("success", 1.0, "not judged: the record has no outcome, so it counts as a demonstration")
-FULL_REWARD = 1 - 1e-6  # as in tau-bench
-TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+ORIGIN = "agentlab_task"  # the key of an exported record that names its task
 # "Error rate: 2%" and "No errors" are results.
 ERROR = re.compile(
     r"""[\s"\[<]*(
@@ -40,6 +42,20 @@ def looks_like_error(result: str) -> bool:
     )
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The fields of an episode that name its task. They keep an evaluation's episodes out of training."""
+
+    suite: str
+    template: str
+    task_seed: int
+    split: str
+    held_out: bool
+
+
+_ORIGIN = TypeAdapter(Origin)
+
+
 @dataclass
 class _Exchange:
     """A model's message and all that follows it, up to its next."""
@@ -49,27 +65,31 @@ class _Exchange:
     user: list[str] = field(default_factory=list)
 
 
-def to_episode(
-    dialogue: Dialogue, place: str, is_error: ErrorRule | None, tools: Sequence[ToolSpec], notes: Counter[str]
-) -> Episode:
-    """`tools` are for a dialogue without its own."""
+def to_episode(dialogue: Dialogue, place: str, is_error: ErrorRule | None, notes: Counter[str]) -> Episode:
+    """`notes` counts what is read otherwise than it was written."""
     system, goal, exchanges = _exchanges(dialogue.messages, notes)
     if not exchanges:
         raise InputError("has no assistant message")
     turns = tuple(_turn(exchange, is_error, notes) for exchange in exchanges)
     task = str(dialogue.fields.get("task_id"))
-    return Episode(
+    episode = Episode(
         "\n\n".join(goal),
         "\n\n".join(filter(None, system)),
-        _offered(dialogue.tools or tuple(tools), turns, notes),
+        _offered(dialogue.tools, turns, notes),
         turns,
         IMPORTED,
-        _verdict(dialogue.fields),
+        verdict(dialogue.fields),
         template=dialogue.format,
         task_seed=int(task) if re.fullmatch("[0-9]{1,18}", task) else 0,
         policy=str(dialogue.fields.get("model", "")),
         metadata={"source": place, "fields": dialogue.fields},
     )
+    if ORIGIN not in dialogue.fields:
+        return episode
+    try:
+        return replace(episode, **vars(_ORIGIN.validate_python(decoded(dialogue.fields[ORIGIN]))))
+    except ValidationError as error:
+        raise InputError(f"{ORIGIN}: {first_problem(error)}") from None
 
 
 def _exchanges(messages: Sequence[Said], notes: Counter[str]) -> tuple[list[str], list[str], list[_Exchange]]:
@@ -119,18 +139,25 @@ def _turn(exchange: _Exchange, is_error: ErrorRule | None, notes: Counter[str]) 
     if unanswered := len(said.calls) - len(seen):
         notes["calls have no result"] += unanswered
     actions = tuple(action for call in said.calls if (action := call.action))
-    reply, masked = (
-        Reply(actions, said.text),
-        next((each.text[:300] or "an error" for each in seen if each.error), None),
-    )
+    masked = next((each.text[:300] or "an error" for each in seen if each.error), None)
+    trained = all(said.weights)
+    if actions:
+        reply = Reply(actions, joined(said.reasoning, said.text))
+    else:  # its thought is what the user is told, and reasoning must not be learnt as a part of that
+        reply = Reply(thought=said.text, reasoning=said.reasoning)
+        if said.reasoning:
+            notes["replies without a call have reasoning, which is kept and not trained on"] += 1
     if len(actions) < len(said.calls):
+        # Unless the record itself shows a mistake, the call may be sound, and what follows would claim its result.
+        if trained and not masked and (unread := [call for call in said.calls if not call.name]):
+            raise InputError(f"message {said.number}: looks like a call, but cannot be read: {str(unread[0])[:80]!r}")
         notes["model turns hold a call that cannot be read, and are kept as masked text"] += 1
         masked = "a call needs a name, and arguments that are a JSON object"
         reply = Reply(text="\n".join([said.text, *map(str, said.calls)]).strip(), problem=masked)
-    elif said.weight is not None:
-        if said.weight and masked:
+    elif said.weights:
+        if trained and masked:
             notes["model turns got an error, and stay in the loss because their weight is 1"] += 1
-        masked = None if said.weight else masked or "weight 0"
+        masked = None if trained else masked or "weight 0"
     elif not actions and not said.text.strip():
         notes["model turns are empty, and are masked"] += 1
         masked = "an empty reply"
@@ -148,30 +175,3 @@ def _offered(tools: tuple[ToolSpec, ...], turns: Sequence[Turn], notes: Counter[
         return ()
     notes["episodes call a tool that their list lacks, which is added by its name alone"] += 1
     return (*tools, *(ToolSpec(name, "", {}) for name in missing))
-
-
-def _verdict(fields: dict[str, Any]) -> Verdict:
-    scores = {key: _score(key, fields[key]) for key in SCORES if fields.get(key, "") != ""}
-    outcome = str(fields.get("outcome", "")).strip().lower()
-    reason = f"the record's outcome is {outcome}"
-    if outcome not in (*get_args(Outcome), ""):
-        raise InputError(f"outcome must be one of {', '.join(get_args(Outcome))}, not {outcome[:40]!r}")
-    if not outcome:
-        if not scores:
-            blank = next((key for key in SCORES if key in fields), None)  # as a run that crashed leaves it
-            return Verdict("environment_error", 0.0, f"the record's {blank} is empty") if blank else UNJUDGED
-        key = next(iter(scores))
-        outcome = "success" if scores[key] >= FULL_REWARD else "failure"
-        reason = f"the record's {key} is {fields[key]}"
-    progress = min(1.0, max(0.0, scores.get("reward", float(outcome == "success"))))
-    return Verdict(outcome, progress, reason)  # type: ignore[arg-type]
-
-
-def _score(key: str, value: Any) -> float:
-    word = str(value).strip().lower()
-    try:
-        if math.isfinite(score := float(TRUTHS.get(word, word))):
-            return score
-    except ValueError:
-        pass
-    raise InputError(f"{key} must be a number, true or false, not {word[:40]!r}")

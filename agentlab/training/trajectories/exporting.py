@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from agentlab.episode import IMPORTED, Episode, Message, ToolSpec, Turn
-from agentlab.files import replacing
 from agentlab.harness.harness import by_team, prompts, threads
+from agentlab.outputs import creating
+from agentlab.training.guards import for_evaluation
+from agentlab.training.trajectories.episodes import ORIGIN, Origin
 from agentlab.training.trajectories.importing import Source, each_episode, output_path
 
 NOT_RUN = "not run"
@@ -19,12 +22,15 @@ def export_trajectories(source: Source, out: str | Path, *, successes_only: bool
 
     A masked turn has weight 0. Each turn of a team, and each goal of a sub-agent, is a record of its own.
     """
-    totals = dict.fromkeys(("episodes", "records", "turns", "masked_turns", "unsuccessful", "left_out"), 0)
-    with replacing(output_path(out, source)) as file:
+    counted = ("episodes", "records", "turns", "masked_turns", "unsuccessful", "for_evaluation", "left_out")
+    totals = dict.fromkeys(counted, 0)
+    with creating(output_path(out, source)) as file:
         for episode in each_episode(source):
             if not episode.turns or (successes_only and not episode.success):
                 totals["left_out"] += 1
                 continue
+            if episode.supplied.user_memory:
+                Path(file.name).chmod(0o600)
             for record in _records(episode):
                 file.write(json.dumps(record) + "\n")
                 totals["records"] += 1
@@ -32,20 +38,23 @@ def export_trajectories(source: Source, out: str | Path, *, successes_only: bool
             totals["turns"] += len(episode.turns)
             totals["masked_turns"] += sum(bool(turn.masked) for turn in episode.turns)
             totals["unsuccessful"] += not episode.success
+            totals["for_evaluation"] += bool(for_evaluation(episode))
     return totals
 
 
 def _records(episode: Episode) -> Iterator[dict[str, Any]]:
     verdict = episode.verdict
-    outcome = {"outcome": verdict.outcome, "reward": verdict.progress}
+    marks: dict[str, Any] = {"outcome": verdict.outcome, "reward": verdict.progress}
     if verdict.outcome == "success" and not verdict.judged:
-        outcome = {}
+        marks = {}
+    if episode.suite:
+        marks[ORIGIN] = {field.name: getattr(episode, field.name) for field in fields(Origin)}
     if not by_team(episode):
         for messages, tools, turns in threads(episode):
-            yield _record(messages, turns, tools, complete=episode.stop != IMPORTED) | outcome
+            yield _record(messages, turns, tools, complete=episode.stop != IMPORTED) | marks
         return
     for turn, (context, tools) in zip(episode.turns, prompts(episode), strict=True):
-        yield _record((*context, Message("assistant", reply=turn.reply)), [turn], tools, complete=False) | outcome
+        yield _record((*context, Message("assistant", reply=turn.reply)), [turn], tools, complete=False) | marks
 
 
 def _record(
@@ -65,7 +74,8 @@ def _record(
         if (reply := message.reply) is None:
             chat += [{"role": message.role, "content": text}] if text or index > 1 else []
         elif not reply.actions:
-            chat.append({"role": "assistant", "content": reply.text or reply.thought, "weight": next(weights)})
+            said = {"role": "assistant", "content": reply.text or reply.thought, "weight": next(weights)}
+            chat.append(said | {"reasoning_content": reply.reasoning} if reply.reasoning else said)
         else:
             waiting = [next(ids) for _ in reply.actions]
             functions = [

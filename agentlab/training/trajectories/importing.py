@@ -11,13 +11,17 @@ from typing import Any, NamedTuple
 
 from agentlab.episode import Episode, ToolSpec
 from agentlab.errors import InputError
-from agentlab.files import JsonRecord, json_records, replacing
+from agentlab.files import JsonRecord, json_records
+from agentlab.outputs import creating
 from agentlab.storage import parse_episode, write_episodes
 from agentlab.training.trajectories.episodes import ErrorRule, to_episode
-from agentlab.training.trajectories.messages import SCORES, read_dialogue, read_tools
+from agentlab.training.trajectories.literals import without_nulls
+from agentlab.training.trajectories.records import read_dialogue
+from agentlab.training.trajectories.tools import read_tools
 
 FORMAT_VERSION = 1  # of the file of rejected records
 SHOWN = 5  # rejections that are kept for messages
+PARQUET_ROWS = 64  # held at a time
 
 Source = str | Path | Iterable[Any]
 Tools = str | Path | Sequence[Any]
@@ -90,15 +94,20 @@ def import_trajectories(
             if isinstance(each, Episode):
                 yield each
                 continue
-            file = file or stack.enter_context(replacing(aside))
+            file = file or stack.enter_context(creating(aside))
             file.write(json.dumps({"format_version": FORMAT_VERSION, **each._asdict()}) + "\n")
 
+    is_new = not out.exists()
     with ExitStack() as stack:
-        write_episodes(out, kept(stack))
-    if report.rejected:
-        report.rejected_file = str(aside)
-    else:
-        aside.unlink(missing_ok=True)  # of an earlier import
+        with creating(out) as draft:
+            write_episodes(draft.name, kept(stack))
+        try:
+            stack.close()
+        except InputError:
+            if is_new:  # the episodes alone would hide that records were lost
+                out.unlink()
+            raise
+    report.rejected_file = str(aside) if report.rejected else None
     return report
 
 
@@ -115,10 +124,10 @@ def output_path(out: str | Path, *inputs: object) -> Path:
 def _read(
     source: Source, is_error: ErrorRule | None, tools: Tools, report: ImportReport
 ) -> Iterator[Episode | Rejection]:
-    offered, is_file = _tools(tools), isinstance(source, str | Path)
+    offered, (unit, records) = _tools(tools), _records(source)
     name = Path(_name(source)).name
-    for line, value, problem in _records(source):
-        place = f"{'line' if is_file else 'row'} {line}"
+    for line, value, problem in records:
+        place = f"{unit} {line}"
         notes: Counter[str] = Counter()
         try:
             if problem:
@@ -128,8 +137,8 @@ def _read(
             elif isinstance(value, dict) and {"format_version", "verdict"} <= value.keys():
                 episode, kind = parse_episode(json.dumps(value), "a stored episode"), "agentlab"
             else:
-                dialogue = read_dialogue(value, notes)
-                episode, kind = to_episode(dialogue, f"{name}, {place}", is_error, offered, notes), dialogue.format
+                dialogue = read_dialogue(value, offered)
+                episode, kind = to_episode(dialogue, f"{name}, {place}", is_error, notes), dialogue.format
         except InputError as error:
             report.rejected += 1
             report.rejections += [f"{place}: {error}"] * (report.rejected <= SHOWN)
@@ -158,14 +167,40 @@ def _name(source: Source) -> str:
     return str(source) if isinstance(source, str | Path) else "the dataset"
 
 
-def _records(source: Source) -> Iterator[JsonRecord]:
+def _records(source: Source) -> tuple[str, Iterator[JsonRecord]]:
+    """What its records are counted in, and the records."""
     if isinstance(source, str | Path):
-        yield from json_records(Path(source).expanduser())
-        return
+        path = Path(source).expanduser()
+        return ("row", _rows(_parquet(path))) if _is_parquet(path) else ("line", json_records(path))
     if isinstance(source, Mapping):
         raise InputError(f"give a list of records or one split of a dataset, not all of {', '.join(map(str, source))}")
     if not isinstance(source, Iterable) or hasattr(source, "to_records"):
         raise InputError(f"give a path, a datasets.Dataset or a list of records, not a {type(source).__name__}")
+    return "row", _rows(source)
+
+
+def _is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _parquet(path: Path) -> Iterator[dict[str, Any]]:
+    """A struct has the fields of all rows, so a null in one stands for a key that this row never had."""
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(PARQUET_ROWS, use_threads=False):
+                for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                    yield {column: without_nulls(value) for column, value in row.items()}
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{path}: cannot be read as Parquet ({error})") from None
+
+
+def _rows(source: Iterable[Any]) -> Iterator[JsonRecord]:
     for row, value in enumerate(source, 1):
         if isinstance(value, Episode):
             yield JsonRecord(row, value)
@@ -180,7 +215,7 @@ def _records(source: Source) -> Iterator[JsonRecord]:
 def _unpadded(value: Any, feature: Any, row: bool = True) -> Any:
     """Arrow gives each call the arguments of all the others, as null. Only such nulls are removed."""
     if isinstance(value, dict) and isinstance(feature, dict):
-        kept = (key for key, each in value.items() if each is not None or (row and key in SCORES))
+        kept = (key for key, each in value.items() if each is not None or row)
         return {key: _unpadded(value[key], feature.get(key), row=False) for key in kept}
     if isinstance(value, list) and hasattr(feature, "feature"):
         return [_unpadded(each, feature.feature, row=False) for each in value]

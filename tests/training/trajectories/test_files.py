@@ -6,6 +6,7 @@ import pytest
 
 from agentlab import cli
 from agentlab.episode import Action, Observation, Reply, Turn
+from agentlab.errors import InputError
 from agentlab.harness import Harness, PlanningTeam
 from agentlab.storage import read_episodes
 from agentlab.training import demonstrations, export_trajectories, import_trajectories, read_trajectories, tokenise
@@ -28,16 +29,18 @@ def lines(path):
 def test_the_sample(sample, tmp_path, capsys):
     assert counts(capsys, sample, out := tmp_path / "out.jsonl") == (24, 72, 43, 8, 0)
     assert read_episodes(out) == read_trajectories(out) == read_trajectories(sample)
-    assert counts(capsys, sample, out, "--error-pattern", "(?i)AIRPLANE")[3] == 2  # one more has weight 0
+    assert (
+        counts(capsys, sample, tmp_path / "other.jsonl", "--error-pattern", "(?i)AIRPLANE")[3] == 2
+    )  # one has weight 0
 
 
 def test_the_outside_files_import_and_round_trip(real, tmp_path, capsys, content):
     expected = {"tau": ((40, 713, 392, 73, 0), 12), "sharegpt": ((30, 100, 34, 0, 0), 30)}
     for name, file in real.items():
-        found = counts(capsys, file, out := tmp_path / "out.jsonl")
+        found = counts(capsys, file, out := tmp_path / f"{name}.jsonl")
         assert (found, sum(episode.success for episode in read_episodes(out))) == expected[name]
-        export_trajectories(out, tmp_path / "back.jsonl")
-        assert content(read_trajectories(tmp_path / "back.jsonl")) == content(read_episodes(out))
+        export_trajectories(out, back := tmp_path / f"{name}-back.jsonl")
+        assert content(read_trajectories(back)) == content(read_episodes(out))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -60,8 +63,45 @@ def test_bad_records_are_set_aside(records, tmp_path, capsys):
     assert [record["line"] for record in lines(aside)] == [1, 4, 5, 6]
     assert lines(aside)[:2] == lines(Path(__file__).with_name("rejected_v1.jsonl"))
     assert [e.metadata["source"] for e in read_episodes(out)] == ["in.jsonl, line 2", "in.jsonl, line 7"]
-    path.write_bytes(good)
-    assert import_trajectories(path, out).rejected == 0 and not aside.exists()
+    assert counts(capsys, path, out) == (2, 4, 2, 0, 4)
+
+
+@pytest.mark.parametrize(
+    ("command", "taken"), [("import", "out.jsonl"), ("import", "out.rejected.jsonl"), ("export-messages", "out.jsonl")]
+)
+def test_no_file_of_other_inputs_is_replaced(records, tmp_path, monkeypatch, capsys, command, taken):
+    monkeypatch.chdir(tmp_path)
+    before = {"in.jsonl": json.dumps(records[0]) + "\n7\n", taken: "my own logs"}
+    for name, held in before.items():
+        Path(name).write_text(held)
+    words = [command, "in.jsonl", "--out", "out.jsonl"]
+    assert cli.main(words) == 2 and f"{taken}: already exists" in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
+    Path(taken).unlink()
+    assert cli.main(words) == cli.main(words) == 0
+
+
+def test_a_clean_import_deletes_nothing(sample, tmp_path):
+    (aside := tmp_path / "out.rejected.jsonl").write_text("mine")
+    assert import_trajectories(sample, tmp_path / "out.jsonl").rejected_file is None and aside.read_text() == "mine"
+
+
+def test_a_table_adds_no_arguments(records, tmp_path, content):
+    import pyarrow
+    from pyarrow import parquet
+
+    expected = content(read_trajectories(records))
+    for call in (call for record in records for m in record["messages"] for call in m.get("tool_calls", ())):
+        call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    table = pyarrow.Table.from_struct_array(pyarrow.array(records))
+    parquet.write_table(table, path := tmp_path / "data", row_group_size=5)
+    (tmp_path / "saved.json").write_text(json.dumps(table.to_pylist()))
+    for read in (read_trajectories(path), read_trajectories(tmp_path / "saved.json")):
+        assert [each[:4] for each in content(read)] == [each[:4] for each in expected]
+    assert read_trajectories(path)[6].metadata["source"] == "data, row 7"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="data: cannot be read as Parquet"):
+        read_trajectories(path)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +144,7 @@ def test_export_gives_the_messages_back_with_weights(sample, records, tmp_path, 
                 c["function"] for c in other.get("tool_calls", ())
             ]
     assert [m.get("weight") for m in lines(out)[2]["messages"]] == [None, None, 0, None, 1, None, 1]
+    out.unlink()
     assert cli.main([*words, "--successes-only"]) == 0 and len(lines(out)) == 23
 
 

@@ -67,6 +67,62 @@ def test_weights_win_over_the_rule_which_can_be_replaced():
     assert [turn.masked for turn in replaced.turns] == [None, None, "NOPE", None, "weight 0", None]
 
 
+@pytest.mark.parametrize(
+    "mark", [{"loss": False}, {"train": "no"}, {"loss_weight": 0.0}, {"weight": 1, "loss_scale": 0}, {"masked": True}]
+)
+def test_every_mark_against_training_holds(mark):
+    for wrong in (say("Wrong.", **mark), say([{"type": "text", "text": "Wrong.", **mark}])):
+        assert [turn.masked for turn in read(wrong, ASK, say("Right.")).turns] == ["weight 0", None]
+    assert not curate([read(say("Wrong."), ASK, say("Right."), **mark)])
+
+
+@pytest.mark.parametrize(
+    ("success", "marks"),
+    [
+        (False, [{"score": 0}, {"label": False}, {"kto_tag": "false"}, {"Is_Successful": 0}, {"status": "Failed"}]),
+        (False, [{"metadata": {"success": False}}, {"extra_info": '{"reward": 0}'}, {"error": "timed out"}]),
+        (False, [{"rejected": True}, {"chosen": False}, {"reward": 1, "resolved": False}, {"success": 1, "label": 0}]),
+        (False, [{"status": "completed", "reward": 0}, {"info": {"outcome": "failed"}}]),
+        (None, [{"Success": None}, {"passed": ""}, {"meta": {"reward": None}}]),
+        (True, [{"label": True}, {"label": "weather"}, {"label": None}, {"status": "completed"}, {"error": None}]),
+        (True, [{"success": True, "reward": 0.5}, {"success": True, "info": {"success": False}}, {"failed": "false"}]),
+    ],
+)
+def test_every_mark_of_failure_holds(success, marks):
+    assert [read(say("Hi."), **mark).success for mark in marks] == [success] * len(marks)
+
+
+HISTORY = [ASK, say("Earlier."), ASK]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "messages": HISTORY,
+            "chosen": {"from": "gpt", "value": "Good."},
+            "rejected": {"from": "gpt", "value": "Bad."},
+        },
+        {"messages": [*HISTORY, say("Bad.")], "chosen": "Good.", "rejected": "Bad."},
+        {"messages": [*HISTORY, say("Good.")], "rejected_response": "Bad."},
+        {"messages": [*HISTORY, say("Good.")], "label": True},
+        {"chosen_messages": [*HISTORY, say("Good.")], "rejected_messages": [*HISTORY, say("Bad.")]},
+        {"prompt": "Go.", "chosen": [*HISTORY, say("Good.")], "rejected": [*HISTORY, say("Bad.")]},
+        {"prompt": HISTORY, "chosen": [say("Good.")], "rejected": [say("Bad.")]},
+        {"prompt": HISTORY, "completion": [say("Good.")], "label": True},
+        {"instruction": "Go.", "history": [["Go.", "Earlier."]], "chosen": "Good.", "rejected": "Bad."},
+    ],
+)
+def test_of_a_preference_only_the_preferred_reply_is_trained(record):
+    (episode,) = curate(read_trajectories([record]))
+    assert [(turn.reply.thought, turn.masked) for turn in episode.turns] == [("Earlier.", "weight 0"), ("Good.", None)]
+
+
+def test_a_null_that_the_model_wrote_stays():
+    for arguments in ('{"n": null}', {"n": None}):
+        assert read(calling(("a", "f", arguments))).turns[0].reply.actions == (Action("f", {"n": None}),)
+
+
 def test_the_default_rule():
     errors = ["Error: x", " ERROR", "error executing tool", "KeyError: 'a'", "Traceback (most recent", "Failed to send"]
     errors += ['{"error": "x"}', '{"status": "Failed"}', '{"success": false}', '"Error: x"', "[ERROR] x", "Error 404"]
@@ -151,6 +207,10 @@ def test_outcomes_are_kept_and_curation_chooses():
         ({"messages": [ASK, say("x")], "reward": "high"}, "reward must be a number"),
         ({"messages": [ASK, say("x")], "tools": "[{"}, "tools must be a list"),
         ({"messages": [ASK, say("x")], "tools": [{"name": "f", "parameters": {"properties": {"n": 1}}}]}, "tool 1"),
+        ([ASK, say("x", train_detail=[{"train": False}])], "message 2: train_detail marks pieces"),
+        ({"messages": [say("<image>What?", "user"), say("x")], "images": ["a.png"]}, "holds images"),
+        ({"query": "x", "response": "y", "history": ["z"]}, "history must be a list of pairs"),
+        ({"messages": [ASK, say("x")], "agentlab_task": {"split": "test"}}, "agentlab_task: suite"),
         ({"messages": [ASK, say(b"x")]}, "holds a bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
