@@ -3,14 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from agentlab.episode import SPECIALIST, Episode, Policy
+from agentlab.episode import IMPORTED, SPECIALIST, Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness, run_episodes, team_oracle
-from agentlab.harness.harness import prompts
 from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
 from agentlab.tasks import Task
-from agentlab.training.rows import rows, tokenise
+from agentlab.training.guards import for_evaluation
+from agentlab.training.rows import check_round_trip, place_of, rows, tokenise
 
 TASKS_A_TEMPLATE = 3
 
@@ -59,25 +59,12 @@ def check_setup(
             )
 
 
-def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
-    """Each trained turn's tokens must end the turn and parse back to its calls."""
-    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
-        if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
-            continue
-        *body, last = turn.reply.tokens.output
-        read = call_format.parse(call_format.decode(body), call_format.render(messages, tools), tools)
-        if last not in call_format.stop_ids or read.actions != turn.reply.actions:
-            raise InputError(
-                f"the {call_format.name} format does not round-trip with this tokenizer and template: in "
-                f"{episode.template}, {turn.reply.actions[0]} is written as {call_format.decode([*body, last])!r} and "
-                f"read as {', '.join(map(str, read.actions)) or 'no call'}"
-            )
-
-
 def check_supervision(episodes: Sequence[Episode], without: Collection[str] = ()) -> None:
     if not episodes:
         raise InputError("no demonstration is left to train on: each one failed its verifier or was dropped")
     for number, episode in enumerate(episodes):
+        if episode.stop == IMPORTED and (why := for_evaluation(episode)):
+            raise InputError(f"{place_of(episode)}: {why} of {episode.suite}; train on episodes of the train split")
         if not any(row.trained for row in rows(episode, without)):
             raise InputError(
                 f"demonstration {number} ({episode.template}, task seed {episode.task_seed}) has nothing to supervise: "

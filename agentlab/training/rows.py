@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from jinja2 import TemplateError
 
-from agentlab.episode import Episode
+from agentlab.episode import IMPORTED, Episode
 from agentlab.errors import InputError
 from agentlab.harness.harness import by_team, prompts
 from agentlab.planner.formats import CallFormat, Transcript
@@ -106,7 +106,10 @@ def _shortened(row: Row, window: int) -> Row:
 
 
 def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str] = ()) -> Episode:
-    """Give each turn the tokens that a model would have seen and written, except for the roles in `without`."""
+    """Give each turn the tokens that a model would have seen and written, except for the roles in `without`.
+
+    An imported episode must read back as it was written. It brings its own tools, so no other episode can vouch for it.
+    """
     transcripts: defaultdict[int | None, Transcript] = defaultdict(lambda: Transcript(call_format))
     team, turns = by_team(episode), []
     for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
@@ -119,11 +122,34 @@ def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str]
             output = call_format.encode(call_format.write(turn.reply, messages, tools))
         except TemplateError as error:  # some allow one call a turn, or need user and assistant to take turns
             raise InputError(
-                f"{episode.metadata.get('source', episode.template)}, turn {len(turns) + 1}: the chat template refuses "
+                f"{place_of(episode)}, turn {len(turns) + 1}: the chat template refuses "
                 f"it ({error}); leave the episode out, or use the call format 'compact'"
             ) from None
         turns.append(replace(turn, reply=transcript.close(turn.reply, output)))
-    return replace(episode, turns=tuple(turns))
+    episode = replace(episode, turns=tuple(turns))
+    if episode.stop == IMPORTED:
+        check_round_trip(call_format, episode)
+    return episode
+
+
+def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
+    """Each trained turn's tokens must end the turn and parse back to its calls."""
+    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
+        if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
+            continue
+        *body, last = turn.reply.tokens.output
+        read = call_format.parse(call_format.decode(body), call_format.render(messages, tools), tools)
+        if last not in call_format.stop_ids or read.actions != turn.reply.actions:
+            advice = "; leave the episode out, or use the other call format" * (episode.stop == IMPORTED)
+            raise InputError(
+                f"the {call_format.name} format does not round-trip with this tokenizer and template: in "
+                f"{place_of(episode)}, {turn.reply.actions[0]} is written as {call_format.decode([*body, last])!r} "
+                f"and read as {', '.join(map(str, read.actions)) or 'no call'}{advice}"
+            )
+
+
+def place_of(episode: Episode) -> str:
+    return episode.metadata.get("source", episode.template)
 
 
 def token_kinds(episode: Episode, call_format: CallFormat) -> list[tuple[str, str]]:

@@ -5,7 +5,17 @@ from trl import chat_template_utils as templates
 
 from agentlab import viz
 from agentlab.errors import InputError
-from agentlab.training import Training, curate, read_trajectories, sft_trainer, token_kinds, tokenise, train
+from agentlab.training import (
+    Training,
+    curate,
+    demonstrations,
+    export_trajectories,
+    read_trajectories,
+    sft_trainer,
+    token_kinds,
+    tokenise,
+    train,
+)
 from agentlab.training.preflight import check_round_trip
 from agentlab.training.rows import Row, within_window
 
@@ -56,6 +66,29 @@ def test_a_template_that_refuses_a_conversation_names_it(sample, make_policy):
     form.tokenizer.chat_template = refusal + form.tokenizer.chat_template
     with pytest.raises(InputError, match=r"trajectories.jsonl, line 15, turn 1: .*one call a turn"):
         tokenise(read_trajectories(sample)[14], form)
+
+
+def test_every_record_must_read_back_and_not_only_the_last(records, make_policy, tmp_path):
+    records[0]["messages"][2]["tool_calls"][0]["function"]["name"] = "Add Alarm"
+    episodes, how = read_trajectories(records[:3]), Training(tmp_path, 1, 1e-3)
+    with pytest.raises(InputError, match=r"row 1, Add Alarm\(.* use the other call format"):
+        sft_trainer(make_policy(), episodes, how)
+    assert '"name": "Add Alarm"' in text_of("trained", episodes[0], make_policy(**FORMATS["native"]).format)
+
+
+def test_thinking_trains_under_the_template_of_qwen3(records, make_policy):
+    calling, answering = (m for m in records[0]["messages"] if m["role"] == "assistant")
+    calling["content"], answering["content"] = "<think>\nOne call.\n</think>\n\n", "<think>\nFine.\n</think>\n\nSet."
+    form = make_policy(template=templates.qwen3_chat_template, call_format="native").format
+    trained = text_of("trained", read_trajectories(records[:1])[0], form)
+    assert trained.startswith("One call.\n<tool_call>") and trained.endswith("</tool_call><|im_end|>Set.<|im_end|>")
+
+
+def test_an_exported_test_episode_is_not_trained_on(core_suite, make_policy, tmp_path):
+    totals = export_trajectories(demonstrations(core_suite.tasks("test", 1)), out := tmp_path / "out.jsonl")
+    assert totals["for_evaluation"] == 1
+    with pytest.raises(InputError, match=r"out.jsonl, line 1: is from the test split"):
+        sft_trainer(make_policy(), read_trajectories(out), Training(tmp_path, 1, 1e-3))
 
 
 def test_the_views_show_a_conversation(records, make_policy):
