@@ -45,7 +45,7 @@ def read_call(value: Any) -> Requested:
     if given is None:  # other keys may be its arguments, so it is not taken for a call without any
         other = {key: each for key, each in fields.items() if key not in ("name", "id", "type", "index", "function")}
         return Requested(str(fields.get("id", "")), name.strip(), as_text(other) if other else {})
-    arguments = decoded(decoded(given.strip() or "{}")) if isinstance(given, str) else given  # some encode twice
+    arguments = decoded(decoded(as_text(given).strip() or "{}"))  # some encode twice
     return Requested(str(fields.get("id", "")), name.strip(), arguments if isinstance(arguments, dict) else given)
 
 

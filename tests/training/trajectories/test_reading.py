@@ -135,6 +135,7 @@ def test_a_models_own_slips_are_masked_and_the_conversation_is_kept():
     episode = read(calling(("a", "f", '{"n": '), weight=1), result("bad JSON", "a"), say(None), say("Sorry."))
     assert [bool(turn.masked) for turn in episode.turns] == [True, True, False]
     assert (episode.turns[0].reply.text, episode.turns[0].reply.actions) == ('f {"n":', ())
+    assert read(calling(("a", "f", {"n": float("nan")}))).turns[0].masked
 
 
 @pytest.mark.parametrize(
