@@ -5,16 +5,20 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from array import array
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableSequence, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from agentlab.errors import InputError
 
 MAX_BYTES = 200 * 2**20
+BLOCK = 512  # rows
 HEADER_WITHIN = 20  # lines; a title may stand above the header
 DELIMITERS = ",;\t|"
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
@@ -102,44 +106,62 @@ def parse_table(
 ) -> pd.DataFrame:
     """Columns without a parser hold numbers if every cell is one, and text otherwise."""
     parsers = parsers or {}
-    stream = io.StringIO(content, newline="")
+    stream = io.TextIOWrapper(io.BytesIO(content.encode()), "utf-8", newline="")  # StringIO takes 4 bytes a character
     header, delimiter, start = _find_header(stream, path, parsers, required)
-    rows, lines = [], []
+    # As Python's objects the cells take twenty times the file's size, so only a block of rows is ever held that way.
+    lines = array("q")
+    blocks: list[list[pa.Array]] = [[] for _ in header]
+    rows = _rows(stream, path, header, delimiter, start, lines)
+    while block := list(islice(rows, BLOCK)):
+        for column, cells in zip(blocks, zip(*block, strict=False), strict=False):
+            column.append(pa.array(cells, pa.string()))
+    stream.close()
+    columns = {}
+    for name, column in zip(header, blocks, strict=True):
+        if name:
+            columns[name] = _column(pa.chunked_array(column, pa.string()), name, parsers.get(name), path, lines)
+        column.clear()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _rows(
+    stream: TextIO, path: Path, header: list[str], delimiter: str, start: int, lines: MutableSequence[int]
+) -> Iterator[list[str]]:
+    """The rows that are not empty. The line on which each starts is added to `lines`."""
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
     width = max((index + 1 for index, name in enumerate(header) if name), default=0)
     line = start + 1
     try:
         for row in reader:
-            if "".join(row).strip() or (width == 1 and row):
-                if len(row) < width or "".join(row[len(header) :]).strip():
+            if any(map(str.strip, row)) or (width == 1 and row):
+                if len(row) != width and (len(row) < width or "".join(row[len(header) :]).strip()):
                     raise InputError(f"{path}, line {line}: {len(row)} cells, but the header has {width}")
-                rows.append(row)
                 lines.append(line)
+                yield row
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}; is a quotation mark left open?") from None
 
-    columns = {}
-    for index, name in enumerate(header):
-        if not name:
-            continue
-        cells = [row[index] for row in rows]
-        values = {}
-        for cell in dict.fromkeys(cells):
-            try:
-                values[cell] = parsers.get(name, number)(cell)
-            except ValueError as error:
-                if name in parsers:
-                    place = f"{path}, line {lines[cells.index(cell)]}"
-                    raise InputError(f"{place}: {name} is {cell[:40]!r}, but must be {error}") from None
-                values = {cell: text(cell) for cell in set(cells)}
-                break
-        columns[name] = [values[cell] for cell in cells]
-    return pd.DataFrame(columns)
+
+def _column(cells: pa.ChunkedArray, name: str, parser: Parser | None, path: Path, lines: Sequence[int]) -> pd.Series:
+    """Each distinct cell is parsed once."""
+    coded = cells.combine_chunks().dictionary_encode()
+    distinct, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    values = []
+    for code, cell in enumerate(distinct):
+        try:
+            values.append((parser or number)(cell))
+        except ValueError as error:
+            if parser:
+                place = f"{path}, line {lines[np.argmax(codes == code)]}"
+                raise InputError(f"{place}: {name} is {cell[:40]!r}, but must be {error}") from None
+            values = list(map(text, distinct))
+            break
+    return pd.Series(values, dtype=None if values else float).take(codes).reset_index(drop=True)
 
 
 def _find_header(
-    stream: io.StringIO, path: Path, known: Collection[str], required: Collection[str]
+    stream: TextIO, path: Path, known: Collection[str], required: Collection[str]
 ) -> tuple[list[str], str, int]:
     """The column names, the delimiter and the header's line number. Leaves `stream` at the first row."""
     nearest: tuple[int, list[str]] = (1, list(required))
@@ -161,7 +183,7 @@ def _find_header(
     raise InputError(f"{path}, line {nearest[0]}: the header lacks the columns {', '.join(nearest[1])}")
 
 
-def _guess_header(stream: io.StringIO) -> tuple[int, str]:
+def _guess_header(stream: TextIO) -> tuple[int, str]:
     """Where no column is required, the header is the first line with several cells, unless that line holds data."""
     lines = [stream.readline(100_000) for _ in range(HEADER_WITHIN)]
     stream.seek(0)

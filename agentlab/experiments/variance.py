@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Sample:
         return int(self.task.max()) + 1
 
     def seeds(self, side: int) -> set[int]:
-        return set(np.unique(self.seed[self.side == side]).tolist())
+        return set(pd.unique(self.seed[self.side == side]).tolist())
 
     @property
     def paired_seeds(self) -> bool:
@@ -55,7 +56,7 @@ class Source:
 def numbered(*labels: np.ndarray) -> np.ndarray:
     """Number the distinct combinations of whole-number labels from 0."""
     keys = np.ravel_multi_index(labels, [int(label.max()) + 1 for label in labels])
-    return np.unique(keys, return_inverse=True)[1]
+    return pd.factorize(keys, sort=True)[0]  # by hashing, since sorting millions of episodes is slow
 
 
 def sources(sample: Sample, *, fixed_templates: bool) -> list[Source]:
