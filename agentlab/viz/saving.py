@@ -1,5 +1,7 @@
 """Figures and tables as files for a paper."""
 
+import io
+import os
 import re
 from pathlib import Path
 
@@ -7,29 +9,49 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
-from agentlab.files import write_text
+from agentlab.outputs import creating, numbered
 
 FORMATS = {Figure: (".png", ".pdf"), pd.DataFrame: (".md", ".tex")}
 LATEX = {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "λ": r"$\lambda$"}  # which pandas leaves
 
 
 def export(item: Figure | pd.DataFrame, path: str | Path) -> list[Path]:
-    """Write a figure as PNG and PDF, or a table as Markdown and LaTeX. A path with one of these suffixes picks it."""
+    """Write a figure as PNG and PDF, or a table as Markdown and LaTeX. A path with one of these suffixes picks it.
+
+    Nothing is replaced. Where the name holds something else, the files go under `NAME-2` and so on, and these are the
+    paths that are returned.
+    """
     suffixes = next((suffixes for kind, suffixes in FORMATS.items() if isinstance(item, kind)), None)
     if suffixes is None:
         raise InputError(f"export takes a figure or a DataFrame, not {type(item).__name__}")
     path = Path(path)
-    paths = [path] if path.suffix.lower() in suffixes else [path.with_name(path.name + suffix) for suffix in suffixes]
+    stem, chosen = (path.with_suffix(""), (path.suffix,)) if path.suffix.lower() in suffixes else (path, suffixes)
+    contents = {suffix: _content(item, suffix.lower()) for suffix in chosen}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for each in paths:
-            if isinstance(item, Figure):
-                item.savefig(each, dpi=200)
-            else:
-                write_text(each, markdown(item) if each.suffix.lower() == ".md" else latex(item))
+        candidates = ({each.with_name(each.name + s): data for s, data in contents.items()} for each in numbered(stem))
+        files = next(files for files in candidates if all(map(_has_room, files, files.values())))
+        for each, data in files.items():
+            with creating(each) as file:
+                file.buffer.write(data)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
-    return paths
+    return list(files)
+
+
+def _content(item: Figure | pd.DataFrame, suffix: str) -> bytes:
+    """The same bytes whenever the item is the same, so that exporting it again adds no file."""
+    if isinstance(item, pd.DataFrame):
+        return (markdown(item) if suffix == ".md" else latex(item)).encode()
+    for axes in item.axes if item.get_constrained_layout() else ():
+        if (place := axes.get_subplotspec()) and axes.get_in_layout():
+            axes.set_subplotspec(place)  # the layout starts from where the last drawing left it, and so would drift
+    metadata = {"CreationDate": None} if suffix == ".pdf" else None
+    item.savefig(image := io.BytesIO(), format=suffix[1:], dpi=200, metadata=metadata)
+    return image.getvalue()
+
+
+def _has_room(path: Path, data: bytes) -> bool:
+    return not os.path.lexists(path) or (path.is_file() and path.read_bytes() == data)
 
 
 def markdown(table: pd.DataFrame) -> str:

@@ -31,7 +31,7 @@ def heat_map(scaling: "Scaling") -> Figure:
     means = np.array([[100 * cell.success.mean if cell else np.nan for cell in row] for row in grid])
     figure = Chart(8, 3.2 + 0.7 * len(sizes))
     figure.headline("Planner size against actor size")
-    axes = figure.subplots()
+    axes, key = figure.subplots(1, 2, width_ratios=(28, 1))
     image = axes.imshow(means, cmap="viridis", vmin=0, vmax=100, origin="lower", aspect="auto")
     for (y, x), mean in np.ndenumerate(means):
         if cell := grid[y][x]:
@@ -42,7 +42,7 @@ def heat_map(scaling: "Scaling") -> Figure:
     axes.set_xticks(range(len(sizes)), map(short, sizes))
     axes.set_yticks(range(len(sizes)), map(short, sizes))
     axes.set(xlabel="Actor (parameters)", ylabel="Planner (parameters)")
-    figure.colorbar(image, label=SUCCESS)
+    figure.colorbar(image, key, label=SUCCESS)
     memory = f"The memory manager has {short(sizes[0])} parameters. " if "memory" in scaling.roles else ""
     figure.caption(scaling.setting(), f"{memory}Below each rate are its {INTERVALS.replace('intervals', 'bounds')}")
     return figure

@@ -1,0 +1,43 @@
+import pandas as pd
+import pytest
+
+from agentlab import viz
+from agentlab.errors import InputError
+from agentlab.experiments.results import write_results
+from agentlab.viz.canvas import Chart
+
+
+def chart(height):
+    figure = Chart(3, 2)
+    for axes in figure.subplots(1, 2):
+        axes.plot([0, height])
+        axes.set_title("A title that overhangs")
+    return figure
+
+
+def test_the_same_figure_leaves_one_file_and_another_gets_a_number(tmp_path, monkeypatch):
+    first = viz.export(figure := chart(1), tmp_path / "v1.5")
+    before = [path.read_bytes() for path in first]
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")  # matplotlib's clock
+    assert viz.export(figure, tmp_path / "v1.5") == viz.export(chart(1), tmp_path / "v1.5") == first
+    assert [path.name for path in viz.export(chart(2), tmp_path / "v1.5")] == ["v1.5-2.png", "v1.5-2.pdf"]
+    assert [path.read_bytes() for path in first] == before and len(list(tmp_path.iterdir())) == 4
+
+
+def test_the_files_of_one_export_share_a_number(tmp_path):
+    (tmp_path / "table.tex").write_text("edited by hand")
+    table = pd.DataFrame({"a": [1]})
+    for _ in range(2):
+        assert [path.name for path in viz.export(table, tmp_path / "table")] == ["table-2.md", "table-2.tex"]
+    assert viz.export(table + 1, tmp_path / "table.tex") == [tmp_path / "table-3.tex"]
+    assert (tmp_path / "table.tex").read_text() == "edited by hand"
+
+
+def test_a_report_replaces_no_other_page(tmp_path):
+    counts = dict.fromkeys(("seed", "success", "output_tokens", "invalid_calls"), 1)
+    episodes = pd.DataFrame({"arm": "a", "template": "alarm", "task_seed": [1, 2], **counts})
+    write_results(tmp_path, episodes, command="", config={}, suite="core@1", seconds=0)
+    (tmp_path / "report.html").write_text("my own")
+    with pytest.raises(InputError, match="not a report of agentlab's"):
+        viz.write_report(tmp_path)
+    assert (tmp_path / "report.html").read_text() == "my own"
