@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> Result:
 
 
 def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int) -> Result:
-    from agentlab.experiments.arm_selection import caveats, choose_rows
+    from agentlab.experiments.arm_selection import caveats, choose_rows, left_out
     from agentlab.experiments.power import pilot_spread
     from agentlab.experiments.statistics import compare, pass_rates
 
@@ -64,6 +64,7 @@ def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int)
     except InputError as error:
         raise InputError(f"{b} against {a}: {error}") from None
     notes = [*result.notes, *caveats(a, b)]
+    notes += left_out(whole_a, (a, held_a), args.column) + left_out(whole_b, (b, held_b), args.column)
     if held_a and held_b:
         try:
             beside["held_out"] = compare(held_a.episodes, held_b.episodes, args.column, args.margin, **options)
@@ -113,13 +114,19 @@ def _describe(result: "Comparison") -> str:
     p_value = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
     margin = f", within the margin of {result.margin:g}" if result.within_margin else ""
     interval = f"[{low:+.3f}, {high:+.3f}]"
-    return f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
+    text = f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
+    if result.bounds:
+        least, most, low, high = (f"{end:+.3f}" for end in (*result.bounds, *result.widest))
+        text += f"; environment errors allow {least} to {most} [{low}, {high}]"
+    return text
 
 
 def _describe_arm(arm: "Estimate") -> str:
     counts = {"seed": arm.seeds, "template": arm.templates, "episode": arm.episodes}
     counts["environment error"] = arm.environment_errors
     sizes = ", ".join(_count(n, noun) for noun, n in counts.items())
+    if arm.bounds:
+        sizes += f" ({arm.bounds[0]:.3f} if all were failures, {arm.bounds[1]:.3f} if all were successes)"
     return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}], {sizes}"
 
 

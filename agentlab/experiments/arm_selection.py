@@ -7,7 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from agentlab.errors import InputError, unknown
+from agentlab.experiments.blanks import filled, values
 from agentlab.experiments.results import read_results
+
+USUAL = {"split": "test", "temperature": 1}  # of an arm's several settings, which are never pooled
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,10 @@ class Arm:
         return f"{self.name} in {self.path}"
 
     def only(self, rows: pd.Series) -> "Arm":
-        return replace(self, episodes=self.episodes[rows])
+        return self if rows.all() else replace(self, episodes=self.episodes[rows])
 
     def values(self, column: str) -> list:
-        return self.episodes[column].dropna().unique().tolist() if column in self.episodes else []
+        return values(self.episodes, column)
 
 
 def choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tuple[Arm, Arm]]:
@@ -57,7 +60,10 @@ def choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tup
 
 def choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple[Arm, Arm | None]:
     """The headline episodes and the held-out ones, each of one split and one temperature, and of the last round."""
-    arm = replace(arm, episodes=last_round(arm.episodes))
+    try:
+        arm = replace(arm, episodes=with_settings(last_round(arm.episodes)))
+    except InputError as error:
+        raise InputError(f"{arm.path}: {error}") from None
     for column, wanted in (("split", split), ("temperature", temperature)):
         if wanted is not None:
             if wanted not in (found := arm.values(column)):
@@ -71,8 +77,23 @@ def choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple
 
 def last_round(episodes: pd.DataFrame) -> pd.DataFrame:
     """Of one arm. Each round of a loop has a model of its own, so rounds are never pooled."""
-    rounds = pd.to_numeric(episodes["round"], errors="coerce") if "round" in episodes else pd.Series()
-    return episodes[rounds == rounds.max()] if rounds.notna().any() else episodes
+    episodes = with_rounds(episodes)
+    return episodes[episodes["round"] == max(rounds)] if (rounds := values(episodes, "round")) else episodes
+
+
+def with_rounds(episodes: pd.DataFrame) -> pd.DataFrame:
+    """One arm's episodes, with a number for the round in every row or in none."""
+    if "round" not in episodes:
+        return episodes
+    return filled(episodes.assign(round=pd.to_numeric(episodes["round"], errors="coerce")), "round")
+
+
+def with_settings(episodes: pd.DataFrame) -> pd.DataFrame:
+    """One arm's episodes, with each setting in every row or in none."""
+    episodes = filled(episodes, "held_out", by="template")
+    for column in USUAL:
+        episodes = filled(episodes, column)
+    return episodes
 
 
 def caveats(a: Arm, b: Arm) -> list[str]:
@@ -84,11 +105,20 @@ def caveats(a: Arm, b: Arm) -> list[str]:
         notes.append("every template here is held out")
     if a.values("round") or b.values("round"):
         notes.append("of a loop's rounds, the last is compared")
-    for column in ("split", "temperature"):
+    for column in USUAL:
         first, second = a.values(column), b.values(column)
         if first and second and first != second:
             notes.append(f"{column} differs: {first[0]} in A, {second[0]} in B")
     return notes
+
+
+def left_out(whole: Arm, chosen: Sequence[Arm | None], column: str) -> list[str]:
+    """Notes on the episodes that a comparison of `column` does not count, other than environment errors."""
+    parts = [arm.episodes for arm in chosen if arm]
+    others = len(whole.episodes) - sum(map(len, parts))
+    blanks = sum(int((rows[column].isna() & rows["success"].notna()).sum()) for rows in parts)
+    causes = {"of another split, temperature or round": others, f"with a blank {column}": blanks}
+    return [f"episodes of {whole.name} left out, {cause}: {number}" for cause, number in causes.items() if number]
 
 
 def _arms(path: Path) -> dict[str, Arm]:
@@ -104,7 +134,7 @@ def _named(arms: dict[str, Arm], name: str, path: Path) -> Arm:
 
 
 def _one_setting(arm: Arm) -> Arm:
-    for column, usual in (("split", "test"), ("temperature", 1)):
+    for column, usual in USUAL.items():
         if len(found := arm.values(column)) > 1:
             if usual not in found:
                 raise InputError(f"{arm}: episodes of {column} {found} cannot be pooled; choose one with --{column}")

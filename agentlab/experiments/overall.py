@@ -5,7 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.statistics import Estimate, estimate
+from agentlab.experiments.blanks import filled
+from agentlab.experiments.statistics import LEAST, MOST, Estimate, estimate
 from agentlab.tasks import Suite
 
 __all__ = ["WEIGHTS", "overall_score", "with_overall"]
@@ -42,8 +43,16 @@ def with_overall(episodes: pd.DataFrame, column: str = "success", *, suite: Suit
     values = pd.to_numeric(table[column], errors="coerce").astype(float).where(table["success"].notna())
     if not values.dropna().between(0, 1).all():
         raise InputError(f"the overall score is of a rate, and the column {column} has values outside 0 to 1")
-    overall = pd.Series(float("nan"), table.index)
-    for arm, scored in values.groupby(table.get("arm", lambda _: "")):
+    columns = {"overall": values}
+    if (errors := table["success"].isna()).any():
+        columns |= {f"overall{LEAST}": values.mask(errors, 0.0), f"overall{MOST}": values.mask(errors, 1.0)}
+    arms = table["arm"] if "arm" in table else pd.Series("", table.index)
+    return episodes.assign(**{name: _overall(each, arms, capability).to_numpy() for name, each in columns.items()})
+
+
+def _overall(values: pd.Series, arms: pd.Series, capability: pd.Series) -> pd.Series:
+    overall = pd.Series(float("nan"), values.index)
+    for arm, scored in values.groupby(arms, dropna=False):
         groups = scored.dropna().groupby(capability)
         rates = groups.mean()
         if missing := [name for name in WEIGHTS if name not in rates]:
@@ -51,7 +60,7 @@ def with_overall(episodes: pd.DataFrame, column: str = "success", *, suite: Suit
         score = sum(weight * rates[name] for name, weight in WEIGHTS.items())
         for name, own in groups:
             overall[own.index] = score + WEIGHTS[str(name)] * scored.count() / len(own) * (own - rates[name])
-    return episodes.assign(overall=overall.to_numpy())
+    return overall
 
 
 def _capabilities(table: pd.DataFrame, suite: Suite | None) -> pd.Series:
@@ -60,7 +69,7 @@ def _capabilities(table: pd.DataFrame, suite: Suite | None) -> pd.Series:
             raise unknown(f"template of {suite.id}", name, suite.templates)
         found = table["template"].map(lambda name: suite.templates[name].capability)
     elif "capability" in table:
-        found = table["capability"]
+        found = filled(table, "capability", by="template")["capability"]
     else:
         raise InputError("the table has no column capability; pass the suite that its templates are from")
     for name in (name for name in found.unique() if name not in WEIGHTS):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,17 @@ DEFAULT_MARGIN = 0.05
 NO_VARIATION = "the values show no variation, so the interval has no width and understates the uncertainty"
 KEYS = ("seed", "template", "task_seed")
 COSTS = ("tokens", "calls", "turns", "seconds")  # a column whose name ends so is better when lower
+LEAST, MOST = "_least", "_most"  # end the names of a derived rate with every environment error a failure, or a success
+
+Verdict = Literal["better", "worse", "equivalent", "undecided"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One arm's mean. `episodes` counts those in the denominator; `notes` say what the interval leaves out."""
+    """One arm's mean. `episodes` counts those in the denominator; `notes` say what the interval leaves out.
+
+    A rate with environment errors has `bounds`: its mean if all of them were failures, and if all were successes.
+    """
 
     mean: float
     interval: tuple[float, float]
@@ -31,16 +37,21 @@ class Estimate:
     templates: int
     tasks: int
     notes: tuple[str, ...]
+    bounds: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """B against A on the tasks that both have. `a` and `b` describe each arm on all its tasks, uncorrected."""
+    """B against A on the tasks that both have. `a` and `b` describe each arm on all its tasks, uncorrected.
+
+    Rates with environment errors have `bounds`: the difference if the errors all went against B, and if all went its
+    way. The verdict is that of `widest`, which spans the intervals of those cases, and is `interval` without errors.
+    """
 
     difference: float
     interval: tuple[float, float]
     p_value: float
-    verdict: Literal["better", "worse", "equivalent", "undecided"]
+    verdict: Verdict
     within_margin: bool
     margin: float | None
     column: str
@@ -52,6 +63,15 @@ class Comparison:
     a: Estimate
     b: Estimate
     notes: tuple[str, ...]
+    bounds: tuple[float, float] | None
+    widest: tuple[float, float]
+
+
+class _Difference(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    p_value: float
 
 
 def estimate(
@@ -84,7 +104,9 @@ def estimate(
     if seeds == 1:
         notes.append("one training seed: variation between seeds is not covered")
     errors = int(episodes["success"].isna().sum())
-    return Estimate(mean, interval, scored, errors, seeds, templates, tasks, tuple(notes))
+    cases = _extremes(episodes, column)
+    bounds = cases and (_mean(cases[0], column), _mean(cases[1], column))
+    return Estimate(mean, interval, scored, errors, seeds, templates, tasks, tuple(notes), bounds)
 
 
 def compare(
@@ -108,25 +130,20 @@ def compare(
     alpha = error_rate(confidence, family)
     sample, unpaired = paired(a, b, column)
     tasks, rate = sample.tasks, is_rate(sample, column)
-    difference = round(math.fsum(sample.weight * sample.value), 12) + 0.0  # equal arms differ by exactly 0
-    error, freedom = combine(sources(sample, fixed_templates=fixed_templates))
-    half = float(stats.t.isf(alpha / 2, freedom)) * error
-    p_value = 2 * float(stats.t.sf(abs(difference) / error, freedom)) if error else float(difference == 0)
-    if rate:
-        # Tasks that all agree show no variance, yet prove little. The floor is the score interval for that case.
-        z2 = float(stats.norm.isf(alpha / 2)) ** 2
-        half = max(half, (1 + abs(difference)) * z2 / (tasks + z2))
-        p_value = max(p_value, 2 * float(stats.norm.sf(math.sqrt(abs(difference) * tasks))))
-        low, high = max(difference - half, -1.0), min(difference + half, 1.0)
-    else:
-        _need_spread(error, column)
-        low, high = difference - half, difference + half
+    difference, low, high, p_value = _difference(sample, column, alpha, fixed_templates)
+    bounds, widest = None, (low, high)
+    cases_a, cases_b = _extremes(a, column), _extremes(b, column)
+    if cases_a or cases_b:
+        (least_a, most_a), (least_b, most_b) = cases_a or (a, a), cases_b or (b, b)
+        worst = _difference(paired(most_a, least_b, column)[0], column, alpha, fixed_templates)
+        best = _difference(paired(least_a, most_b, column)[0], column, alpha, fixed_templates)
+        bounds, widest = (worst.mean, best.mean), (min(low, worst.low), max(high, best.high))
 
     if margin is None and rate:
         margin = DEFAULT_MARGIN
-    within = margin is not None and -margin < low and high < margin
-    verdict: Literal["better", "worse", "equivalent", "undecided"] = "equivalent" if within else "undecided"
-    if low > 0 or high < 0:
+    within = margin is not None and -margin < widest[0] and widest[1] < margin
+    verdict: Verdict = "equivalent" if within else "undecided"
+    if widest[0] > 0 or widest[1] < 0:
         lower_is_better = column.endswith(COSTS) if lower_is_better is None else lower_is_better
         verdict = "better" if (high < 0) == lower_is_better else "worse"
 
@@ -153,14 +170,57 @@ def compare(
         a=estimate(a, column, confidence=confidence, fixed_templates=fixed_templates),
         b=estimate(b, column, confidence=confidence, fixed_templates=fixed_templates),
         notes=tuple(notes),
+        bounds=bounds,
+        widest=widest,
     )
+
+
+def _difference(sample: Sample, column: str, alpha: float, fixed_templates: bool) -> _Difference:
+    difference = round(math.fsum(sample.weight * sample.value), 12) + 0.0  # equal arms differ by exactly 0
+    error, freedom = combine(sources(sample, fixed_templates=fixed_templates))
+    half = float(stats.t.isf(alpha / 2, freedom)) * error
+    p_value = 2 * float(stats.t.sf(abs(difference) / error, freedom)) if error else float(difference == 0)
+    if not is_rate(sample, column):
+        _need_spread(error, column)
+        return _Difference(difference, difference - half, difference + half, p_value)
+    # Tasks that all agree show no variance, yet prove little. The floor is the score interval for that case.
+    z2 = float(stats.norm.isf(alpha / 2)) ** 2
+    half = max(half, (1 + abs(difference)) * z2 / (sample.tasks + z2))
+    p_value = max(p_value, 2 * float(stats.norm.sf(math.sqrt(abs(difference) * sample.tasks))))
+    return _Difference(difference, max(difference - half, -1.0), min(difference + half, 1.0), p_value)
+
+
+def _extremes(episodes: pd.DataFrame, column: str) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """The episodes with every environment error a failure, and with every one a success.
+
+    None without errors, and for a column such as a count of tokens, which has no upper limit.
+    """
+    errors = episodes["success"].isna()
+    if column + LEAST in episodes and column + MOST in episodes:
+        least, most = episodes[column + LEAST], episodes[column + MOST]
+        if least.equals(most) and not errors.any():
+            return None
+    elif errors.any():
+        values = pd.to_numeric(episodes[column], errors="coerce").astype(float)
+        passed_or_not = values[~errors].dropna().isin((0, 1)).all() and not column.endswith(COSTS)
+        if not (passed_or_not or column in ("success", "progress")):
+            return None
+        least, most = values.mask(errors, 0.0), values.mask(errors, 1.0)
+    else:
+        return None
+    judged = episodes.assign(success=0.0)
+    return judged.assign(**{column: least}), judged.assign(**{column: most})
+
+
+def _mean(episodes: pd.DataFrame, column: str) -> float:
+    return round(float(episodes[column].mean()), 12)
 
 
 def compare_arms(
     episodes: pd.DataFrame, baseline: str, column: str = "success", **options: Any
 ) -> dict[str, Comparison]:
     """Every other arm against `baseline`, corrected for their number. `options` are those of `compare`."""
-    arms = dict(list(episodes.groupby("arm", sort=False)))
+    arms = dict(list(episodes.groupby("arm", sort=False, dropna=False)))
     if baseline not in arms:
         raise unknown("arm", baseline, map(str, arms))
     a = arms.pop(baseline)
@@ -175,16 +235,23 @@ def pass_rates(episodes: pd.DataFrame, k: int) -> pd.DataFrame:
     """
     if k < 1:
         raise InputError(f"k must be 1 or more, not {k}")
-    keys = [name for name in ("arm", *KEYS) if name in episodes]
-    table = episodes.groupby(keys, sort=False)["success"].agg(attempts="count", wins="sum", success="mean")
-    enough = table[table["attempts"] >= k]
-    if enough.empty:
-        most = table["attempts"].max()
+    table = _pass_rates(episodes, k)
+    if (most := table["attempts"].max()) < k:
         raise InputError(f"pass@{k} needs {k} attempts at a task under one training seed; the most here is {most}")
-    counts = list(zip(enough["attempts"].astype(int), enough["wins"].astype(int), strict=True))
-    table["pass_at_k"] = pd.Series([1 - math.comb(n - c, k) / math.comb(n, k) for n, c in counts], enough.index)
-    table["pass_all_k"] = pd.Series([math.comb(c, k) / math.comb(n, k) for n, c in counts], enough.index)
+    if episodes["success"].isna().any():
+        for ending, outcome in ((LEAST, 0), (MOST, 1)):
+            case = _pass_rates(episodes.assign(success=episodes["success"].astype(float).fillna(outcome)), k)
+            table = table.join(case[["success", "pass_at_k", "pass_all_k"]].add_suffix(ending))
     return table.reset_index()
+
+
+def _pass_rates(episodes: pd.DataFrame, k: int) -> pd.DataFrame:
+    tasks = episodes.groupby([name for name in ("arm", *KEYS) if name in episodes], sort=False, dropna=False)
+    table = tasks["success"].agg(attempts="count", wins="sum", success="mean")
+    counts = list(zip(table["attempts"].astype(int), table["wins"].astype(int), strict=True))
+    table["pass_at_k"] = [1 - math.comb(n - c, k) / math.comb(n, k) if n >= k else math.nan for n, c in counts]
+    table["pass_all_k"] = [math.comb(c, k) / math.comb(n, k) if n >= k else math.nan for n, c in counts]
+    return table
 
 
 def paired(a: pd.DataFrame, b: pd.DataFrame, column: str) -> tuple[Sample, int]:
@@ -208,17 +275,26 @@ def _sample(arms: list[pd.DataFrame], column: str) -> Sample:
     kept = [_scored(arm, column) for arm in arms]
     side = np.repeat(range(len(arms)), [rows.sum() for rows in kept])
 
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([arm[name].to_numpy(object)[rows] for arm, rows in zip(arms, kept, strict=True)])
+    def parts(name: str) -> list[pd.Series]:
+        return [arm[name][rows] for arm, rows in zip(arms, kept, strict=True)]
 
-    seed, template, task_seed = labels = [pd.factorize(joined(name))[0] for name in KEYS]
-    if np.min(labels) < 0:
-        raise InputError("every episode needs a seed, a template and a task_seed")
-    cells = joined(column)
-    value = pd.to_numeric(cells, errors="coerce").astype(float)
+    seed, template, task_seed = (_codes(parts(name)) for name in KEYS)
+    cells = pd.concat(parts(column))
+    value = pd.to_numeric(cells, errors="coerce").to_numpy(float)
     if (bad := ~np.isfinite(value)).any():
-        raise InputError(f"the column {column} must hold numbers, but has {cells[bad][0]!r}")
+        raise InputError(f"the column {column} must hold numbers, but has {cells[bad].tolist()[0]!r}")
     return Sample(side, seed, template, numbered(template, task_seed), value, np.full(len(value), 1 / len(value)))
+
+
+def _codes(parts: list[pd.Series]) -> np.ndarray:
+    """Number the labels of several arms together. Joining the columns would round seeds of unlike integer types."""
+    numbers: dict[object, int] = {}
+    found = []
+    for codes, labels in map(pd.factorize, parts):
+        if codes.min() < 0:
+            raise InputError("every episode needs a seed, a template and a task_seed")
+        found.append(np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()])[codes])
+    return np.concatenate(found)
 
 
 def _scored(episodes: pd.DataFrame, column: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate, compare, estimate
-from agentlab.viz.arms import Arm, arms, colour, setting, span
+from agentlab.viz.arms import Arm, arms, colour, errors_note, setting, span
 from agentlab.viz.canvas import MUTED, Chart, literal, tidy
 from agentlab.viz.markup import count
 from agentlab.viz.summary import Conclusion
@@ -45,6 +45,12 @@ class Measure:
 
     def with_interval(self, value: float, interval: tuple[float, float], sign: str = "") -> str:
         return f"{self.number(value, sign)} ({' to '.join(self.number(end, sign) for end in interval)})"
+
+    def describe(self, found: Estimate | Comparison) -> str:
+        """A mean or a difference with its interval, and with its bounds where there were environment errors."""
+        value, sign = (found.mean, "") if isinstance(found, Estimate) else (found.difference, "+")
+        bounds = f", bounds {' to '.join(self.number(end, sign) for end in found.bounds)}" if found.bounds else ""
+        return self.with_interval(value, found.interval, sign) + bounds
 
 
 class Ablation:
@@ -104,7 +110,7 @@ class Ablation:
         cells: dict[str, dict[str, str]] = {arm.title: {} for arm in self.arms.values()}
         for (measure, name), found in self.estimates.items():
             row = measure.title + (" (%)" if measure.scale == 100 else " an episode")
-            cells[self.arms[name].title][row] = measure.with_interval(found.mean, found.interval)
+            cells[self.arms[name].title][row] = measure.describe(found)
         return pd.DataFrame(cells).fillna("").rename_axis("Mean (95% interval)")
 
     def differences(self) -> pd.DataFrame:
@@ -113,7 +119,7 @@ class Ablation:
             (
                 f"{self.arms[b].title} against {self.arms[a].title}",
                 measure.title,
-                measure.with_interval(found.difference, found.interval, "+"),
+                measure.describe(found),
                 f"{found.p_value:.3f}" if found.p_value >= 0.001 else "< 0.001",
                 found.verdict,
             )
@@ -128,17 +134,19 @@ class Ablation:
             verdicts: dict[str, list[str]] = {"better": [], "worse": [], "equivalent": [], "undecided": []}
             for measure in self.measures:
                 if found := self.comparisons.get((measure, a, b)):
-                    size = measure.with_interval(found.difference, found.interval, "+")
-                    verdicts[found.verdict].append(f"{measure.title.lower()} {size}")
+                    verdicts[found.verdict].append(f"{measure.title.lower()} {measure.describe(found)}")
             text = " ".join(f"{word.title()}: {'; '.join(parts)}." for word, parts in verdicts.items() if parts)
             lead = f"{self.arms[b].title} against {self.arms[a].title}."
             paragraphs.append((lead, text or "They share too few tasks to be compared."))
         limits = (
             f"{self.scale()}. Intervals are 95%, corrected for {count(len(self.contrasts), 'contrast')} on each "
             "measure, but not for the number of measures. "
-            f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count."
+            f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count." + self.errors_note()
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
+
+    def errors_note(self) -> str:
+        return errors_note(arm.episodes for arm in self.arms.values())
 
     def scale(self) -> str:
         trained = [arm.trained for arm in self.arms.values()]
@@ -165,6 +173,7 @@ class Ablation:
             f"{setting(self.results, list(self.arms.values()))} · {self.scale()}",
             "Dots are seeds. Lines are 95% intervals over seeds, templates and tasks. Arms share their tasks, so a "
             f"difference can be decided where their lines overlap. {fixed}",
+            self.errors_note() and f"Dotted lines are bounds.{self.errors_note()}",
         )
         return figure
 
@@ -181,6 +190,8 @@ class Ablation:
             if found := self.estimates.get((measure, name)):
                 mean, low, high = (measure.scale * value for value in (found.mean, *found.interval))
                 axes.plot([low, high], [place + 0.22] * 2, color=colour(name), linewidth=2, solid_capstyle="butt")
+                if found.bounds:
+                    axes.plot([measure.scale * end for end in found.bounds], [place - 0.22] * 2, "|:", color=MUTED)
                 axes.plot(mean, place + 0.22, "D", color="#222222", markersize=4)
                 axes.annotate(
                     measure.number(found.mean), (1.01, place), xycoords=("axes fraction", "data"), va="center", size=9.5

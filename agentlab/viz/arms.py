@@ -3,14 +3,17 @@
 import colorsys
 import re
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 
 from agentlab.errors import InputError
-from agentlab.experiments.arm_selection import last_round
+from agentlab.experiments.arm_selection import USUAL, last_round, with_settings
+from agentlab.experiments.blanks import filled, values
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import Estimate, estimate
+from agentlab.viz.markup import count
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = {
@@ -96,6 +99,10 @@ class Arm:
     def title(self) -> str:
         return title(self.name)
 
+    @property
+    def episodes(self) -> pd.DataFrame:
+        return pd.concat([self.trained, self.held_out])
+
     def rows(self, held_out: bool) -> pd.DataFrame:
         return self.held_out if held_out else self.trained
 
@@ -122,11 +129,11 @@ def arms(results: Results) -> list[Arm]:
     if results.episodes.empty:
         raise InputError("the results hold no episodes")
     found = []
-    for name, rows in results.episodes.groupby("arm", sort=False):
-        rows = last_round(rows)
-        for column, usual in (("split", "test"), ("temperature", 1)):
-            if len(values := _values([rows], column)) > 1:
-                rows = rows[rows[column] == (usual if usual in values else values[0])]
+    for name, rows in results.episodes.groupby("arm", sort=False, dropna=False):
+        rows = with_settings(last_round(rows))
+        for column, usual in USUAL.items():
+            if len(settings := values(rows, column)) > 1:
+                rows = rows[rows[column] == (usual if usual in settings else settings[0])]
         held_out = rows["held_out"] == 1 if "held_out" in rows else pd.Series(False, rows.index)
         found.append(Arm(str(name), rows[~held_out], rows[held_out]))
     return found
@@ -135,6 +142,27 @@ def arms(results: Results) -> list[Arm]:
 def success(rows: pd.DataFrame) -> Estimate | None:
     """None where no episode was judged."""
     return estimate(rows, fixed_templates=True) if rows["success"].notna().any() else None
+
+
+def of_capability(capability: str, arm: Arm) -> pd.DataFrame:
+    """The episodes of the trained templates that test it."""
+    rows = filled(arm.trained, "capability", by="template")
+    return rows[rows["capability"] == capability] if "capability" in rows else rows.iloc[:0]
+
+
+def ends(interval: tuple[float, float], sign: str = "") -> str:
+    """Of a rate, in points."""
+    return " to ".join(f"{100 * end:{sign}z.1f}" for end in interval)
+
+
+def errors_note(frames: Iterable[pd.DataFrame]) -> str:
+    """A sentence, with a space before it, or nothing where every episode was judged."""
+    if not (errors := sum(int(rows["success"].isna().sum()) for rows in frames)):
+        return ""
+    return (
+        f" Left out: {count(errors, 'environment error')}. Bounds count them all as failures and all as successes, "
+        "and a verdict must hold however they would have ended."
+    )
 
 
 def configuration(results: Results) -> dict:
@@ -146,7 +174,7 @@ def setting(results: Results, shown: list[Arm] | None = None) -> str:
     """The model and the suite, and the split and temperature of the arms that are shown."""
     frames = [rows for arm in shown or () for rows in (arm.trained, arm.held_out)]
     model, suite = configuration(results).get("model"), results.manifest.get("suite")
-    splits = " and ".join(str(split) for split in _values(frames, "split") if split)
+    splits = " and ".join(str(split) for split in _values(frames, "split"))
     temperatures = " and ".join(f"{value:g}" for value in _values(frames, "temperature"))
     parts = (
         model,
@@ -164,4 +192,4 @@ def span(numbers: list[int], noun: str) -> str:
 
 
 def _values(frames: list[pd.DataFrame], column: str) -> list:
-    return list(dict.fromkeys(value for rows in frames if column in rows for value in rows[column].dropna().unique()))
+    return list(dict.fromkeys(value for rows in frames for value in values(rows, column)))

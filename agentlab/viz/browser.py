@@ -15,7 +15,7 @@ from agentlab.experiments.results import Results, read_results
 from agentlab.harness.loop import episode_seeds
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
-from agentlab.viz.markup import Html, block, join, problem, row, table, tag
+from agentlab.viz.markup import Html, block, count, join, problem, row, table, tag
 from agentlab.viz.panel import Panel, bar
 from agentlab.viz.trace import trace
 from agentlab.viz.transcript import clip, outcome, transcript
@@ -134,7 +134,10 @@ def _by_template(a: _Run, b: _Run) -> Html:
         for each in ranked.itertuples()
     )
     header = ["Template", "Tasks", "Success A", "Success B", "B less A", "Tokens A", "Tokens B"]
-    note = tag("p", tag("small", "Largest difference first. One seed and a few tasks show where to look, and no more."))
+    errors = sum(int(run.rows["success"].isna().sum()) for run in (a, b))
+    left_out = f" Left out: {count(errors, 'environment error')}." if errors else ""
+    advice = "Largest difference first. One seed and a few tasks show where to look, and no more."
+    note = tag("p", tag("small", advice + left_out))
     return join([tag("div", table(header, lines), style="max-height:19em;overflow-y:auto"), note])
 
 

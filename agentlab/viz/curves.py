@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from agentlab.errors import InputError
+from agentlab.experiments.blanks import require
 from agentlab.experiments.results import Results
 from agentlab.viz import steering
 from agentlab.viz.arms import TITLES, colour, configuration, setting
@@ -91,6 +92,9 @@ def curve_of(results: Results, name: str, arm: str, text: Collection[str] = ()) 
     curve = results.curves.get(name)
     if curve is None or curve.empty or "step" not in curve:
         raise InputError(f"the results have no {name} curve with steps (curve_{name}.csv)")
+    for column in ("arm", "seed"):  # a line is drawn for each pair of these, and a blank would join none
+        require(curve, column)
+    curve = curve.drop(columns=[name for name in ("arm", "seed") if name in curve and curve[name].isna().all()])
     numbers = {
         column: pd.to_numeric(curve[column], errors="coerce").astype(float) for column in curve if column != "arm"
     }

@@ -6,28 +6,26 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
+from agentlab.experiments.blanks import filled, values
 from agentlab.experiments.overall import WEIGHTS, overall_score, with_overall
 from agentlab.experiments.results import Results
 from agentlab.viz.ablation import Ablation, Measure
-from agentlab.viz.arms import Arm, arms, colour, setting, span
+from agentlab.viz.arms import arms, colour, errors_note, of_capability, setting, span
 from agentlab.viz.canvas import Chart, literal, tidy
 
 
 def _scored(rows: pd.DataFrame, column: str = "success") -> pd.DataFrame:
-    """No rows, where a capability has none."""
-    whole = column in rows and "capability" in rows and set(rows["capability"]) == WEIGHTS.keys()
+    """No rows, where a capability has no judged one."""
+    rows = filled(rows, "capability", by="template")
+    whole = column in rows and set(values(rows.dropna(subset="success"), "capability")) == WEIGHTS.keys()
     return with_overall(rows, column) if whole else rows.iloc[:0]
-
-
-def _of(capability: str, arm: Arm) -> pd.DataFrame:
-    return arm.trained[arm.trained["capability"] == capability] if "capability" in arm.trained else arm.trained.iloc[:0]
 
 
 OVERALL = Measure("Overall score", "overall", "points of 100", lambda arm: _scored(arm.trained))
 UNGATED = Measure("Overall without gates", "overall", "points of 100", lambda a: _scored(a.trained, "ungated_success"))
 HELD_OUT = Measure("Overall on held-out templates", "overall", "points of 100", lambda arm: _scored(arm.held_out))
 TOOL_USE, MEMORY, SKILLS, SUB_AGENT = (
-    Measure(f"{title} tasks", rows=partial(_of, capability))
+    Measure(f"{title} tasks", rows=partial(of_capability, capability))
     for capability, title in zip(WEIGHTS, ("Tool-use", "Memory", "Skill", "Sub-agent"), strict=True)
 )
 TURNS = Measure("Model calls", "turns", "calls an episode")
@@ -55,6 +53,8 @@ def cost_figure(results: Results) -> Figure:
         for axes, column in zip(panels, ("input_tokens", "output_tokens"), strict=True):
             tokens = arm.trained.loc[arm.trained["success"].notna(), column].mean()
             axes.plot([tokens] * 2, [low, high], color=colour(arm.name), alpha=0.5)
+            if found.bounds:
+                axes.plot([tokens] * 2, [100 * end for end in found.bounds], "_:", color=colour(arm.name))
             axes.plot(tokens, mean, "o", color=colour(arm.name), label=literal(arm.title))
     for axes, verb in zip(panels, ("read", "written"), strict=True):
         tidy(axes, "")
@@ -65,5 +65,6 @@ def cost_figure(results: Results) -> Figure:
     figure.caption(
         f"{setting(results, shown)} · {seeds} · {span([len(arm.trained) for arm in shown], 'episode')} an arm",
         "Each call counts its whole context as read. Lines are 95% intervals over seeds, templates and tasks.",
+        errors_note(arm.trained for arm in shown).strip(),
     )
     return figure

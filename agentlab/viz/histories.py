@@ -10,21 +10,18 @@ from matplotlib.figure import Figure
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
+from agentlab.experiments.blanks import require
 from agentlab.experiments.histories.study import CONTROL, MEMORY, TRUNCATED, arm_name, short
 from agentlab.experiments.results import Results
 from agentlab.storage import read_episodes
 from agentlab.viz.ablation import Ablation, Measure
-from agentlab.viz.arms import Arm, colour, setting, title
+from agentlab.viz.arms import Arm, colour, of_capability, setting, title
 from agentlab.viz.canvas import Chart, tidy
 from agentlab.viz.markup import STYLE, Html, block, count, details, join, lines, row, table, tag
 from agentlab.viz.summary import Conclusion
 
 DESIGN = ("window", "recalled", "embedder", "near_misses")
 NEEDED = ("context", "length", "history", "capability", "evidence", "evidence_in_window", *DESIGN)
-
-
-def _of(kind: str, arm: Arm) -> pd.DataFrame:
-    return arm.trained[arm.trained["capability"] == kind]
 
 
 def _as_success(column: str, arm: Arm) -> pd.DataFrame:
@@ -34,9 +31,9 @@ def _as_success(column: str, arm: Arm) -> pd.DataFrame:
 # The templates are the five forms of question, which are a sample of nothing.
 _measure = partial(Measure, unit="% of questions", fixed_templates=True)
 ACCURACY = _measure("Accuracy")
-PLAIN = _measure("Plain facts", rows=partial(_of, "plain"))
-CHANGED = _measure("Changed facts", rows=partial(_of, "changed"))
-TIME = _measure("Questions about time", rows=partial(_of, "time"))
+PLAIN = _measure("Plain facts", rows=partial(of_capability, "plain"))
+CHANGED = _measure("Changed facts", rows=partial(of_capability, "changed"))
+TIME = _measure("Questions about time", rows=partial(of_capability, "time"))
 EVIDENCE = _measure("Evidence in the context", rows=partial(_as_success, "evidence"))
 IN_WINDOW = _measure("Evidence in a full window", rows=partial(_as_success, "evidence_in_window"))
 READING = _measure("Accuracy with the evidence", rows=lambda arm: arm.trained[arm.trained["evidence"] == 1])
@@ -63,6 +60,8 @@ class LongHistories:
         rows = results.episodes
         if missing := [column for column in NEEDED if column not in rows]:
             raise InputError(f"these are not results on long histories: they have no column {missing[0]}")
+        for column in ("length", "evidence"):
+            require(rows, column)
         if len(rows.drop_duplicates(list(DESIGN))) > 1 or rows["arm"].astype(str).str.contains("@").any():
             raise InputError("these results hold several readers or settings; draw each run's own folder")
         self.results, self._design = results, rows.iloc[0]
@@ -166,11 +165,10 @@ class LongHistories:
             paragraphs.append(("Guessing.", f"With no history the reader gets {guess.mean:.1%} right."))
         whole = self.ablation.estimates.get((READING, arm_name(TRUNCATED, self.lengths[0])))
         reader = f" With the whole of the shortest history the reader gets {whole.mean:.1%} right." if whole else ""
-        errors = int(self.results.episodes["success"].isna().sum())
         limits = (
             f"{self.scale()}. Intervals are 95% over questions, corrected for {count(len(self.lengths), 'length')} but "
             f"not for the number of measures.{reader} The histories are generated, and retrieval depends on their "
-            "near misses." + (f" Left out: {count(errors, 'environment error')}." if errors else "")
+            f"near misses.{self.ablation.errors_note()}"
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
 
@@ -189,7 +187,7 @@ class LongHistories:
         kinds = [f"{m.title.lower()} {found[m].verdict}" for m in (PLAIN, CHANGED, TIME) if m in found]
         return (
             f"{finding}: {total.b.mean:.1%} against {total.a.mean:.1%} right, a difference in points of "
-            f"{ACCURACY.with_interval(total.difference, total.interval, '+')}. The evidence was in the context for "
+            f"{ACCURACY.describe(total)}. The evidence was in the context for "
             f"{evidence.b.mean:.1%} against {evidence.a.mean:.1%} of the questions."
             + (f" By kind: {', '.join(kinds)}." if kinds else "")
         )

@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from agentlab.errors import InputError
+from agentlab.experiments.arm_selection import with_rounds
+from agentlab.experiments.blanks import require
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import Estimate, compare, estimate
 from agentlab.viz.ablation import Ablation, Measure
@@ -40,9 +42,10 @@ def coevolution_ablation(results: Results) -> Ablation:
 def _by_round(results: Results) -> dict[tuple[str, int], Estimate]:
     if "round" not in results.episodes:
         raise InputError("these results have no column round, so they are not those of a loop")
+    episodes = pd.concat(with_rounds(rows) for _, rows in results.episodes.groupby("arm", sort=False))
     return {
         (arm.name, int(number)): estimate(arm.trained, fixed_templates=True)
-        for number, rows in results.episodes.groupby("round")
+        for number, rows in episodes.groupby("round")
         for arm in arms(replace(results, episodes=rows))
     }
 
@@ -51,7 +54,7 @@ def rounds_table(results: Results) -> pd.DataFrame:
     """Success in percent, for each arm in each round. The intervals take the templates as fixed."""
     cells: dict[str, dict[int, str]] = {}
     for (arm, number), found in _by_round(results).items():
-        cells.setdefault(title(arm), {})[number] = SUCCESS.with_interval(found.mean, found.interval)
+        cells.setdefault(title(arm), {})[number] = SUCCESS.describe(found)
     return pd.DataFrame(cells).fillna("").rename_axis("Round")
 
 
@@ -106,12 +109,16 @@ def log_table(results: Results, name: str) -> pd.DataFrame:
     if name not in LOGS:
         raise InputError(f"there is no log {name!r}; choose from {', '.join(LOGS)}")
     rows, values = LOGS[name]
-    table = _log(results, name).pivot_table(values, rows, "arm", "sum", fill_value=0, sort=False)
+    log = _log(results, name)
+    log = log.assign(**{key: log[key].astype(object).fillna("") for key in (*rows, "arm")})  # or their counts are lost
+    table = log.pivot_table(values, rows, "arm", "sum", fill_value=0, sort=False)
     return table.rename(columns=title, level="arm").rename_axis(columns=[None, None])
 
 
 def _responses(results: Results) -> dict[tuple[str, str], dict[str, pd.DataFrame]]:
     rows = _log(results, "response")
+    for column in ("arm", "practice", "told"):
+        require(rows, column)
     return {
         (str(model), str(practice)): {str(told): each for told, each in own.groupby("told")}
         for (model, practice), own in rows.groupby(["arm", "practice"], sort=False)
@@ -125,7 +132,7 @@ def response_table(results: Results) -> pd.DataFrame:
         means = [SHOWN.number(told[name]["shown"].mean()) if name in told else "" for name in TOLD]
         try:
             found = compare(told["reversed"], told["asked"], "shown", fixed_templates=True)
-            gap = SHOWN.with_interval(found.difference, found.interval, "+")
+            gap = SHOWN.describe(found)
         except (InputError, KeyError):
             gap = "too few episodes"
         rows.append((MODELS.get(model, model), practice, *means, gap))

@@ -10,11 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
+from agentlab.experiments.blanks import values
 from agentlab.experiments.config import listed
 from agentlab.experiments.results import Results
-from agentlab.experiments.statistics import DEFAULT_MARGIN, KEYS, Comparison, Estimate, compare, estimate
+from agentlab.experiments.statistics import DEFAULT_MARGIN, KEYS, LEAST, MOST, Comparison, Estimate, compare, estimate
 from agentlab.viz import scaling_figures
-from agentlab.viz.arms import arms, configuration, setting, span
+from agentlab.viz.arms import arms, configuration, errors_note, setting, span
 from agentlab.viz.markup import count
 from agentlab.viz.scaling_figures import short
 from agentlab.viz.studies import SUCCESS
@@ -48,7 +49,7 @@ class Scaling:
         if self.roles[:2] != list(ROLES[:2]):
             raise InputError("these are no ladder's results: they lack planner_parameters or actor_parameters")
         self.cells = [
-            Cell({role: int(rows[f"{role}_parameters"].iloc[0]) for role in self.roles}, rows, found)
+            Cell({role: _size(rows, f"{role}_parameters") for role in self.roles}, rows, found)
             for rows in (arm.trained for arm in self.arms)
             if rows["success"].notna().any() and (found := estimate(rows, fixed_templates=True))
         ]
@@ -166,13 +167,19 @@ class Scaling:
         limits = (
             f"{self.scale()}, on {count(self.cells[0].success.templates, 'fixed template')}. A role that is not scaled "
             "has the smallest size, which caps what the others can gain. The best team is picked on the episodes that "
-            "score it, so its rate is a little high."
+            "score it, so its rate is a little high." + errors_note(arm.trained for arm in self.arms)
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
 
 
 def points(found: Comparison) -> str:
-    return SUCCESS.with_interval(found.difference, found.interval, "+")
+    return SUCCESS.describe(found)
+
+
+def _size(rows: pd.DataFrame, column: str) -> int:
+    if not (sizes := values(rows, column)):
+        raise InputError(f"{column} is blank for the arm {rows['arm'].iloc[0]}; fill it in")
+    return int(sizes[0])
 
 
 def _team(cell: Cell) -> str:
@@ -184,14 +191,31 @@ def _contrast(weights: Mapping[Cell, float], family: int) -> Comparison:
 
     It is a multiple of the difference between two weighted means, each a rate for every seed and task.
     """
-    outcomes = pd.concat([cell.rows.groupby(list(KEYS))["success"].mean() for cell in weights], axis=1).dropna()
     signed = np.array(list(weights.values()))
     total = float(signed.clip(min=0).sum())
-    sides = (outcomes @ (sign * signed).clip(min=0) / total for sign in (-1, 1))
-    a, b = (side.astype(float).clip(0, 1).rename("success").reset_index() for side in sides)
-    margin = DEFAULT_MARGIN / total
-    found = compare(a, b, margin=margin, fixed_templates=True, family=family)
-    low, high = found.interval
+    outcomes = {
+        f"success{ending}": pd.concat([_by_task(cell, error) for cell in weights], axis=1)
+        for ending, error in (("", np.nan), (LEAST, 0), (MOST, 1))
+    }
+
+    def side(sign: int) -> pd.DataFrame:
+        means = {name: each @ (sign * signed).clip(min=0) / total for name, each in outcomes.items()}
+        return pd.DataFrame(means).clip(0, 1).dropna(subset=f"success{LEAST}").reset_index()
+
+    def scaled(ends: tuple[float, float]) -> tuple[float, float]:
+        return total * ends[0], total * ends[1]
+
+    found = compare(side(-1), side(1), margin=DEFAULT_MARGIN / total, fixed_templates=True, family=family)
     return replace(
-        found, difference=total * found.difference, interval=(total * low, total * high), margin=DEFAULT_MARGIN
+        found,
+        difference=total * found.difference,
+        interval=scaled(found.interval),
+        widest=scaled(found.widest),
+        bounds=found.bounds and scaled(found.bounds),
+        margin=DEFAULT_MARGIN,
     )
+
+
+def _by_task(cell: Cell, error: float) -> pd.Series:
+    """The success under each seed and on each task, with this value for an environment error."""
+    return cell.rows["success"].astype(float).fillna(error).groupby([cell.rows[key] for key in KEYS]).mean()

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from agentlab.experiments.blanks import require
 from agentlab.experiments.results import Results
 from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.arms import Arm
@@ -11,6 +12,7 @@ NOTED = ("alarm_for_event", "text_contact")  # on the screen, these carry a fact
 
 
 def _faulted(arm: Arm) -> pd.DataFrame:
+    require(arm.trained, "faults")
     return arm.trained[arm.trained["faults"] > 0] if "faults" in arm.trained else arm.trained.iloc[:0]
 
 

@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from agentlab.experiments.results import Results
-from agentlab.viz.arms import Arm, arms, colour, setting, span, success
+from agentlab.viz.arms import Arm, arms, colour, ends, errors_note, setting, span, success
 from agentlab.viz.canvas import MUTED, Chart, literal, tidy
-from agentlab.viz.markup import count
 
 MARKERS = "osD^vPX<>*"
 
@@ -42,6 +41,8 @@ def _bars(axes: Axes, shown: list[Arm], held_out: bool) -> None:
             mean, place, xerr=[[mean - low], [high - mean]], color="#222222", capsize=3, linewidth=1.2, clip_on=False
         )
         axes.text(high + 2, place, f"{mean:.1f}%", va="center", fontweight="bold", fontsize=11)
+        if found.bounds:
+            axes.text(1, place + 0.34, f"bounds {ends(found.bounds)}%", va="top", color=MUTED, fontsize=8)
     rows = [arm.rows(held_out) for arm in shown if len(arm.rows(held_out))]
     templates = span([each["template"].nunique() for each in rows], "template")
     kind = "Held-out templates, never trained on" if held_out else "Trained templates, new tasks"
@@ -76,6 +77,8 @@ def template_figure(results: Results) -> Figure:
             if each := found.get((*template, arm.name)):
                 axes.plot([100 * end for end in each.interval], [place + offset] * 2, color=look["color"], alpha=0.35)
                 axes.plot(100 * each.mean, place + offset, **look)
+                if each.bounds:
+                    axes.plot([100 * end for end in each.bounds], [place + offset] * 2, "|:", color=look["color"])
     for place in range(0, len(templates), 2):
         axes.axhspan(place - 0.5, place + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     tidy(axes, "", grid="x")
@@ -91,10 +94,10 @@ def template_figure(results: Results) -> Figure:
         ncols=max(1, int(5.5 / (0.6 + _inches(titles)))),
         frameon=False,
     )
+    dotted = " Dotted lines are bounds." * any(each.bounds is not None for each in found.values())
     sizes = span([len(rows) for rows in cells.values()], "episode")
-    figure.caption(
-        setting(results, shown), f"Lines are 95% intervals, from {sizes} for each template and arm.", _coverage(shown)
-    )
+    lines = f"Lines are 95% intervals, from {sizes} for each template and arm.{dotted}"
+    figure.caption(setting(results, shown), lines, _coverage(shown))
     return figure
 
 
@@ -109,7 +112,5 @@ def _sides(shown: list[Arm]) -> list[bool]:
 
 def _coverage(shown: list[Arm]) -> str:
     seeds = [len({*arm.trained["seed"], *arm.held_out["seed"]}) for arm in shown]
-    errors = sum(int(rows["success"].isna().sum()) for arm in shown for rows in (arm.trained, arm.held_out))
     uncovered = ", so variation between seeds is not covered" if max(seeds) == 1 else " per arm"
-    left_out = f" Left out: {count(errors, 'environment error')}." if errors else ""
-    return f"{span(seeds, 'training seed')}{uncovered}.{left_out}"
+    return f"{span(seeds, 'training seed')}{uncovered}.{errors_note(arm.episodes for arm in shown)}"

@@ -9,8 +9,8 @@ import pandas as pd
 
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results
-from agentlab.experiments.statistics import Comparison, compare
-from agentlab.viz.arms import Arm, arms, success
+from agentlab.experiments.statistics import compare
+from agentlab.viz.arms import Arm, arms, ends, errors_note, success
 from agentlab.viz.markup import count
 
 
@@ -42,20 +42,24 @@ def summary_table(results: Results) -> pd.DataFrame:
         rows.append(
             {
                 "episodes": len(judged),
-                **_rate(arm.trained, "success (%)", "95% interval"),
-                **_rate(arm.held_out, "held-out success (%)", "held-out 95% interval"),
+                **_rate(arm.trained, ""),
+                **_rate(arm.held_out, "held-out "),
                 "output tokens": round(judged["output_tokens"].astype(float).mean(), 1),
                 "invalid calls": round(judged["invalid_calls"].astype(float).mean(), 2),
-                "environment errors": sum(int(each["success"].isna().sum()) for each in (arm.trained, arm.held_out)),
+                "environment errors": int(arm.episodes["success"].isna().sum()),
             }
         )
-    return pd.DataFrame(rows, pd.Index([arm.name for arm in shown], name="arm"))
+    table = pd.DataFrame(rows, pd.Index([arm.name for arm in shown], name="arm"))
+    return table.drop(columns=[name for name in table if name.endswith("bounds (%)") and not any(table[name])])
 
 
-def _rate(rows: pd.DataFrame, mean: str, interval: str) -> dict[str, object]:
-    if (found := success(rows)) is None:
-        return {mean: math.nan, interval: ""}
-    return {mean: round(100 * found.mean, 1), interval: " to ".join(f"{100 * end:.1f}" for end in found.interval)}
+def _rate(rows: pd.DataFrame, prefix: str) -> dict[str, object]:
+    found = success(rows)
+    return {
+        f"{prefix}success (%)": round(100 * found.mean, 1) if found else math.nan,
+        f"{prefix}95% interval": ends(found.interval) if found else "",
+        f"{prefix}bounds (%)": ends(found.bounds) if found and found.bounds else "",
+    }
 
 
 def conclusion(results: Results) -> Conclusion:
@@ -75,9 +79,7 @@ def conclusion(results: Results) -> Conclusion:
         who = "Each arm" if len(single) == len(shown) else " and ".join(single)
         verb = "has" if len(single) in (1, len(shown)) else "have"
         limits.append(f"{who} {verb} one training seed, so variation between seeds is not covered.")
-    if errors := sum(int(rows["success"].isna().sum()) for arm in shown for rows in (arm.trained, arm.held_out)):
-        limits.append(f"Left out: {count(errors, 'environment error')}.")
-    return Conclusion((*paragraphs, ("Limits.", " ".join(limits))))
+    return Conclusion((*paragraphs, ("Limits.", " ".join(limits) + errors_note(arm.episodes for arm in shown))))
 
 
 def _rates(shown: list[Arm], held_out: bool) -> str:
@@ -85,7 +87,8 @@ def _rates(shown: list[Arm], held_out: bool) -> str:
     for arm in shown:
         found = success(arm.rows(held_out))
         rate = f"{found.mean:.1%} of {count(found.episodes, 'episode')}" if found else "not measured"
-        parts.append(f"{arm.title} {rate}")
+        bounds = f" (bounds {ends(found.bounds)}%)" if found and found.bounds else ""
+        parts.append(f"{arm.title} {rate}{bounds}")
     return f"Success: {'; '.join(parts)}."
 
 
@@ -102,20 +105,18 @@ def _against(a: Arm, b: Arm, held_out: bool) -> str:
         "undecided": f"The data do not decide between {b.title} and {a.title}",
     }[fixed.verdict]
     tasks = count(fixed.tasks, "paired task")
-    sentence = f"{finding}: {100 * fixed.difference:+.1f} points ({_interval(fixed)}) on {tasks}."
+    sentence = f"{finding}: {100 * fixed.difference:+.1f} points ({ends(fixed.interval, '+')}) on {tasks}."
+    if fixed.bounds:
+        sentence += f" Environment errors allow {ends(fixed.bounds, '+')} points ({ends(fixed.widest, '+')})."
     if fixed.unpaired_tasks:
         sentence += f" Left out: {count(fixed.unpaired_tasks, 'task')} with a result in one arm only."
     if held_out:
         return sentence
     if min(fixed.a.templates, fixed.b.templates) > 1:
-        wide = compare(first, second)
-        zero = "includes" if wide.interval[0] <= 0 <= wide.interval[1] else "excludes"
-        sentence += f" For new templates like these the interval is {_interval(wide)}, which {zero} zero."
+        wide = compare(first, second).widest
+        zero = "includes" if wide[0] <= 0 <= wide[1] else "excludes"
+        sentence += f" For new templates like these the interval is {ends(wide, '+')}, which {zero} zero."
     before, after = (rows.loc[rows["success"].notna(), "output_tokens"].mean() for rows in (first, second))
     if before > 0 and after > 0:
         sentence += f" Mean output goes from {before:.0f} to {after:.0f} tokens per episode."
     return sentence
-
-
-def _interval(result: Comparison) -> str:
-    return " to ".join(f"{100 * end:+.1f}" for end in result.interval)
