@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
+from pathlib import Path
 
 from agentlab import __version__
 from agentlab.errors import InputError, RunError
+from agentlab.files import naming
 
 __all__ = ["main"]
 
@@ -29,6 +31,7 @@ COMMANDS = (
     "bfcl",
     "mcp",
 )
+RESUMING = ("run", "eval", "sweep")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with redirect_stdout(sys.stderr):  # whatever a library prints is progress, not the result
             result = args.run(args)
+        with naming(Path("standard output")):
+            print(json.dumps(result.value, allow_nan=False) if args.json else result.text, flush=True)
     except InputError as error:
         print(f"agentlab: {error}", file=sys.stderr)
         return 2
@@ -48,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"agentlab: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("agentlab: interrupted; the same command resumes", file=sys.stderr)
+        resumes = args.command in RESUMING or (args.command == "bfcl" and args.out is not None)
+        print(f"agentlab: interrupted{'; the same command resumes' * resumes}", file=sys.stderr)
         return 130
-    print(json.dumps(result.value, allow_nan=False) if args.json else result.text)
     return 1 if result.failed else 0

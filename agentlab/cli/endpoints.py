@@ -1,13 +1,9 @@
 """What `agentlab eval` does for endpoints: their flags, their cache and cap, and their account."""
 
 import argparse
-import hashlib
 import json
-import os
-import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,7 +16,6 @@ if TYPE_CHECKING:
     from agentlab.planner.endpoint.spending import Usage
 
 RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "extra_body")
-FREE_TO_CHANGE = ("input_price", "output_price", "max_cost", "concurrency", "json", "run")  # when a run resumes
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,14 +29,16 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--output-price", type=float, metavar="X", help="of a million tokens")
     group.add_argument("--max-cost", type=float, metavar="X", help="stop before this command spends more")
     group.add_argument("--concurrency", type=int, metavar="N", help="requests at a time to each; default: 8")
-    group.add_argument("--cache", type=Path, metavar="DIR", help="keep replies here; default: responses in --out")
+    group.add_argument("--cache", type=Path, metavar="DIR", help="keep replies here, and reuse any that are here")
     group.add_argument("--extra-body", metavar="JSON", help="more fields for every request")
 
 
 class Endpoints:
-    """Those of one command. Without `--out` or `--cache`, replies are kept only until the evaluation is complete."""
+    """Those of one command. Without `--cache`, replies are kept in `unfinished`, by the models that are served."""
 
-    def __init__(self, args: argparse.Namespace, names: Sequence[str]) -> None:
+    def __init__(self, args: argparse.Namespace, names: Sequence[str], unfinished: Path) -> None:
+        from agentlab.cli.served import served
+        from agentlab.experiments.fingerprint import fingerprint
         from agentlab.planner import SpendingCap
         from agentlab.planner.endpoint.naming import is_endpoint, read_name
 
@@ -56,14 +53,16 @@ class Endpoints:
             raise InputError("--model is given, but every endpoint already names its model after #")
         if args.max_cost is not None and any("max_cost" in read_name(name) for name in self.names.values()):
             raise InputError("--max-cost caps all endpoints together, so none may have a max_cost of its own")
-        self._temporary = None if args.cache or args.out or not self.names else _temporary_cache(args)
         given = {name: getattr(args, name) for name in ("input_price", "output_price", "concurrency", "call_format")}
         self._options = {name: value for name, value in given.items() if value is not None} | {
             "temperature": args.temperature,
             "max_cost": None if args.max_cost is None else SpendingCap(args.max_cost),
             "extra_body": _read_object(args.extra_body),
-            "cache": args.cache or (args.out / "responses" if args.out else self._temporary),
         }
+        named = map(read_name, self.names.values())
+        self.identity = fingerprint([served(each["url"], each.get("model", "")) for each in named])
+        self._replies = unfinished / f"responses-{self.identity}"
+        self._options["cache"] = args.cache or self._replies
 
     def load(self, name: str) -> "Policy":
         from agentlab.planner import load_policy
@@ -76,9 +75,6 @@ class Endpoints:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        if self._temporary:
-            with suppress(OSError):
-                self._temporary.rmdir()  # if it is empty
         usage = self._usage()
         if isinstance(error, RunError) and usage.requests + usage.cached:
             raise RunError(f"{error}\nThe same command resumes: its {usage.requests + usage.cached} replies are cached")
@@ -92,11 +88,16 @@ class Endpoints:
         """The keys and the lines that are added to the result."""
         if not self.policies:
             return {}, []
-        if self._temporary and all(episode.success is not None for episode in episodes):
-            shutil.rmtree(self._temporary, ignore_errors=True)  # next time, the name may stand for other weights
         for advice in self._advice(episodes):
             print(advice, file=sys.stderr)
         return self._account(episodes)
+
+    def hand_over(self, out: Path) -> None:
+        """Leave the replies with the results. From there they answer only a command that names them with `--cache`."""
+        from agentlab.outputs import numbered
+
+        if self._replies.exists():
+            self._replies.rename(next(place for place in numbered(out / "responses") if not place.exists()))
 
     def _account(self, episodes: Sequence["Episode"]) -> tuple[dict[str, Any], list[str]]:
         from agentlab.experiments.evaluation import cost_per_1000_tasks
@@ -132,13 +133,6 @@ class Endpoints:
         if native and replies and not any(reply.actions for reply in replies):
             found.append("No reply held a tool call. If the server cannot parse them, use --call-format compact")
         return found
-
-
-def _temporary_cache(args: argparse.Namespace) -> Path:
-    """It is named by what is asked, so that a run can go on with a higher cap or other prices."""
-    asked = repr([pair for pair in sorted(vars(args).items()) if pair[0] not in FREE_TO_CHANGE])
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return root / "agentlab" / "responses" / hashlib.sha256(asked.encode()).hexdigest()[:16]
 
 
 def _read_object(text: str | None) -> dict[str, Any]:

@@ -5,20 +5,18 @@ import shlex
 import sys
 import threading
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentlab.cli import endpoints
+from agentlab.cli import endpoints, resuming
 from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError, RunError, unknown
+from agentlab.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from agentlab.episode import Action, Policy
-    from agentlab.harness import Harness
+    from agentlab.episode import Action, Episode, Policy
+    from agentlab.harness import Harness, Memory
     from agentlab.harness.teams import Team
     from agentlab.tasks import Suite
 
@@ -58,7 +56,7 @@ def register(commands: Commands) -> None:
         "--skills", nargs="?", const=True, metavar="DIR", help="supply guidance from the suite's skills, or from DIR's"
     )
     helps.add_argument(
-        "--memory", nargs="?", const=True, metavar="FILE", help="recall from each task's records, or use a user's FILE"
+        "--memory", nargs="?", const=True, metavar="FILE", help="recall from each task's records, or a copy of FILE"
     )
     helps.add_argument("--memory-user", metavar="NAME", help="whose records in FILE; default: default")
     phone = parser.add_argument_group("screens and devices")
@@ -185,106 +183,107 @@ def _environment(args: argparse.Namespace) -> Any:
     return android_phones(serials, adb_port=args.adb_port, allow_shell=args.allow_shell)
 
 
-def _user_memory(args: argparse.Namespace) -> Any:
+def _user_memory(args: argparse.Namespace) -> "AbstractContextManager[Memory | None]":
     from agentlab.harness import Memory
 
-    return Memory(args.memory, user=args.memory_user or "default") if isinstance(args.memory, str) else nullcontext()
-
-
-def _by_capability(episodes: "DataFrame") -> tuple[dict[str, object], list[str]]:
-    """The overall score where the episodes are of its four capabilities, and what the gates cost."""
-    from agentlab.experiments.overall import WEIGHTS, overall_score
-
-    value: dict[str, object] = {}
-    lines, scored = [], episodes.dropna(subset="success")
-    if set(scored.get("capability", ())) == WEIGHTS.keys():
-        overall, means = overall_score(scored, fixed_templates=True), scored.groupby("capability")["success"].mean()
-        rates, (low, high) = {name: float(means[name]) for name in WEIGHTS}, overall.interval
-        value["overall"] = {"score": overall.mean, "interval": [low, high], "capabilities": rates}
-        parts = ", ".join(f"{name} {rate:.1%}" for name, rate in rates.items())
-        lines.append(f"  overall score {overall.mean:.1%} (95% interval {low:.1%} to {high:.1%}): {parts}")
-    if "ungated_success" in scored:
-        value["gate_failures"] = failed = int((scored["ungated_success"] - scored["success"]).sum())
-        value["ungated_success_rate"] = rate = float(scored["ungated_success"].mean())
-        lines.append(f"  {failed} episodes failed only a gate; without the gates, success is {rate:.1%}")
-    return value, lines
+    if not isinstance(args.memory, str):
+        return nullcontext()
+    return Memory.existing(args.memory, user="default" if args.memory_user is None else args.memory_user)
 
 
 def _run(args: argparse.Namespace) -> Result:
-    from agentlab.experiments.evaluation import evaluate, record
-    from agentlab.experiments.statistics import estimate
+    from agentlab.cli.scores import scores
+    from agentlab.experiments.evaluation import evaluation_tasks
+    from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
     from agentlab.harness import Cast
-    from agentlab.storage import to_frame
+    from agentlab.inputs import users_modules, watching
+    from agentlab.outputs import claim
     from agentlab.tasks import load_suite
 
     if args.episodes < 1 or args.held_out_episodes < 0:
         raise InputError("--episodes must be 1 or more, and --held-out-episodes 0 or more")
     if not 0 <= args.temperature < float("inf"):
         raise InputError(f"--temperature must be 0 or more, not {args.temperature}")
-    if args.out and args.out.exists() and (not args.out.is_dir() or (args.out / "episodes.csv").exists()):
-        raise InputError(f"{args.out}: already holds a file or results; give --out a new folder")
-    began, suite = time.monotonic(), load_suite(args.suite)
-    suite.tasks(args.split, 1)  # a wrong split is reported before a model is loaded
-    _harness(args, suite)  # and so is a wrong team
+    began, files = time.monotonic(), {args.memory} if isinstance(args.memory, str) else set()
+    with watching(lambda path, writes: None if writes else files.add(path)):
+        suite = load_suite(args.suite)
+        evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)  # bad input, before a model loads
+        _harness(args, suite)
+    files |= {str(module.__file__) for module in users_modules().values()}
     environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
     names = list(dict.fromkeys([args.policy, *roles.values()]))
-    with _user_memory(args) as memory, endpoints.Endpoints(args, names) as served:
+    with (
+        _user_memory(args) as memory,
+        resuming.unfinished(args) as folder,
+        endpoints.Endpoints(args, names, folder) as served,
+    ):
+        if memory:
+            memory.check_user()
         loaded = {name: _load(name, args, served) for name in names}
         policy = loaded[args.policy]
         policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
         harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
-        counts = {"episodes": args.episodes, "held_out_episodes": args.held_out_episodes}
-        counts["batch"] = max(BATCH, sum(each.concurrency for each in served.policies))
-        if memory:  # one at a time, so that each episode recalls what those before it remembered
-            harness, counts["batch"] = replace(harness, memory=memory), 1
-        episodes = evaluate(policy, suite, harness, split=args.split, seed=args.seed, environment=environment, **counts)
-    account, notes = served.finish(episodes)
-    if args.out:
-        recorded = (*RECORDED, *SCREEN, *endpoints.RECORDED)
-        config = {name: getattr(args, name) for name in recorded if getattr(args, name) is not None}
-        flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
-        flags += [word for serial in args.device or () for word in ("--device", serial)]
-        flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
-        flags += [word for pair in args.role for word in ("--role", *pair)] + ["--shuffle"] * args.shuffle
-        config |= {name: value for name, value in (("roles", dict(args.role)), ("shuffle", args.shuffle)) if value}
-        for name in ("skills", "memory", "memory_user"):
-            if (given := getattr(args, name)) is not None:
-                config[name] = given
-                flags += [f"--{name.replace('_', '-')}", *([] if given is True else [given])]
-        if skills := suite.skills if isinstance(harness.skills, bool) else harness.skills:
-            config["skill_versions"] = {skill.name: skill.version for skill in skills}
-        record(
-            args.out,
-            {policy.name: episodes},
-            seed=args.seed,
-            temperature=args.temperature,
-            command=shlex.join(["agentlab", "eval", *flags]),
-            config={**config, "model": policy.name, **{k: v for k, v in vars(harness).items() if k.startswith("max_")}},
-            suite=suite.id,
-            seconds=time.monotonic() - began,
-            extra=account,
-        )
-    value: dict[str, object] = {}
-    lines = []
-    for held_out, part in to_frame(episodes).assign(seed=args.seed).groupby("held_out"):
-        if part["success"].isna().all():
-            reason = episodes[part.index[0]].verdict.reason
-            raise RunError(f"all {len(part)} episodes ended in an environment error. The first: {reason}")
-        rate = estimate(part, fixed_templates=True)
-        summary = {
-            "episodes": len(part),
-            "success_rate": rate.mean,
-            "interval": list(rate.interval),
-            "environment_errors": rate.environment_errors,
-            "output_tokens": float(part["output_tokens"].mean()),
-        }
-        more, about = _by_capability(part)
-        value |= {"held_out": summary | more} if held_out else summary | more
-        lines.append(
-            f"{policy.name} on {suite.id}, {args.split} split, {'held-out' if held_out else 'trained'} templates: "
-            f"{rate.mean:.1%} success (95% interval {rate.interval[0]:.1%} to {rate.interval[1]:.1%}) "
-            f"in {len(part)} episodes, {summary['output_tokens']:.1f} output tokens each, "
-            f"{rate.environment_errors} environment errors"
-        )
-        lines += about
+        harness = replace(harness, memory=memory) if memory else harness
+        models = [served.identity, *(resuming.weights(name, each) for name, each in loaded.items())]
+        read = {path: input_fingerprint(path) for path in files}
+        inputs = fingerprint([resuming.flags(args), repr(harness), repr(suite.skills), models, read])
+        with claim(args.out, inputs) if args.out else nullcontext():
+            batch = max(BATCH, sum(each.concurrency for each in served.policies))
+            episodes = _play(args, folder, inputs, policy, suite, harness, batch=batch, environment=environment)
+            account, notes = served.finish(episodes)
+            if args.out:
+                _record(args, policy.name, suite, harness, episodes, seconds=time.monotonic() - began, extra=account)
+                served.hand_over(args.out)
+    value, lines = scores(episodes, f"{policy.name} on {suite.id}, {args.split} split")
     return Result(value | account, "\n".join([*lines, *notes]))
+
+
+def _play(
+    args: argparse.Namespace,
+    folder: Path,
+    inputs: str,
+    policy: "Policy",
+    suite: "Suite",
+    harness: "Harness",
+    **how: Any,
+) -> list["Episode"]:
+    """As a stage, which resumes only while agentlab and the files that the episodes read are the same too."""
+    from agentlab.experiments.evaluation import evaluate
+    from agentlab.experiments.stages import stage
+    from agentlab.storage import read_episodes, write_episodes
+
+    def make(journal: Path) -> None:
+        chosen = {name: getattr(args, name) for name in ("split", "episodes", "held_out_episodes", "seed")}
+        write_episodes(journal / "all.jsonl", evaluate(policy, suite, harness, journal=journal, **chosen, **how))
+
+    return read_episodes(stage(folder, "episodes", inputs, make) / "all.jsonl")
+
+
+def _record(
+    args: argparse.Namespace, model: str, suite: "Suite", harness: "Harness", episodes: list["Episode"], **manifest: Any
+) -> None:
+    from agentlab.experiments.evaluation import record
+
+    recorded = (*RECORDED, *SCREEN, *endpoints.RECORDED)
+    config = {name: getattr(args, name) for name in recorded if getattr(args, name) is not None}
+    flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    flags += [word for serial in args.device or () for word in ("--device", serial)]
+    flags += ["--adb-port", str(args.adb_port)] * (args.adb_port is not None) + ["--allow-shell"] * args.allow_shell
+    flags += [word for pair in args.role for word in ("--role", *pair)] + ["--shuffle"] * args.shuffle
+    config |= {name: value for name, value in (("roles", dict(args.role)), ("shuffle", args.shuffle)) if value}
+    for name in ("skills", "memory", "memory_user"):
+        if (given := getattr(args, name)) is not None:
+            config[name] = given
+            flags += [f"--{name.replace('_', '-')}", *([] if given is True else [given])]
+    if skills := suite.skills if isinstance(harness.skills, bool) else harness.skills:
+        config["skill_versions"] = {skill.name: skill.version for skill in skills}
+    record(
+        args.out,
+        {model: episodes},
+        seed=args.seed,
+        temperature=args.temperature,
+        command=shlex.join(["agentlab", "eval", *flags]),
+        config={**config, "model": model, **{k: v for k, v in vars(harness).items() if k.startswith("max_")}},
+        suite=suite.id,
+        **manifest,
+    )

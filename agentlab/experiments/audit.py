@@ -21,6 +21,7 @@ from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.gui import on_screen
 from agentlab.tasks.loading import explained
 from agentlab.tasks.sub_agents import everyone, flattened
+from agentlab.tasks.suite import MAX_TASKS
 
 __all__ = ["Audit", "Finding", "audit_suite"]
 
@@ -75,6 +76,8 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interfac
     if seeds < 1:
         raise InputError(f"seeds must be 1 or more, not {seeds}")
     suite = load_suite(suite)
+    if (tasks := seeds * len(suite.templates)) > MAX_TASKS:
+        raise InputError(f"{seeds:,} seeds make {tasks:,} tasks, and the limit is {MAX_TASKS:,}")
     harmless: Counter[str] = Counter()
     mutants: Counter[str] = Counter()
     findings: list[Finding] = []
@@ -88,7 +91,7 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interfac
             harmless.update(audit.harmless)
             mutants.update(audit.mutants)
             findings += audit.findings
-    return Audit(suite.id, len(suite.templates) * seeds, dict(harmless), dict(mutants), tuple(findings))
+    return Audit(suite.id, tasks, dict(harmless), dict(mutants), tuple(findings))
 
 
 def audit_task(task: Task, interface: Interface = "tools") -> Audit:

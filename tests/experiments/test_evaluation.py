@@ -102,5 +102,5 @@ def test_a_memory_that_matches_nothing_is_refused(core_suite, memory, tmp_path, 
 
 def test_too_many_tasks_are_refused_before_one_is_drawn(core_suite, monkeypatch):
     monkeypatch.setattr(core_suite, "task", None)
-    with pytest.raises(InputError, match="at most 1,000,000, .* not 2,000,000,000"):
+    with pytest.raises(InputError, match=r"at most 1,000,000, .* not 2,000,000,000"):
         evaluate(noting(), core_suite, episodes=2 * 10**9)
