@@ -116,8 +116,8 @@ def _describe(result: "Comparison") -> str:
     interval = f"[{low:+.3f}, {high:+.3f}]"
     text = f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
     if result.bounds:
-        least, most, low, high = (f"{end:+.3f}" for end in (*result.bounds, *result.widest))
-        text += f"; environment errors allow {least} to {most} [{low}, {high}]"
+        (least, most), (low, high) = result.bounds, result.widest
+        text += f"; environment errors allow {least:+.3f} to {most:+.3f} [{low:+.3f}, {high:+.3f}]"
     return text
 
 

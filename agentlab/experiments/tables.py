@@ -153,7 +153,7 @@ def _column(cells: pa.ChunkedArray, name: str, parser: Parser | None, path: Path
             values.append((parser or number)(cell))
         except ValueError as error:
             if parser:
-                place = f"{path}, line {lines[np.argmax(codes == code)]}"
+                place = f"{path}, line {lines[int(np.argmax(codes == code))]}"
                 raise InputError(f"{place}: {name} is {cell[:40]!r}, but must be {error}") from None
             values = list(map(text, distinct))
             break
