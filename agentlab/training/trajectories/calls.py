@@ -41,12 +41,13 @@ def read_call(value: Any) -> Requested:
     fields = unwrapped(value, "a tool call")
     if not isinstance(name := fields.get("name"), str) or not name.strip():
         raise InputError("a tool call has no name")
-    given = next((fields[key] for key in ARGUMENTS if key in fields), None)
-    if given is None:  # other keys may be its arguments, so it is not taken for a call without any
-        other = {key: each for key, each in fields.items() if key not in ("name", "id", "type", "index", "function")}
-        return Requested(str(fields.get("id", "")), name.strip(), as_text(other) if other else {})
-    arguments = decoded(decoded(as_text(given).strip() or "{}"))  # some encode twice
-    return Requested(str(fields.get("id", "")), name.strip(), arguments if isinstance(arguments, dict) else given)
+    call = Requested(str(fields.get("id", "")), name.strip(), {})
+    if given := [as_text(fields[key]) for key in ARGUMENTS if key in fields]:
+        arguments = decoded(decoded(given[0].strip() or "{}"))  # some encode twice
+        return call._replace(arguments=arguments if isinstance(arguments, dict) else given[0])
+    # Other keys may be its arguments, so it is not taken for a call without any.
+    other = {key: each for key, each in fields.items() if key not in ("name", "id", "type", "index", "function")}
+    return call._replace(arguments=as_text(other)) if other else call
 
 
 def written_calls(text: str) -> list[Requested]:
