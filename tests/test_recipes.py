@@ -84,7 +84,8 @@ def test_endpoints(run_page, mock, core_suite, make_policy):
     made = run_page("endpoints", {"HuggingFaceTB/SmolLM2-135M-Instruct": "student"})
     assert [episode.success for episode in made["Evaluate"]["episodes"]] == [True] * 4
     judged, taught = made["Teams and judges"], made["A teacher"]
-    assert judged["grades"] == [0.5, 0.5] and judged["shared"]["max_cost"].spent == pytest.approx(4 * 450 / 1e6)
+    bills = [3 * mock.tokens(body) + 15 * 10 for body in mock.requests if body["model"] in team]
+    assert judged["grades"] == [0.5, 0.5] and judged["shared"]["max_cost"].spent == pytest.approx(sum(bills) / 1e6)
     assert len(taught["shown"]) == 8 and len(taught["curve"]) == 2 and Path("runs/student/adapter").is_dir()
 
 

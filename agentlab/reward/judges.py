@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from agentlab.episode import Cost, Episode, Image, Message, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.reward.questions import OUTCOME, SCORE, STEP, Question, ask, moves, read_label, recount
+from agentlab.reward.questions import OUTCOME, SCORE, STEP, Question, answered, ask, moves, read_label, recount
 
 Pictures = Callable[[Any, Episode], Sequence[Image]]  # from a task and its episode: the start, and each turn's end
 SCALES = {"score": SCORE, "outcome": OUTCOME}
@@ -100,11 +100,8 @@ class ModelJudge:
         system = Message("system", (question.instructions,))
         chats = [(system, Message("user", (f"{text}\n{question.request}", *images))) for _, text, images in cases]
         seeds = [episode.seed + (self.seed << 32) for episode, _, _ in cases]
-        replies = ask(self.policy, chats, seeds, self.max_tokens, self.batch)
-        return [
-            Judgement(read_label(r, question), (r.failure or r.text or r.thought or r.problem).strip(), r.cost)
-            for r in replies
-        ]
+        replies = answered(self.policy, ask(self.policy, chats, seeds, self.max_tokens, self.batch))
+        return [Judgement(read_label(r, question), (r.text or r.thought or r.problem).strip(), r.cost) for r in replies]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentlab.episode import Message, Policy, Reply
-from agentlab.errors import InputError, RunError, first_problem
-from agentlab.reward.questions import ask
+from agentlab.errors import InputError, first_problem
+from agentlab.reward.questions import answered, ask
 
 RULES = "rules"
 MAX_REPLY = 20_000  # characters that are searched for an answer
@@ -62,23 +62,18 @@ def decide(
     seed: int = 0,
     max_tokens: int = 128,
 ) -> list[Decision[A]]:
-    """Without a policy the rules decide. They also do wherever the policy talks nonsense or its service fails."""
+    """Without a policy the rules decide. They also do where it talks nonsense, but never because it is down."""
     if policy is None:
         return [Decision(role, case.by_rules()) for case in cases]
     system = Message("system", (f"{instructions} {_FORM}{json.dumps(_untitled(schema.model_json_schema()))}",))
     chats = [(system, Message("user", (case.evidence,))) for case in cases]
-    try:
-        replies = ask(policy, chats, [(seed << 32) + i for i in range(len(cases))], max_tokens, BATCH)
-    except RunError as error:
-        replies = [Reply(failure=str(error))] * len(cases)
+    replies = answered(policy, ask(policy, chats, [(seed << 32) + i for i in range(len(cases))], max_tokens, BATCH))
     return [_settle(role, policy.name, schema, case, reply) for case, reply in zip(cases, replies, strict=True)]
 
 
 def _settle(role: str, name: str, schema: type[A], case: Case[A], reply: Reply) -> Decision[A]:
     text = reply.text or reply.thought
     try:
-        if reply.failure:
-            raise ValueError(f"no reply: {reply.failure}")
         case.check(answer := read_answer(text, schema))
     except ValueError as error:
         return Decision(role, case.by_rules(), RULES, name, _logged(str(error)), _logged(text))

@@ -23,15 +23,27 @@ def teacher_demonstrations(
     seed: int,
     cache: str | Path | None,
 ) -> list[Episode]:
-    """`harness` is the student's. The teacher has its turns, but not its token budgets."""
+    """`harness` is the student's. The teacher has its turns, but not its token budgets.
+
+    Raises `RunError` unless every task was played to its verdict, since what is trained on a part would be kept.
+    """
     if isinstance(teacher, str):
         teacher = load_policy(teacher, cache=cache)
     reply_tokens = max(REPLY_TOKENS, harness.max_reply_tokens)
     roomy = replace(harness, max_reply_tokens=reply_tokens, max_episode_tokens=10**9)
     progress = Progress(f"Demonstrations by {teacher.name}", len(tasks))
-    played = run_episodes(teacher, tasks, roomy, seed=seed, on_episode=lambda _: progress.advance())
-    if played and all(episode.success is None for episode in played):
-        raise RunError(f"every demonstration ended in an environment error. The first: {played[0].verdict.reason}")
+
+    def count(episode: Episode) -> None:
+        if episode.success is not None:
+            progress.advance()
+
+    played = run_episodes(teacher, tasks, roomy, seed=seed, on_episode=count)
+    if lost := [episode for episode in played if episode.success is None]:
+        raise RunError(
+            f"{len(lost)} of {len(played)} demonstrations by {teacher.name} ended in an environment error, so the set "
+            f"is incomplete. The first: {lost[0].verdict.reason}\n"
+            "Run the same again: replies that are in a cache are not asked for twice"
+        )
     return [_for_student(episode, wordiness, harness.max_reply_tokens) for episode in played]
 
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from agentlab.harness import run_episodes
 from agentlab.planner import EndpointPolicy, oracle
 
-USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+COUNTED = {"completion_tokens": 10}  # the mock adds the prompt's tokens
 
 
 def complaint(body):
@@ -55,6 +55,8 @@ class Handler(BaseHTTPRequestHandler):
         if answer is None:  # the connection is dropped
             return
         status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})
+        if isinstance(content, dict) and content.get("usage") is COUNTED:
+            content = content | {"usage": COUNTED | {"prompt_tokens": mock.tokens(body)}}
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         with suppress(ConnectionError):
             self.send_response(status)
@@ -86,7 +88,17 @@ class Mock(ThreadingHTTPServer):
             assert self.changed.wait_for(lambda: len(self.requests) >= requests, timeout=60)
 
     @staticmethod
-    def says(content=None, calls=(), finish="stop", usage=USAGE, **message):
+    def tokens(body):
+        """Always odd, so that no count looks like the size of a context."""
+        text, images = re.subn(r"base64,[^\"]*", "", json.dumps([body["messages"], body.get("tools")]))
+        return (len(text) // 3 + 4000 * images) | 1
+
+    def bill(self, input_price, output_price):
+        """For all requests so far, if each was answered with the usual count."""
+        return sum(self.tokens(body) * input_price + 10 * output_price for body in self.requests) / 1e6
+
+    @staticmethod
+    def says(content=None, calls=(), finish="stop", usage=COUNTED, **message):
         made = [{"name": name, "arguments": a if isinstance(a, str) else json.dumps(a)} for name, a in calls]
         message = {"content": content, "tool_calls": [{"id": "same", "function": f} for f in made] or None, **message}
         return {"choices": [{"message": message, "finish_reason": finish}], **({"usage": usage} if usage else {})}

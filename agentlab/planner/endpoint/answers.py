@@ -2,12 +2,17 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic_core import from_json
 
 _THINKING = re.compile(r"\A\s*<think>(.*?)(?:</think>\s*|\Z)|\A(.*?)</think>\s*", re.DOTALL)  # a template may open it
 MAX_COUNT = 10**9
+# Why an answer cannot be run. A local model's reply has the first two in the same words.
+TOO_LONG, FULL = "reply too long", "the model's context is full"
+UNREADABLE, FILTERED = "the tool call cannot be read", "stopped by the content filter"
 
 
 class Answer(BaseModel):
@@ -24,7 +29,7 @@ class Answer(BaseModel):
     reasoning_tokens: NonNegativeInt | None = None
 
 
-def read_answer(response: Any) -> Answer:
+def read_answer(response: Any, max_tokens: int) -> Answer:
     """Raises ValueError for what is not a chat completion."""
     try:
         choice = response["choices"][0]
@@ -37,7 +42,9 @@ def read_answer(response: Any) -> Answer:
         raise ValueError("not a chat completion") from None
     if thinking := _THINKING.match(content):
         content, reasoning = content[thinking.end() :], reasoning + (thinking[1] or thinking[2] or "")
-    problem = "reply too long" if finish == "length" else ""
+    # vLLM and Ollama give `tool_calls` as the finish reason of whatever they could parse from a reply that was cut off.
+    cut = finish == "length" or (_count(response.get("usage"), "completion_tokens") or 0) >= max_tokens
+    problem = FILTERED if finish == "content_filter" else TOO_LONG if cut else ""
     return Answer(content=content, reasoning=reasoning.strip(), calls=calls, problem=problem, **_usage(response))
 
 
@@ -48,8 +55,13 @@ def _text(content: Any) -> str:
 
 
 def _arguments(given: Any) -> str:
-    """Some servers give the object itself."""
-    return given if isinstance(given, str) else "" if given is None else json.dumps(given, ensure_ascii=False)
+    """Some servers give the object itself, and some encode as JSON what the model already wrote as JSON text."""
+    if not isinstance(given, str):
+        return "" if given is None else json.dumps(given, ensure_ascii=False)
+    with suppress(ValueError):
+        if isinstance(inner := from_json(given), str):
+            return inner
+    return given
 
 
 def _usage(response: Any) -> dict[str, Any]:

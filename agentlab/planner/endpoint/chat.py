@@ -59,7 +59,6 @@ class Chat:
 
 def _action(name: str, given: str) -> Action:
     arguments = from_json(given.strip() or "{}")
-    arguments = from_json(arguments) if isinstance(arguments, str) else arguments  # encoded twice
     json.dumps(arguments, allow_nan=False)
     if not name or not isinstance(arguments, dict | None):
         raise ValueError(given)

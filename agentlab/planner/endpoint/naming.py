@@ -10,6 +10,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.planner.endpoint.secrets import is_secret, without_secrets
 
 EXAMPLE = "http://localhost:8000/v1"
+ADVICE = "Keep the key in an environment variable, and name that: URL#MODEL,key_variable=NAME"
 OPTIONS: dict[str, tuple[Callable[[str], Any], str]] = {
     **dict.fromkeys(("call_format", "cache", "key_variable"), (str, "text")),
     **dict.fromkeys(("concurrency", "retries", "max_tokens"), (int, "a whole number")),
@@ -28,7 +29,7 @@ def refuse_secrets(value: object, place: str) -> None:
     if _holds_secret(value):
         raise InputError(
             f"{place} holds what may be a credential, such as a key or a URL with a user, password or query, and it "
-            "would be recorded. Keep the key in an environment variable, and name that: URL#MODEL,key_variable=NAME"
+            f"would be recorded. {ADVICE}"
         )
 
 
@@ -56,6 +57,7 @@ def read_name(name: str) -> dict[str, Any]:
     url, _, fragment = name.partition("#")
     model, *pairs = (part.strip() for part in fragment.split(","))
     found: dict[str, Any] = {"url": (url := base_url(url)), **({"model": model} if model else {})}
+    refuse_secrets(name, "an endpoint's name")
     for pair in pairs:
         option, equals, word = (part.strip() for part in pair.partition("="))
         if not equals:
@@ -82,7 +84,7 @@ def base_url(url: str) -> str:
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise InputError(
             f"{parts.hostname}: an endpoint's URL may hold no user, password, query or fragment, since it is recorded. "
-            "Put the key in the environment variable OPENAI_API_KEY"
+            f"{ADVICE}"
         )
     path = parts.path.rstrip("/")
     return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/chat/completions') if path else '/v1'}"

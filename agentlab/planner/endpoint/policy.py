@@ -16,15 +16,27 @@ from agentlab.errors import InputError, RunError, unknown
 from agentlab.planner.endpoint.answers import Answer
 from agentlab.planner.endpoint.cache import ResponseCache
 from agentlab.planner.endpoint.chat import Chat, plain_messages
-from agentlab.planner.endpoint.connection import Connection, Failed
-from agentlab.planner.endpoint.naming import base_url
-from agentlab.planner.endpoint.service import Request, Service
+from agentlab.planner.endpoint.connection import Connection
+from agentlab.planner.endpoint.naming import base_url, refuse_secrets
+from agentlab.planner.endpoint.refusals import Failed
+from agentlab.planner.endpoint.request import Request
+from agentlab.planner.endpoint.service import Service
 from agentlab.planner.endpoint.spending import SpendingCap, Usage
 from agentlab.planner.mobile_use import FORMATS, MobileUse
 from agentlab.planner.settings import SETTINGS, read_settings
 
 CALL_FORMATS = ("native", "compact", *FORMATS)
 OWN_FIELDS = ("model", "messages", "tools", "max_tokens", "max_completion_tokens", "temperature", "seed", "n", "stream")
+# A local model samples from its whole distribution, and servers narrow it unless they are told not to.
+SAMPLING = {
+    "top_p": 1.0,
+    "top_k": -1,  # SGLang and older versions of vLLM refuse 0
+    "min_p": 0.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "repetition_penalty": 1.0,
+    "repeat_penalty": 1.0,  # llama.cpp's name for it
+}
 LEAST = {"concurrency": 1, "max_tokens": 1, "timeout": 0.001}
 
 
@@ -64,6 +76,8 @@ class EndpointPolicy:
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         self.url, self.model = base_url(url), model.strip()
+        refuse_secrets([self.url, self.model], "an endpoint's name")
+        refuse_secrets(extra_body, "extra_body")
         if not self.model:
             raise InputError(f"{self.url}: name the model, with --model NAME or as {self.url}#NAME")
         prices = {"input_price": input_price, "output_price": output_price}
@@ -87,7 +101,7 @@ class EndpointPolicy:
         self.temperature, self.concurrency, self.text_only = temperature, concurrency, text_only
         self._max_tokens, self._extra = max_tokens, dict(extra_body or {})
         cap = max_cost if isinstance(max_cost, SpendingCap | None) else SpendingCap(max_cost)
-        connection = Connection(self.url, key_variable, timeout)
+        connection = Connection(self.url, key_variable, timeout, optional={"seed", *SAMPLING} - self._extra.keys())
         kept = ResponseCache(cache) if cache else None
         self._service = Service(connection, kept, cap, (input_price or 0.0, output_price or 0.0), retries)
         self._threads = ThreadPoolExecutor(concurrency, "endpoint")
@@ -138,7 +152,7 @@ class EndpointPolicy:
                 raise CancelledError
             return self._reply(*self._service.ask(self._request(context), asked.cancelled), context)
         except Failed as error:
-            return Reply(problem=str(error), failure=str(error))
+            return Reply(problem=f"{self.url}: {error}", failure=f"{self.url}: {error}")
         except CancelledError:
             raise asked.stopped_by or RunError(f"{self.name}: the request was called off") from None
         except RunError as error:
@@ -165,6 +179,7 @@ class EndpointPolicy:
             "max_tokens": self._max_tokens or context.max_tokens,
             "temperature": float(self.temperature),
             "seed": random.Random(f"{context.seed}/{len(context.messages)}").getrandbits(31),
+            **SAMPLING,
             **self._extra,
         }
         try:

@@ -1,39 +1,28 @@
 """From a request to its answer and price: the cache, the cap, retries and the account."""
 
-import json
-import math
 import threading
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
 
 from agentlab.episode import Cost
 from agentlab.errors import RunError
-from agentlab.planner.endpoint.answers import Answer
+from agentlab.planner.endpoint.answers import FULL, Answer
+from agentlab.planner.endpoint.blame import Controls, Traffic, is_suspect
 from agentlab.planner.endpoint.cache import ResponseCache
-from agentlab.planner.endpoint.connection import Connection, Failed
+from agentlab.planner.endpoint.clipping import ClipGuard
+from agentlab.planner.endpoint.connection import Connection
+from agentlab.planner.endpoint.refusals import Failed
+from agentlab.planner.endpoint.request import BYTES_A_TOKEN, Request
 from agentlab.planner.endpoint.spending import Hold, SpendingCap, Usage
 
 FIRST_WAIT = 0.5  # seconds, doubled after each try
 RATE_LIMIT_FACTOR = 8  # such limits are usually by the minute
 LONGEST_WAIT = 60
 MAX_FAILURES = 16  # requests in a row
-# For an estimate where the server counts nothing, and for a bound that its count will not pass.
-BYTES_A_TOKEN, PIXELS_A_TOKEN = 4, 750
-FEWEST_PIXELS_A_TOKEN, TEMPLATE_TOKENS = 50, 512
 
 
-@dataclass(frozen=True)
-class Request:
-    body: dict[str, Any]
-    seed: int  # the context's own, which tells rollouts apart
-    pixels: int
-
-    @property
-    def text_bytes(self) -> int:
-        return sum(len(text.encode()) for text in _texts(self.body))
+class _Blamed(Exception):
+    """The model's failure, found from the server's error. It is not cached, as another server may well answer."""
 
 
 class Service:
@@ -49,10 +38,21 @@ class Service:
     ) -> None:
         self.connection, self.cache, self.cap, self.prices, self.retries = connection, cache, cap, prices, retries
         self.usage, self._failures = Usage(), 0
+        self._traffic, self._controls, self._clipping = Traffic(), Controls(), ClipGuard(connection.url)
         self._lock = threading.Lock()
 
     def ask(self, request: Request, cancelled: threading.Event) -> tuple[Answer, Cost]:
         """A request that has left is seen through and cached even when it is cancelled, as it will be billed."""
+        try:
+            answer = self._cached(request, cancelled)
+        except _Blamed as blamed:
+            answer = Answer(problem=str(blamed), input_tokens=0, output_tokens=0)
+        except Failed as error:
+            self._count_failure(error)
+            raise
+        return answer, self._cost(request, answer)
+
+    def _cached(self, request: Request, cancelled: threading.Event) -> Answer:
         if not self.cache:
             return self._fetch(request, cancelled)
         key = self.cache.key(self.connection.url, request.seed, request.body)
@@ -60,31 +60,69 @@ class Service:
             if answer := self.cache.get(key):
                 with self._lock:
                     self.usage += Usage(cached=1, estimated=answer.input_tokens is None)
-                return answer, self._cost(request, answer)
-            answer, cost = self._fetch(request, cancelled)
+                return answer
+            answer = self._fetch(request, cancelled)
             self.cache.put(key, answer)
-            return answer, cost
+            return answer
 
-    def _fetch(self, request: Request, cancelled: threading.Event) -> tuple[Answer, Cost]:
+    def _fetch(self, request: Request, cancelled: threading.Event) -> Answer:
+        try:
+            answer = self._retry(request, cancelled)
+        except Failed as error:
+            with self._traffic.alone() if is_suspect(request, error) else nullcontext():
+                answer = self._examine(request, error, cancelled)
+        self._clipping.check(request, answer.input_tokens, self._check_together)
+        self._controls.note(request)
+        with self._lock:
+            self._failures = 0
+        return answer
+
+    def _retry(self, request: Request, cancelled: threading.Event) -> Answer:
         tries = 0
         while True:
             try:
-                return self._try(request, cancelled)
+                with self._traffic.together():
+                    return self._try(request, cancelled)
             except Failed as error:
                 if not error.again or tries == self.retries:
-                    self._count_failure(error)
                     raise
                 usual = FIRST_WAIT * 2 ** min(tries, 10) * (RATE_LIMIT_FACTOR if error.status == 429 else 1)
                 cancelled.wait(min(usual, LONGEST_WAIT) if error.wait is None else error.wait)
                 tries += 1
 
-    def _try(self, request: Request, cancelled: threading.Event) -> tuple[Answer, Cost]:
+    def _examine(self, request: Request, error: Failed, cancelled: threading.Event) -> Answer:
+        """The last try, with no other request on its way. Raises `_Blamed` if the failure is the model's."""
+
+        def server_is_well() -> bool:
+            return self._controls.reliable and self._controls.passed(request, self._check)
+
+        if not is_suspect(request, error) or not (error.full or (self.retries and server_is_well())):
+            raise error
+        try:
+            return self._try(request, cancelled)
+        except Failed as last:
+            if last.full and not request.is_first:
+                raise _Blamed(FULL) from None
+            if not (error.full or last.full) and last.status == error.status and server_is_well():
+                raise _Blamed(f"the server fails on this turn alone, with {last}") from None
+            raise
+
+    def _check_together(self, request: Request) -> Answer:
+        with self._traffic.together():
+            return self._check(request)
+
+    def _check(self, request: Request) -> Answer:
+        return self._send(request, Usage(checks=1))
+
+    def _try(self, request: Request, cancelled: threading.Event) -> Answer:
+        return self._send(request, Usage(requests=1), cancelled)
+
+    def _send(self, request: Request, count: Usage, cancelled: threading.Event | None = None) -> Answer:
         """Where the bill is unknown, the cap is charged the most that it can be."""
-        longest = request.text_bytes + request.pixels // FEWEST_PIXELS_A_TOKEN + TEMPLATE_TOKENS
-        most = self._price(longest, request.body["max_tokens"])
+        most = self._price(request.most_tokens, request.body["max_tokens"])
         with self.cap.holding(most) if self.cap else nullcontext(Hold(most)) as hold:
             try:
-                if cancelled.is_set():
+                if cancelled and cancelled.is_set():
                     raise CancelledError
                 answer = self.connection.send(request.body)
             except (Failed, RunError, CancelledError) as error:
@@ -93,32 +131,22 @@ class Service:
             cost, estimated = self._cost(request, answer), answer.input_tokens is None
             hold.charge = most if estimated else cost.money
         with self._lock:
-            self.usage += Usage(1, 0, estimated, cost.input_tokens, cost.output_tokens, cost.money)
-            self._failures = 0
-        return answer, cost
+            self.usage += count + Usage(0, 0, estimated, cost.input_tokens, cost.output_tokens, cost.money)
+        return answer
 
     def _count_failure(self, error: Failed) -> None:
         with self._lock:
             self._failures = (self._failures + 1) % MAX_FAILURES
             if not self._failures:
-                raise RunError(f"{MAX_FAILURES} requests in a row have failed. The last: {error}") from None
+                last = f"{self.connection.url}: {error}"
+                raise RunError(f"{MAX_FAILURES} requests in a row have failed. The last: {last}") from None
 
     def _cost(self, request: Request, answer: Answer) -> Cost:
         read, written = answer.input_tokens, answer.output_tokens
         if read is None or written is None:
             said = "".join([answer.reasoning, answer.content, *map("".join, answer.calls)]).encode()
-            read = math.ceil(request.text_bytes / BYTES_A_TOKEN + request.pixels / PIXELS_A_TOKEN)
-            written = min(len(said) // BYTES_A_TOKEN + 1, request.body["max_tokens"])
+            read, written = request.likely_tokens, min(len(said) // BYTES_A_TOKEN + 1, request.body["max_tokens"])
         return Cost(read, written, min(answer.reasoning_tokens or 0, written), self._price(read, written))
 
     def _price(self, read: int, written: int) -> float:
         return (read * self.prices[0] + written * self.prices[1]) / 1e6
-
-
-def _texts(body: dict[str, Any]) -> Iterator[str]:
-    """All of a request but its images."""
-    yield json.dumps({**body, "messages": None}, ensure_ascii=False)
-    for message in body["messages"]:
-        if isinstance(content := message["content"], list):
-            content = [part for part in content if part["type"] == "text"]
-        yield json.dumps({**message, "content": content}, ensure_ascii=False)

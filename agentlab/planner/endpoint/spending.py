@@ -19,6 +19,7 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     money: float = 0.0
+    checks: int = 0  # requests that only tested the server; their tokens and money are counted too
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))

@@ -7,14 +7,13 @@ from email.utils import formatdate
 
 import pytest
 
-from agentlab.errors import InputError, RunError
+from agentlab.errors import RunError
 from agentlab.harness import replay, run_episodes
 from agentlab.planner import EndpointPolicy
 from agentlab.planner.endpoint import connection
-from agentlab.planner.endpoint.service import MAX_FAILURES, Request
+from agentlab.planner.endpoint.request import Request
+from agentlab.planner.endpoint.service import MAX_FAILURES
 from agentlab.storage import read_episodes, write_episodes
-
-KEY = "sk-test-0123456789"
 
 
 @pytest.mark.parametrize(
@@ -31,6 +30,7 @@ KEY = "sk-test-0123456789"
         ({"calls": [("done", {})], "finish": "length"}, "too long"),
         ({"calls": [("done", {}), ("add_note", '{"text": "cu')], "finish": "tool_calls"}, "JSON object"),
         *(({"calls": [("done", given)]}, "JSON object") for given in ("[1]", '{"a": NaN}', '{"a":' * 9999)),
+        ({"calls": [("done", {})], "finish": "content_filter"}, "content filter"),
         ({"calls": [("", {})]}, "needs a name"),
         ({"calls": [("done", {})] * 129}, "more than 128"),
     ],
@@ -42,6 +42,12 @@ def test_a_bad_reply_is_a_malformed_turn_and_breaks_no_later_request(mock, core_
     assert problem in episode.turns[0].observations[0].text
 
 
+@pytest.mark.parametrize(("spent", "run"), [(19, True), (20, False)])
+def test_a_call_that_took_the_whole_limit_is_not_run(mock, ask, spent, run):
+    mock.usual = mock.says(calls=[("done", {})], finish="tool_calls", usage={"completion_tokens": spent})
+    assert bool(ask(mock.policy()).actions) is run
+
+
 BROKEN = {
     "200 with an error": ({"error": {"message": "overloaded"}}, "200 without a reply: overloaded"),
     "200 with a code": ({"error": {"message": "slow down", "code": 429}, "choices": None}, "slow down"),
@@ -51,7 +57,7 @@ BROKEN = {
     "a web page": (b"<html>\x1b[2J\xff", "<html> [2J"),
     "too deep": (b"[" * 100_000, "without a reply"),
     "aborted": ({"choices": [{"message": {"content": "Do"}, "finish_reason": "abort"}]}, "ended as abort"),
-    "500": ((500, b"", {}), "status 500: no message"),
+    "502": ((502, b"", {}), "status 502: no message"),
     "429": ((429, {"error": {"message": "Quota exceeded, retry in 1s"}}, {}), "status 429"),
     "dropped": (None, "connection broke"),
     "cut short": ((200, b'{"choi', {"Content-Length": 99}), "connection broke"),
@@ -72,21 +78,21 @@ def test_a_failure_ends_only_its_episode_and_moves_to_no_other_device(mock, core
 
     pool.reroutes, tasks = 2, core_suite.tasks("dev", 3)
     mock.script = [mock.says(calls=[("get_time", {})]), mock.error(400, "not this one")]
-    episodes = run_episodes(mock.policy(), tasks, batch=1, environment=pool)
+    episodes = run_episodes(mock.policy(retries=0), tasks, batch=1, environment=pool)
     assert [episode.success for episode in episodes] == [None, False, False] and len(mock.requests) == 4
     assert len(episodes[0].turns) == 1 and "not this one" in episodes[0].verdict.reason
     write_episodes(tmp_path / "episodes.jsonl", episodes)
     assert replay(tasks[0], read_episodes(tmp_path / "episodes.jsonl")[0]) == episodes[0]
 
 
-def test_silence_a_flood_and_a_filter_are_failures(mock, ask, monkeypatch):
+def test_silence_and_a_flood_are_failures(mock, ask, monkeypatch):
     over = threading.Event()
     mock.script = [lambda _: over.wait(60) and None]
     assert "timeout of 0.05 s" in ask(mock.policy(timeout=0.05, retries=0)).failure
     over.set()
     monkeypatch.setattr(connection, "MAX_RESPONSE_BYTES", 1000)
-    mock.script = [mock.says("a" * 2000), mock.says(finish="content_filter")]
-    assert "over the limit" in ask(mock.policy()).failure and "content_filter" in ask(mock.policy()).failure
+    mock.script = [mock.says("a" * 2000)]
+    assert "over the limit" in ask(mock.policy()).failure
 
 
 def test_retry_after_is_obeyed(mock):
@@ -104,7 +110,7 @@ def test_retry_after_is_obeyed(mock):
 @pytest.mark.parametrize(
     ("error", "advice"),
     [
-        ((401, "who?"), "set OPENAI_API_KEY"),
+        ((401, "who?"), "no key was sent.*key_variable=NAME"),
         ((429, "see your plan", "insufficient_quota", 1), "quota or credit is spent"),
         ((429, "You exceeded your current quota"), "quota or credit is spent"),
         ((200, "pay up", 402), "quota or credit is spent"),
@@ -122,9 +128,9 @@ def test_what_no_retry_mends_stops_the_run_at_once(mock, core_suite, ask, error,
 
 
 def test_a_run_of_failures_stops_the_run(mock, core_suite):
-    mock.usual = mock.error(400, "tools are not supported")
+    mock.usual = mock.error(501, "tools are not supported")
     with pytest.raises(RunError, match=r"in a row.*tools are not supported"):
-        run_episodes(mock.policy(concurrency=1), core_suite.tasks("dev", 40))
+        run_episodes(mock.policy(concurrency=1, retries=0), core_suite.tasks("dev", 40))
     assert len(mock.requests) == MAX_FAILURES
 
 
@@ -133,32 +139,3 @@ def test_a_server_that_was_never_there(ask):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(RunError, match="cannot be reached"):
             ask(EndpointPolicy(f"http://127.0.0.1:{closed.getsockname()[1]}", "m"))
-
-
-def test_a_full_context_is_the_models_doing_only_after_its_first_turn(mock, core_suite):
-    mock.usual, task = mock.error(400, "This model's maximum context length is 99 tokens"), core_suite.task("set_alarm")
-    mock.script = [mock.says(calls=[("get_time", {})])]
-    filled, too_small = run_episodes(mock.policy(), [task, task], batch=1)
-    assert (filled.success, filled.stop, too_small.success) == (False, "malformed", None)
-
-
-def test_fields_that_a_server_refuses_are_learnt(mock, ask):
-    mock.script = [mock.error(400, "Use 'max_completion_tokens' instead"), mock.error(422, "unknown field: seed")]
-    policy = mock.policy(retries=0, extra_body={"top_p": 0.5})
-    assert ask(policy).actions and ask(policy).actions and len(mock.requests) == 4
-    last = mock.requests[-1]
-    assert (last["max_completion_tokens"], last["top_p"]) == (20, 0.5) and not {"max_tokens", "seed"} & last.keys()
-
-
-def test_the_key_goes_to_the_server_and_nowhere_else(mock, ask, monkeypatch, tmp_path):
-    monkeypatch.setenv("OTHER_KEY", f"{KEY}\r\n")
-    mock.script = [mock.says(f"Got {KEY}"), (400, f"Bad {KEY}".encode(), {}), mock.error(401, f"Wrong {KEY}")]
-    policy = mock.policy(key_variable="OTHER_KEY", cache=tmp_path)
-    assert ask(policy).text == "Got <key>" and ask(policy, seed=1).failure.endswith("Bad <key>")
-    with pytest.raises(RunError, match=r"key in OTHER_KEY was refused.*Wrong <key>"):
-        ask(policy, seed=2)
-    [cached] = tmp_path.glob("*.json")
-    assert KEY not in cached.read_text() and mock.keys == [f"Bearer {KEY}"] * 3
-    monkeypatch.setenv("OPENAI_API_KEY", f"“{KEY}”")
-    with pytest.raises(InputError, match=r"^OPENAI_API_KEY: holds characters"):
-        mock.policy()

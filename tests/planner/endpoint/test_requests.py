@@ -33,7 +33,7 @@ def test_native_calls_play_as_the_oracle_does(mock, core_suite):
     wanted = mock.solve(tasks)
     played = run_episodes(mock.policy(), tasks, ROOMY)
     assert all(e.success for e in played) and list(map(moves, played)) == list(map(moves, wanted))
-    assert played[0].cost.input_tokens == 100 * len(played[0].turns)
+    assert sum(episode.cost.input_tokens for episode in played) == sum(map(mock.tokens, mock.requests))
 
 
 def test_compact_text_needs_no_tool_support(mock, core_suite):
@@ -103,6 +103,31 @@ def test_reasoning_is_counted_and_kept_but_not_sent_back(mock, ask):
     assert "Private" not in json.dumps(mock.requests[1])
 
 
+def test_a_server_is_asked_to_sample_as_a_local_model_does(mock, ask):
+    ask(mock.policy())
+    ask(mock.policy(extra_body={"top_k": 20}))
+    whole = {"temperature": 1, "top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1}
+    assert whole.items() <= mock.requests[0].items() and mock.requests[1] == mock.requests[0] | {"top_k": 20}
+
+
+@pytest.mark.parametrize(("words", "kept"), [("Unknown parameter: '{}'.", {"top_p", "seed"}), ("Invalid.", set())])
+def test_a_strict_api_gets_only_the_fields_that_it_takes(mock, ask, words, kept):
+    def strict(body):
+        unknown = body.keys() & {"top_k", "min_p", "repetition_penalty", "repeat_penalty"}
+        if "max_tokens" in body:
+            return mock.error(400, "Use 'max_completion_tokens' instead")
+        return mock.error(400, words.format(min(unknown))) if unknown else done
+
+    done, mock.usual, policy = mock.usual, strict, mock.policy(retries=0)
+    with pytest.warns(UserWarning, match=r"refuses .*top_k"):
+        assert ask(policy).actions
+    mock.requests.clear()
+    assert ask(policy).actions
+    [body] = mock.requests
+    assert body["max_completion_tokens"] == 20 and body.keys() & {"top_p", "seed"} == kept
+    assert "status 400" in ask(mock.policy(extra_body={"top_k": 20})).failure  # the user's own is never dropped
+
+
 def test_a_batch_that_stops_early_leaves_no_call_without_a_result(mock, core_suite):
     mock.script = [mock.says(calls=[("no.such tool", {}), ("get_time", {})])]
     [episode] = run_episodes(mock.policy(), [core_suite.task("set_alarm")])
@@ -129,7 +154,8 @@ def test_native_calls_with_the_current_screenshot(mock, core_suite):
 def test_mobile_use_as_text_or_as_a_parsed_call(mock, core_suite):
     click = {"name": "mobile_use", "arguments": {"action": "click", "coordinate": [0, 0]}}
     mock.script = [mock.says(f"<tool_call>{json.dumps(click)}</tool_call><conclusion>Tapped.</conclusion>")]
-    mock.usual = mock.says(calls=[("mobile_use", {"action": "terminate", "status": "success"})])
+    twice = json.dumps(json.dumps({"action": "terminate", "status": "success"}))
+    mock.usual = mock.says(calls=[("mobile_use", twice)])
     policy = mock.policy(call_format="mobile_use_grid")
     [episode] = run_episodes(policy, [core_suite.task("set_alarm")], Harness.for_screens(screenshots="plain"))
     assert [turn.reply.actions[0].name for turn in episode.turns] == ["click", "terminate"]
@@ -149,10 +175,10 @@ def test_any_role_of_a_team(mock, core_suite, team, role):
 def test_a_judge_by_one_name(mock, core_suite):
     tasks = core_suite.tasks("dev", 3)
     episodes = run_episodes(noop(), tasks, Harness.for_screens())
-    mock.script = [mock.says("Score: 1"), mock.says(reasoning="Score: 5, perhaps"), mock.error(400, "Score: 5")]
+    mock.script = [mock.says("Score: 1"), mock.says(reasoning="Score: 5, perhaps"), mock.says(finish="content_filter")]
     policy = load_policy(f"{mock.url}#org/judge:7b,concurrency=1,max_tokens=900", temperature=0)
     found = ModelJudge(policy, screenshots=screenshots)(tasks, episodes)
-    assert [judgement.label for judgement in found] == ["1", None, None] and "status 400" in found[2].reason
+    assert [judgement.label for judgement in found] == ["1", None, None] and "content filter" in found[2].reason
     first = mock.requests[0]
     assert (first["model"], first["max_tokens"], first["temperature"], len(images(first))) == (
         "org/judge:7b",
@@ -176,8 +202,9 @@ def test_urls_as_people_paste_them(mock, ask, end):
         ("http://{}x/v1#m", "starts with http"),
         ("http://me:hunter2@{}/v1#m", "no user, password"),
         ("http://{}/v1?key=hunter2#m", "no user, password"),
-        ("http://{}#m,key_variable=hunter2", "name of an environment variable"),
-        ("http://{}#m,api_key=hunter2", "unknown endpoint option 'api_key'"),
+        ("http://{}#m,key_variable=hunter2", "may be a credential"),
+        ("http://{}#m,key_variable=NOT_SET", "name of an environment variable"),
+        ("http://{}#m,api_key=hunter2", "may be a credential"),
         ("http://{}#m,max_cots=1", "did you mean 'max_cost'"),
         ("http://{}#m,input_price=0,5", "option=value"),
         ("http://{}#m,timeout=soon", "must be a number"),

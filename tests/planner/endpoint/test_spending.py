@@ -20,7 +20,6 @@ from agentlab.storage import read_episodes, to_dataset
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "response-v1.json"
 PRICES = {"input_price": 2, "output_price": 10}
-EACH = (100 * 2 + 10 * 10) / 1e6
 FLAGS = ["--input-price", "2", "--output-price", "10"]
 
 
@@ -54,8 +53,8 @@ def test_an_interrupted_run_pays_for_nothing_twice(mock, core_suite, tmp_path):
         run_episodes(policy, tasks, harness, on_episode=interrupt)
     resumed = run_episodes(policy, tasks, harness)
     assert len(mock.requests) == policy.usage.requests == turns and policy.usage.cached
-    assert policy.usage.money == pytest.approx(turns * EACH)
-    assert cost_per_1000_tasks(resumed) == pytest.approx(1000 * turns * EACH / 12)
+    assert policy.usage.money == pytest.approx(mock.bill(2, 10))
+    assert cost_per_1000_tasks(resumed) == pytest.approx(1000 * mock.bill(2, 10) / 12)
     again = mock.policy(cache=tmp_path, max_cost=0, **PRICES)
     assert run_episodes(again, tasks, harness) == resumed and (again.usage.cached, again.usage.money) == (turns, 0)
 
@@ -68,8 +67,8 @@ def test_rollouts_of_one_task_have_replies_of_their_own(mock, core_suite, tmp_pa
 
 
 def test_the_cache_keeps_no_failure_and_tells_settings_apart(mock, ask, tmp_path):
-    mock.script = [mock.error(400, "no")]
-    assert ask(mock.policy(cache=tmp_path)).failure and ask(mock.policy(cache=tmp_path)).actions
+    mock.script = [mock.error(503, "no")]
+    assert ask(mock.policy(cache=tmp_path, retries=0)).failure and ask(mock.policy(cache=tmp_path)).actions
     for options in ({}, {"temperature": 1}, {"temperature": 0}, {"extra_body": {"top_p": 0.5}}, {"max_tokens": 9}):
         ask(mock.policy(cache=tmp_path, **options))
     assert len(mock.requests) == 5
@@ -96,7 +95,7 @@ def test_version_1_of_the_cache_still_reads_and_damage_is_a_miss(mock, ask, tmp_
 def test_tokens_that_are_not_counted_are_estimated(mock, ask, usage):
     mock.usual = mock.says("word " * 8, usage=usage)
     cost = ask(policy := mock.policy(**PRICES)).cost
-    assert 20 < cost.input_tokens < 100 and cost.output_tokens == 11 and policy.usage.estimated == 1
+    assert 20 < cost.input_tokens < 200 and cost.output_tokens == 11 and policy.usage.estimated == 1
     assert cost.money == policy.usage.money > 0
 
 
@@ -123,22 +122,22 @@ def test_eval_accounts_and_records(mock, core_suite, tmp_path, capsys):
     assert main([*command, "--out", str(out)]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["success_rate"], result["environment_errors"], result["output_tokens"]) == (1, 0, 10 * turns / 5)
-    assert result["cost_per_1000_tasks"] == pytest.approx(1000 * turns * EACH / 5)
+    assert result["cost_per_1000_tasks"] == pytest.approx(1000 * mock.bill(2, 10) / 5)
     results = read_results(out)
     assert results.episodes["money"].sum() == pytest.approx(result["usage"]["money"])
-    assert sum(to_dataset(read_episodes(out / "episodes.jsonl"))["money"]) == pytest.approx(turns * EACH)
+    assert sum(to_dataset(read_episodes(out / "episodes.jsonl"))["money"]) == pytest.approx(mock.bill(2, 10))
     assert "--model mock --input-price 2.0" in results.manifest["command"]
     assert results.manifest["usage"] == result["usage"]
     assert main([*command, "--cache", str(out / "responses")]) == 0 and len(mock.requests) == turns
 
 
 def test_eval_goes_on_from_its_cap_and_then_forgets(mock, capsys, tmp_path):
-    mock.usual = mock.says(calls=[("done", {})], usage={"prompt_tokens": 2000, "completion_tokens": 10})
     command = ["eval", "--policy", f"{mock.url}#mock", "--episodes", "12", "--concurrency", "1", *FLAGS]
-    assert main([*command, "--max-cost", "0.03"]) == 1 and 0 < (paid := len(mock.requests)) < 12
+    assert main([*command, "--max-cost", "0.05"]) == 1 and 0 < (paid := len(mock.requests)) < 12
     assert "spending cap" in (said := capsys.readouterr().err) and f"{paid} replies are cached" in said
     assert main(command) == 0 and len(mock.requests) == 12
-    assert "1,000 tasks cost 4.1000" in capsys.readouterr().out and not list(tmp_path.rglob("*.json"))
+    assert f"1,000 tasks cost {1000 * mock.bill(2, 10) / 12:.4f}" in capsys.readouterr().out
+    assert not list(tmp_path.rglob("*.json"))
 
 
 def test_a_killed_eval_resumes_and_loads_no_torch(mock, tmp_path):
@@ -164,16 +163,17 @@ def test_eval_gives_roles_their_own_models_keys_and_prices(mock, capsys, monkeyp
     command += ["--team", "planning", "--role", "memory", "none", "--max-cost", "5", "--json"]
     assert main([*command, "--role", "planner", f"{mock.url}#big,key_variable=BIG_KEY,input_price=20"]) == 0
     assert [body["model"] for body in mock.requests] == ["big", "small", "big"]
-    assert mock.keys == ["Bearer big", "Bearer none", "Bearer big"]
-    assert json.loads(capsys.readouterr().out)["usage"]["money"] == pytest.approx(EACH + 2 * 2100 / 1e6)
+    assert mock.keys == ["Bearer big", None, "Bearer big"]
+    dearer = 18 * sum(map(mock.tokens, mock.requests[::2])) / 1e6
+    assert json.loads(capsys.readouterr().out)["usage"]["money"] == pytest.approx(mock.bill(2, 10) + dearer)
 
 
 def test_eval_says_what_would_pass_for_a_weak_model(mock, capsys):
-    mock.script, mock.usual = [mock.error(400, "refused")], mock.says("Well", finish="length", usage=None)
+    mock.script, mock.usual = [mock.error(418, "refused")], mock.says("Well", finish="length", usage=None)
     assert main(["eval", "--policy", mock.url, "--model", "mock", "--episodes", "3", "--json"]) == 0
     result, advice = capsys.readouterr()
     assert (json.loads(result)["environment_errors"], json.loads(result)["cost_per_1000_tasks"]) == (1, None)
-    assert all(words in advice for words in ("400: refused", "--max-reply-tokens", "--call-format compact"))
+    assert all(words in advice for words in ("418: refused", "--max-reply-tokens", "--call-format compact"))
 
 
 @pytest.mark.parametrize(
