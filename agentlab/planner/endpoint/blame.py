@@ -23,20 +23,22 @@ class Controls:
     def __init__(self) -> None:
         self._answered: dict[Hashable, Request] = {}  # the first of each kind
         self._sent = 0
-        self.reliable = True  # a server that has failed a control is not believed about the model again
+        self._reliable = True  # a server that has failed a control is not believed about the model again
 
     def note(self, request: Request) -> None:
         self._answered.setdefault(request.kind, request)
 
     def passed(self, request: Request, send: Callable[[Request], Answer]) -> bool:
         """Until one of its kind is answered, `request` is its own control, cut to a reply too short to be at fault."""
+        if not self._reliable:
+            return False
         control = self._answered.get(request.kind, request)
         self._sent += 1
         try:
             send(control.as_check(seed=self._sent))  # a new seed, so that no cache can answer for the server
         except Failed as error:
             if control is not request and error.status in (*BAD_REQUEST, 500):
-                self.reliable = False
+                self._reliable = False
             return False
         return True
 

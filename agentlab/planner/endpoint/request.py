@@ -33,9 +33,9 @@ class Request:
 
     @property
     def kind(self) -> Hashable:
-        """What a server or its chat template must support to take it."""
-        roles = frozenset(message["role"] for message in self.body["messages"])
-        return roles, "tools" in self.body, bool(self.pixels)
+        """What a server or its chat template must support to take it: tools, their results, and images."""
+        results = any(message["role"] == "tool" for message in self.body["messages"])
+        return "tools" in self.body, results, bool(self.pixels)
 
     def as_check(self, **fields: Any) -> "Request":
         """For a question about the server, which needs no more of a reply than one token."""

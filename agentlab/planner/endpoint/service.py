@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import CancelledError
 from contextlib import nullcontext
+from functools import partial
 
 from agentlab.episode import Cost
 from agentlab.errors import RunError
@@ -66,23 +67,30 @@ class Service:
             return answer
 
     def _fetch(self, request: Request, cancelled: threading.Event) -> Answer:
+        def check(question: Request) -> Answer:
+            with self._traffic.together():
+                return self._check(question, cancelled)
+
         try:
-            answer = self._retry(request, cancelled)
+            answer = self._send_with_retries(request, cancelled)
         except Failed as error:
-            with self._traffic.alone() if is_suspect(request, error) else nullcontext():
+            if not is_suspect(request, error) or not (error.full or self.retries):
+                raise
+            with self._traffic.alone():
                 answer = self._examine(request, error, cancelled)
-        self._clipping.check(request, answer.input_tokens, self._check_together)
+        self._clipping.check(request, answer.input_tokens, check)
         self._controls.note(request)
         with self._lock:
+            self.usage += Usage(requests=1, estimated=answer.input_tokens is None)
             self._failures = 0
         return answer
 
-    def _retry(self, request: Request, cancelled: threading.Event) -> Answer:
+    def _send_with_retries(self, request: Request, cancelled: threading.Event) -> Answer:
         tries = 0
         while True:
             try:
                 with self._traffic.together():
-                    return self._try(request, cancelled)
+                    return self._send(request, cancelled)
             except Failed as error:
                 if not error.again or tries == self.retries:
                     raise
@@ -92,46 +100,40 @@ class Service:
 
     def _examine(self, request: Request, error: Failed, cancelled: threading.Event) -> Answer:
         """The last try, with no other request on its way. Raises `_Blamed` if the failure is the model's."""
-
-        def server_is_well() -> bool:
-            return self._controls.reliable and self._controls.passed(request, self._check)
-
-        if not is_suspect(request, error) or not (error.full or (self.retries and server_is_well())):
+        check = partial(self._check, cancelled=cancelled)
+        if not error.full and not self._controls.passed(request, check):
             raise error
         try:
-            return self._try(request, cancelled)
+            return self._send(request, cancelled)
         except Failed as last:
             if last.full and not request.is_first:
                 raise _Blamed(FULL) from None
-            if not (error.full or last.full) and last.status == error.status and server_is_well():
+            repeated = last.status == error.status and not (error.full or last.full)
+            if repeated and self._controls.passed(request, check):
                 raise _Blamed(f"the server fails on this turn alone, with {last}") from None
             raise
 
-    def _check_together(self, request: Request) -> Answer:
-        with self._traffic.together():
-            return self._check(request)
+    def _check(self, question: Request, cancelled: threading.Event) -> Answer:
+        answer = self._send(question, cancelled)
+        with self._lock:
+            self.usage += Usage(checks=1)
+        return answer
 
-    def _check(self, request: Request) -> Answer:
-        return self._send(request, Usage(checks=1))
-
-    def _try(self, request: Request, cancelled: threading.Event) -> Answer:
-        return self._send(request, Usage(requests=1), cancelled)
-
-    def _send(self, request: Request, count: Usage, cancelled: threading.Event | None = None) -> Answer:
+    def _send(self, request: Request, cancelled: threading.Event) -> Answer:
         """Where the bill is unknown, the cap is charged the most that it can be."""
         most = self._price(request.most_tokens, request.body["max_tokens"])
         with self.cap.holding(most) if self.cap else nullcontext(Hold(most)) as hold:
             try:
-                if cancelled and cancelled.is_set():
+                if cancelled.is_set():
                     raise CancelledError
                 answer = self.connection.send(request.body)
             except (Failed, RunError, CancelledError) as error:
                 hold.charge = most if isinstance(error, Failed) and error.billed else 0.0
                 raise
-            cost, estimated = self._cost(request, answer), answer.input_tokens is None
-            hold.charge = most if estimated else cost.money
+            cost = self._cost(request, answer)
+            hold.charge = most if answer.input_tokens is None else cost.money
         with self._lock:
-            self.usage += count + Usage(0, 0, estimated, cost.input_tokens, cost.output_tokens, cost.money)
+            self.usage += Usage(input_tokens=cost.input_tokens, output_tokens=cost.output_tokens, money=cost.money)
         return answer
 
     def _count_failure(self, error: Failed) -> None:
