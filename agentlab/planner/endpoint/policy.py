@@ -49,7 +49,7 @@ class _Asked:
 
 
 class EndpointPolicy:
-    """A model behind an OpenAI-compatible server. Prices are for a million tokens, and the key is in the environment.
+    """A model behind an OpenAI-compatible server. Prices are for a million tokens. `key_variable` names its key.
 
     A request that fails gives a reply with a `failure`. What no later request could get past raises `RunError`: a wrong
     key, URL or model, a spent quota, `max_cost`, or a long run of failures. Several threads may call `act` at once.

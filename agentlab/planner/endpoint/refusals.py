@@ -18,7 +18,7 @@ BAD_REQUEST = (400, 413, 422)
 
 _SPENT = re.compile(r"insufficient[ _](quota|balance|credit|funds)|credit balance|billing_hard_limit", re.I)
 _SOON = re.compile(r"retry|try again|per min", re.I)
-# These wordings only save the requests by which `Service` finds out the same from any other.
+# Known wordings need no controls. `blame` has the rule for all others.
 _FULL = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long|model takes at most", re.I)
 _ABOUT_THE_REPLY = {
     UNREADABLE: re.compile(
