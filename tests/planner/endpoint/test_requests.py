@@ -94,13 +94,13 @@ def test_arguments_in_each_dialect(mock, ask, given):
 
 
 def test_reasoning_is_counted_and_kept_but_not_sent_back(mock, ask):
-    usage = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 19}
+    usage = {"prompt_tokens": 105, "completion_tokens": 2, "total_tokens": 119}
     usage["completion_tokens_details"] = {"reasoning_tokens": 12}
     mock.usual = mock.says(calls=[("done", {})], usage=usage, reasoning_content="Private.")
     reply = ask(mock.policy())
-    assert (reply.cost, reply.reasoning) == (Cost(5, 14, 12), "Private.")
+    assert (reply.cost, reply.reasoning) == (Cost(105, 14, 12), "Private.")
     ask(mock.policy(), history=[Message("assistant", reply=reply)])
-    assert "Private" not in json.dumps(mock.requests[1])
+    assert "Private" not in json.dumps(mock.requests[1:])
 
 
 def test_a_server_is_asked_to_sample_as_a_local_model_does(mock, ask):
