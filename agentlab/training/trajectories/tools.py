@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from agentlab.emulator.outside.schemas import TYPES, from_annotation
 from agentlab.episode import ToolSpec
 from agentlab.errors import InputError
 from agentlab.training.trajectories.literals import decoded, enclosed, keys_of
 
+JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _OBJECT = re.compile(r"""\{\s*["'](name|type|function|description)["']\s*:""")
 _REMARK = re.compile(r",\s*(optional|default)\b.*", re.IGNORECASE | re.DOTALL)  # after a type of xLAM's
 
@@ -75,7 +75,9 @@ def _standard(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     schema = {key: each for key, each in schema.items() if each is not None or key in ("default", "const")}
-    if isinstance(kind := schema.get("type"), str) and TYPES.get(kind) != kind:
+    if isinstance(kind := schema.get("type"), str) and kind not in JSON_TYPES:
+        from agentlab.emulator.outside.schemas import from_annotation  # jsonschema takes seconds to import
+
         del schema["type"]
         with suppress(InputError):  # a type that JSON lacks, such as Callable, allows any value
             schema = from_annotation(_REMARK.sub("", kind)) | schema
