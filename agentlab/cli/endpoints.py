@@ -21,8 +21,8 @@ RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "
 def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "endpoints",
-        "The key is read from OPENAI_API_KEY. These flags hold for every endpoint of a team, and one named as "
-        "URL#MODEL,option=value has options of its own.",
+        "These flags hold for every endpoint of a team, and one named as URL#MODEL,option=value has options of its "
+        "own. OPENAI_API_KEY goes only to OpenAI or to OPENAI_BASE_URL; name another key with key_variable=NAME.",
     )
     group.add_argument("--model", metavar="NAME", help="the model to ask for at an endpoint's URL")
     group.add_argument("--input-price", type=float, metavar="X", help="of a million tokens")

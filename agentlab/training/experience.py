@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
+from agentlab.files import write_text
 from agentlab.reward.care import Regime
 from agentlab.reward.relative import Running, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
@@ -50,7 +51,7 @@ class Experience:
         return score, trained
 
     def save(self, folder: Path) -> None:
-        (folder / STATISTICS).write_text(json.dumps({"format_version": FORMAT_VERSION, **asdict(self.running)}))
+        write_text(folder / STATISTICS, json.dumps({"format_version": FORMAT_VERSION, **asdict(self.running)}))
         write_episodes(folder / SUCCESSES, self._stored.values())
 
     def load(self, folder: Path) -> None:

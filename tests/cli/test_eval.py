@@ -107,7 +107,7 @@ def test_results_of_other_inputs_stay(run, tmp_path):
 
 def test_a_finished_evaluation_with_errors_gives_bounds_and_never_answers_again(run, mock, core_suite):
     mock.solve(core_suite.tasks("test", 4))
-    mock.script = [lambda _: mock.says(finish="content_filter")]
+    mock.script = [mock.error(418, "out of order")]
     flags = ["--policy", f"{mock.url}#mock", "--episodes", "4"]
     first = run(*flags)
     assert (first["success_rate"], first["environment_errors"], first["bounds"]) == (1, 1, [0.75, 1])
