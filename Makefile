@@ -1,12 +1,11 @@
 PYTHON ?= python3
 PROFILE ?= laptop
-OUT ?= runs/$(PROFILE)
 BIN := .venv/bin
 
 .PHONY: run test lab record findings
 
 run: .venv/.core
-	$(BIN)/agentlab run --profile "$(PROFILE)" --out "$(OUT)"
+	$(BIN)/agentlab run --profile "$(PROFILE)" $(if $(OUT),--out "$(OUT)")
 
 test: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,7 +19,7 @@ lab: .venv/.lab
 
 # Replace a recording in data/results with the run or the sweep in OUT.
 record: .venv/.core
-	$(BIN)/python scripts/record.py "$(OUT)"
+	$(BIN)/python scripts/record.py "$(or $(OUT),runs/$(PROFILE))"
 
 # Write docs/findings.md and the saved outputs of notebooks 04 and later again from the recordings.
 findings: .venv/.core

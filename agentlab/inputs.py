@@ -27,7 +27,7 @@ _listening = threading.local()  # a listener's own reading is nobody's input
 
 
 def is_users(path: str) -> bool:
-    """Whether a file is neither part of agentlab, a library or the system, nor in a hidden folder such as `~/.cache`."""
+    """Whether a file is outside agentlab, the libraries, the system, and hidden folders such as `~/.cache`."""
     path = os.path.abspath(path)
     if path.startswith(tuple(root + os.sep for root in LIBRARIES)) or f"{os.sep}site-packages{os.sep}" in path:
         return False
@@ -59,11 +59,15 @@ def project_folder() -> Path:
     return Path(".." if Path.cwd().name == "notebooks" else ".")
 
 
-@contextmanager
-def watching(listener: Listener) -> Iterator[None]:
+def listen(listener: Listener) -> None:
     """Tell of each file of the user's that Python opens or imports, or that a started program's command names."""
     _install()
     _listeners.append(listener)
+
+
+@contextmanager
+def watching(listener: Listener) -> Iterator[None]:
+    listen(listener)
     try:
         yield
     finally:

@@ -2,10 +2,12 @@
 
 import copy
 import gc
+import os
 import threading
 
 import pytest
 
+from agentlab import inputs
 from agentlab.tasks import load_suite
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -23,6 +25,11 @@ ARCHITECTURES = {
 def pytest_collection_finish():
     """Each trainer collects garbage as it starts, and would otherwise walk every imported module again."""
     gc.freeze()
+
+
+def pytest_configure():
+    """What a test patches into agentlab is no user's edit, and so changes no cache key."""
+    inputs.LIBRARIES.append(os.path.dirname(__file__))
 
 
 @pytest.fixture

@@ -11,7 +11,9 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "run", "The main job: SFT, CARE-GRPO, evaluation and a report.", _run)
     parser.add_argument("--profile", default="laptop", metavar="P", help="smoke, tiny, laptop (the default) or gpu")
     parser.add_argument("--suite", metavar="S", help="core (the default) or module:variable")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/PROFILE")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: runs/PROFILE, with a number once that is taken"
+    )
     parser.add_argument(
         "-p",
         "--parameter",
@@ -33,14 +35,15 @@ def _run(args: argparse.Namespace) -> Result:
         raise InputError("give the profile with --profile")
     if args.suite is not None and parameters.setdefault("suite", args.suite) != args.suite:
         raise InputError("--suite and -p suite name different suites; give one of them")
-    out = args.out or Path("runs", args.profile)
     overrides = [word for pair in parameters.items() for word in ("-p", *pair)]
-    results = main_job(
-        out, args.profile, parameters, shlex.join(["agentlab", "run", "--profile", args.profile, *overrides])
+    results, cache = main_job(
+        args.out, args.profile, parameters, shlex.join(["agentlab", "run", "--profile", args.profile, *overrides])
     )
+    out = results.folder
+    assert out
     report = write_report(out)
     rates = results.episodes.query("held_out == 0").groupby("arm", sort=False)["success"].mean().dropna()
-    models = {arm: str(out / "cache" / name) for arm, name in results.manifest["models"].items()}
+    models = {arm: str(cache / name) for arm, name in results.manifest["models"].items()}
     value = {
         "out": str(out),
         "report": str(report),

@@ -2,6 +2,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from agentlab.cli.command import Commands, Result, add_command
+from agentlab.errors import InputError
 
 if TYPE_CHECKING:
     from agentlab.experiments.sweep import Summary
@@ -21,6 +22,9 @@ def run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.sweep import run_sweep
 
     summary = run_sweep(args.file, args.out, jobs=args.jobs, ray=args.ray, dry_run=args.dry_run, suite=args.suite)
+    tried = [outcome for _, outcome in summary.runs if outcome.status not in ("skipped", "elsewhere")]
+    if tried and all(outcome.refused for outcome in tried):
+        raise InputError(f"{args.file}: the notebook refused every run: {tried[0].reason}")
     value = {
         "done": summary.count("done"),
         "skipped": summary.count("skipped", "elsewhere"),
@@ -31,7 +35,14 @@ def run(args: argparse.Namespace) -> Result:
         "merged": summary.merged,
         "merge_error": summary.merge_error,
         "runs": [
-            {"arm": each.arm, "seed": each.seed, **outcome._asdict(), "folder": str(each.folder), "config": each.config}
+            {
+                "arm": each.arm,
+                "seed": each.seed,
+                "status": outcome.status,
+                "reason": outcome.reason,
+                "folder": str(each.folder),
+                "config": each.config,
+            }
             for each, outcome in summary.runs
         ],
     }

@@ -1,16 +1,18 @@
 """Every parameter of a run, and how a profile's defaults and the given values make a configuration."""
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from agentlab.errors import InputError, RunError, unknown
+from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
-from agentlab.tasks import load_suite
+from agentlab.planner.endpoint.naming import refuse_secrets
+from agentlab.planner.loading import SCRIPTED
+from agentlab.tasks.loading import BUILT_IN, FULL_NAMES, load_suite
 
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
 TEAM_ROLES = {
@@ -36,57 +38,65 @@ def listed(value: str | float | Iterable[Any] | None) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, Iterable) else [value]
 
 
-class Config(BaseModel):
-    """A resolved configuration. The defaults are the `laptop` profile; docs/parameters.md explains each field."""
+class Part(BaseModel):
+    """Parameters that act together. A stage's cache key holds whole parts, so a new parameter is in it at once."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    profile: str = "laptop"
-    seed: Seed = 0
-    sft_seed: Seed | None = None
+
+class Setting(Part):
+    """The tasks and the harness."""
+
     suite: str = "core"
     only_templates: tuple[str, ...] = ()
-
     interface: Literal["tools", "gui"] = "tools"
     team: Literal["single", "planning", "reflecting"] = "single"
     precedents: Literal["none", "text", "vectors"] = "none"
-    batched_actions: bool = False
-    absent_roles: tuple[str, ...] = ()
-    sft_roles: tuple[str, ...] = ()
-    rl_roles: tuple[str, ...] = ()
-
-    skills: bool = False
-    memory: bool = False
-    mixed_contexts: bool = False
-
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    call_format: Literal["compact", "native"] = "compact"
-    list_tools: bool = False
-    lora_rank: Annotated[int, Field(ge=0)] = 16
-    frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
-    optimizer: Literal["adamw", "muon"] = "adamw"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    gradient_checkpointing: bool = False
-    pack_tokens: Count = 1024
-
     max_turns: Count = 24
     max_reply_tokens: Count = 40
     max_episode_tokens: Count = 256
-    batch_episodes: Count = 64
+    sft_seed: Seed | None = None
 
+
+class Context(Part):
+    """What the harness supplies unasked."""
+
+    skills: bool = False
+    memory: bool = False
+
+
+class Model(Part):
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    call_format: Literal["compact", "native"] = "compact"
+    list_tools: bool = False
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class Data(Part):
     demonstrations: Annotated[int, Field(ge=0)] = 600
     teacher: str | None = None
     trajectories: str | None = None
     wordiness: Share = 0.5
     mistake_rate: Share = 0.1
+    batched_actions: bool = False
+    mixed_contexts: bool = False
+
+
+class Sft(Part):
+    lora_rank: Annotated[int, Field(ge=0)] = 16
+    frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
+    optimizer: Literal["adamw", "muon"] = "adamw"
     masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
     interleave: bool = False
     thin: bool = False
+    sft_roles: tuple[str, ...] = ()
     sft_steps: Count = 150
     sft_batch: Count = 4
     sft_accumulation: Count = 1
     sft_learning_rate: Positive = 2.5e-3
 
+
+class Rl(Part):
     estimator: Literal["care", "vanilla", "relative"] = "care"
     calibrate: bool = True
     p_low: Share = 0.25
@@ -96,6 +106,7 @@ class Config(BaseModel):
     format_penalty: NonNegative = 0.5
     replay: bool = True
     judge: str | None = None
+    rl_roles: tuple[str, ...] = ()
     rl_tasks: Count | None = None
     rl_steps: Count = 20
     groups: Count = 5
@@ -106,6 +117,8 @@ class Config(BaseModel):
     control_episodes: Count = 40
     controller: str | None = None
 
+
+class Rounds(Part):
     rounds: Count = 4
     review: Literal["person", "not_worse", "approve_all"] = "person"
     dev_episodes: Count = 120
@@ -119,12 +132,30 @@ class Config(BaseModel):
     curator: str | None = None
     editor: str | None = None
 
+
+class Evaluation(Part):
     split: Literal["dev", "test", "novel"] = "test"
     eval_episodes: Count = 240
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     temperature: NonNegative = 1.0
+    absent_roles: tuple[str, ...] = ()
+
+
+class Incidental(Part):
+    """These change a model or an episode by rounding at most. They are in no key, so a run resumes under others."""
+
+    profile: str = "laptop"
+    batch_episodes: Count = 64
+    pack_tokens: Count = 1024
+    gradient_checkpointing: bool = False
     earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
     report_to: tuple[str, ...] = ()
+
+
+class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Setting):
+    """A resolved configuration. The defaults are the `laptop` profile; docs/parameters.md explains each field."""
+
+    seed: Seed = 0
 
     @field_validator(
         "only_templates", "absent_roles", "sft_roles", "rl_roles", "earlier_stages", "report_to", mode="before"
@@ -180,14 +211,35 @@ class Config(BaseModel):
         return self
 
 
-def from_variables(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Config:
-    """The configuration that a notebook's variables give. papermill lets a misspelt name pass, so it is caught here."""
-    known = [*Config.model_fields, "out", "cache", "arm", *own]
-    for name, value in variables.items():
-        plain = isinstance(value, str | int | float) and not name.startswith("_")
-        if plain and name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.8):
-            raise unknown("parameter", name, known)
-    return resolve(**{name: variables[name] for name in Config.model_fields if name in variables})
+def names(*parts: type[Part] | str) -> list[str]:
+    """Of the parameters in these parts. A name stands for itself."""
+    return [name for part in parts for name in ([part] if isinstance(part, str) else part.model_fields)]
+
+
+def named_files(config: Config) -> dict[str, str]:
+    """The fingerprint for each parameter of free text that names a file or a folder, as a model in any role may."""
+    free = [name for name, field in Config.model_fields.items() if field.annotation in (str, str | None)]
+    texts = {name: text for name in free if (text := getattr(config, name)) and not _is_built_in(text)}
+    return {name: found for name, text in texts.items() if (found := input_fingerprint(text))}
+
+
+def _is_built_in(text: str) -> bool:
+    """Then it means that, even beside a folder of its name."""
+    return text in (*PROFILES, *BUILT_IN, *SCRIPTED) or bool(TINY_SHAPE.fullmatch(text))
+
+
+def idle(config: Config) -> dict[str, str]:
+    """The parameters that others have switched off, each with what it needs in order to act."""
+    c = config
+    needs = (
+        ("calibrate p_low p_high lambda_progress lambda_efficiency", "the estimator 'care'", c.estimator == "care"),
+        ("format_penalty replay", "the estimator 'relative'", c.estimator == "relative"),
+        ("control_episodes", "control_every", c.control_every),
+        ("frozen_layers", "a lora_rank above 0", c.lora_rank),
+        ("wordiness mixed_contexts", "demonstrations", c.demonstrations),
+        ("mistake_rate batched_actions", "demonstrations without a teacher", c.demonstrations and not c.teacher),
+    )
+    return {name: need for words, need, met in needs if not met for name in words.split()}
 
 
 def resolve(profile: str = "laptop", **parameters: Any) -> Config:
@@ -197,11 +249,13 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     for name in parameters.keys() - Config.model_fields.keys():
         raise unknown("parameter", name, Config.model_fields)
     given = {name: value for name, value in parameters.items() if value is not None}
+    for name, value in given.items():
+        refuse_secrets(value, f"parameter {name}")
     defaults = PROFILES[profile]
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
-    if given.get("suite") in ("full", "full@1"):
+    if given.get("suite") in FULL_NAMES:
         defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
     defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}
     if given.get("trajectories") and not given.get("teacher"):

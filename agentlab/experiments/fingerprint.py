@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from agentlab.errors import InputError
-from agentlab.inputs import users_modules
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PRESENTATION = ("viz", "cli", "bundled")
@@ -36,6 +36,18 @@ def code_fingerprint() -> str:
     )
 
 
+def package_fingerprint() -> str:
+    """Of that source, and of the versions of the libraries that train and sample."""
+    return fingerprint([code_fingerprint(), _versions()])
+
+
+@cache
+def _versions() -> dict[str, str]:
+    from agentlab.experiments.provenance import packages  # a kernel imports this file before its first cell
+
+    return packages()
+
+
 def input_fingerprint(text: str) -> str | None:
     """A hash of the file or folder that `text` names, or None if it names neither.
 
@@ -52,6 +64,44 @@ def input_fingerprint(text: str) -> str | None:
     return fingerprint({path.relative_to(name).as_posix(): _identity(path) for path in entries if path.is_file()})
 
 
+class Reads:
+    """The user's files that a piece of work has read, each with its fingerprint at the time. `None` was not there.
+
+    Paths within the working folder are relative, so that a copy of a project is held against its own files.
+    """
+
+    def __init__(self, ignoring: Iterable[str | Path], changed: Callable[[dict[str, Any]], object]) -> None:
+        self.found: dict[str, str | None] = {}
+        self._root = Path.cwd()
+        self._ignored, self._changed = {os.path.abspath(os.path.expanduser(path)) for path in ignoring}, changed
+
+    def __call__(self, path: str, writes: bool = False) -> None:
+        """A listener for `inputs.watching`. What the work writes is a result, and no input."""
+        file = Path(os.path.abspath(path))
+        if any(str(place) in self._ignored for place in (file, *file.parents)):
+            return
+        name = str(file.relative_to(self._root) if file.is_relative_to(self._root) else file)
+        if writes:
+            self._ignored.add(str(file))
+            if self.found.pop(name, False) is not False:
+                self._changed(self.found)
+        elif name not in self.found:
+            self.found[name] = input_fingerprint(str(file))
+            self._changed(self.found)
+            if file.name.endswith("config.json"):  # a model's weights are opened by compiled code, which goes unseen
+                for weights in file.parent.glob("*.safetensors"):
+                    self(str(weights))
+
+
+def lasting(reads: Mapping[str, str | None], root: Path = Path()) -> dict[str, str | None]:
+    """At the end of the work. A file that has come or gone since it was read was the work's own."""
+    return {name: found for name, found in reads.items() if (found is not None) == os.path.isfile(root / name)}
+
+
+def unchanged(reads: Mapping[str, str | None], root: Path = Path()) -> bool:
+    return all(input_fingerprint(str(root / name)) == found for name, found in reads.items())
+
+
 def _files(root: str) -> Iterator[Path]:
     for folder, folders, files in os.walk(root):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__pycache__"]
@@ -60,11 +110,7 @@ def _files(root: str) -> Iterator[Path]:
 
 def _identity(path: Path) -> str:
     status = path.stat()
-    if status.st_size > WHOLE_BYTES or not os.access(path, os.R_OK):
-        return f"{status.st_size}:{status.st_mtime_ns}"
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def user_code() -> dict[str, str | None]:
-    """A hash of each module of the user's that has been imported."""
-    return {name: input_fingerprint(str(module.__file__)) for name, module in users_modules().items()}
+    with suppress(PermissionError), path.open("rb") as file:  # opened in any case, so that it counts as read
+        if status.st_size <= WHOLE_BYTES:
+            return hashlib.sha256(file.read()).hexdigest()
+    return f"{status.st_size}:{status.st_mtime_ns}"

@@ -11,6 +11,7 @@ def record_harness(run: Run) -> Results:
     """The arms are `model_only`, `skills`, `memory` and `full`. In each the model can search and load for itself."""
     if not run.config.mixed_contexts:
         raise InputError("this study needs mixed_contexts, so that one checkpoint has met every arm's format")
+    run.refuse("skills", "memory", because="each of the four arms sets it")
     curve = run.train("sft")
     played = {
         name: [with_columns(e, {"input_tokens": e.cost.input_tokens}) for e in run.variant(**context).evaluate("sft")]

@@ -11,14 +11,31 @@ from typing import Any
 import psutil
 
 from agentlab.errors import InputError
-from agentlab.experiments import material
-from agentlab.experiments.config import resolve
+from agentlab.experiments import leakage, publishing
+from agentlab.experiments.config import (
+    Config,
+    Context,
+    Data,
+    Model,
+    Rl,
+    Rounds,
+    Setting,
+    Sft,
+    idle,
+    names,
+    resolve,
+)
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.provenance import publishable
 from agentlab.experiments.results import Results, read_results, write_results
+from agentlab.experiments.sweep.signature import COMPUTED, read_notebook
 from agentlab.files import bundled
+from agentlab.outputs import RESULTS, is_free, writing
 from agentlab.tasks import load_suite
 
 TOUR, SFT, RL = "01_phone_and_harness", "02_sft_cold_start", "03_care_grpo"
+MADE = (*RESULTS, f"notebooks/{SFT}.ipynb")
+BEFORE_RL = ("seed", *names(Setting, Context, Model, Data, Sft))
 
 
 def copy_project(target: Path) -> tuple[list[Path], list[Path]]:
@@ -39,39 +56,106 @@ def copy_project(target: Path) -> tuple[list[Path], list[Path]]:
     return copied, kept
 
 
-def main_job(out: Path, profile: str, parameters: dict[str, Any], command: str) -> Results:
-    """Run the notebooks into `out`. Those in `./notebooks` are used where they exist, so a user's edits count."""
-    config = resolve(profile, **parameters)
-    material.imported(config, load_suite(config.suite))  # bad input is refused before any work
+def main_job(out: Path | None, profile: str, parameters: dict[str, Any], command: str) -> tuple[Results, Path]:
+    """Run the notebooks, and return the results and the cache. Those in `./notebooks` come first, so edits count.
+
+    Without `out` the results go to `runs/PROFILE`, or to `runs/PROFILE-2` and so on where other inputs have taken that.
+    """
+    sources = {name: _source(name) for name in (TOUR, SFT, RL)}
+    config, given = _given(profile, parameters, sources)
+    home, began = out or Path("runs", profile), time.monotonic()
+    cache, draft = home / "cache", home / "cache" / "job"
+    resumed = cache.exists()
+    if out:
+        _check_out(out, command, config)
+    with writing(home), _peak_memory() as peak:
+        shutil.rmtree(draft, ignore_errors=True)
+
+        def execute(name: str, **more: Any) -> None:
+            print(f"Running {name}.ipynb", flush=True)
+            execute_notebook(
+                sources[name], draft / "notebooks" / f"{name}.ipynb", more | given[name], echo=name != TOUR
+            )
+
+        execute(TOUR)
+        execute(SFT, out=str(draft / SFT), cache=str(cache))
+        cold_start = _cold_start(read_results(draft / SFT).manifest, resolve(**given[SFT]), cache)
+        shutil.rmtree(draft / SFT)
+        execute(RL, out=str(draft), cache=str(cache), **cold_start)
+        results = read_results(draft)
+        manifest = results.manifest
+        write_results(
+            draft,
+            results.episodes,
+            command=command,
+            config=manifest["config"],
+            suite=manifest["suite"],
+            seconds=time.monotonic() - began,
+            curves=results.curves,
+            extra={name: manifest[name] for name in ("inputs", "stage_seconds", "models")}
+            | {"resumed": resumed, "peak_memory_gb": round(peak[0] / 1e9, 2)},
+        )
+        return read_results(publishing.publish(draft, home, fixed=bool(out))), cache
+
+
+def _source(name: str) -> Path:
+    source = Path("notebooks", f"{name}.ipynb")
+    return source if source.is_file() else bundled() / source
+
+
+def _given(
+    profile: str, parameters: dict[str, Any], sources: dict[str, Path]
+) -> tuple[Config, dict[str, dict[str, Any]]]:
+    """The configuration, and what each notebook gets. Bad input is refused here, before any work.
+
+    The two that train share one SFT model, so what the cell of either says of it holds for both.
+    """
+    edits: dict[str, Any] = {}
+    cells = [_set_in(sources[name]) for name in (SFT, RL)]
+    for cell in cells:
+        for name, value in cell.items():
+            is_edit = name in BEFORE_RL and name not in parameters and (name, value) != ("seed", 0)
+            if is_edit and edits.setdefault(name, value) != value:
+                raise InputError(
+                    f"{name} is {edits[name]!r} in {sources[SFT]} and {value!r} in {sources[RL]}, which trains on "
+                    "from its model; set it in one of them"
+                )
+    own = {name: value for name, value in cells[1].items() if name in names(Rl)}
+    config = resolve(profile, **own | edits | parameters)
+    for name in parameters.keys() & set(names(Rounds)):
+        raise InputError(f"parameter {name} has no effect in the main job; it is for the loop of notebooks 13 and 14")
+    for name in parameters.keys() & idle(config).keys():
+        raise InputError(f"parameter {name} has no effect without {idle(config)[name]}; leave it out")
+    leakage.imported(config, load_suite(config.suite))
+    values = config.model_dump(mode="json")
+    given = {name: values[name] for name in ("profile", *edits, *parameters)}
+    before_rl = {name: value for name, value in given.items() if name not in names(Rl)}
+    return config, {TOUR: before_rl, SFT: before_rl, RL: given}
+
+
+def _set_in(notebook: Path) -> dict[str, Any]:
+    defaults = {name: each.default for name, each in read_notebook(notebook).parameters.items()}
+    return {name: value for name, value in defaults.items() if value is not None and value is not COMPUTED}
+
+
+def _cold_start(manifest: dict[str, Any], expected: Config, cache: Path) -> dict[str, Any]:
+    """For RL: the very model that SFT's notebook trained, whatever its cells did, with the parameters that they set."""
+    foreseen = publishable(expected.model_dump(mode="json"))
+    computed = {name: manifest["config"][name] for name in BEFORE_RL if manifest["config"][name] != foreseen[name]}
+    return computed | {"cold_start": str(cache / [*manifest["models"].values()][-1])}
+
+
+def _check_out(out: Path, command: str, config: Config) -> None:
+    """What can be told before the work. Edits to code show only in the results, which are then refused."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder")
-    began, cache = time.monotonic(), out / "cache"
-    resumed = cache.exists()
-    given = {"profile": profile, **{name: config.model_dump(mode="json")[name] for name in parameters}}
-    places = {TOUR: {}, SFT: {"out": str(out / SFT), "cache": str(cache)}, RL: {"out": str(out), "cache": str(cache)}}
-    with _peak_memory() as peak:
-        for name, place in places.items():
-            source = Path("notebooks", f"{name}.ipynb")
-            source = source if source.is_file() else bundled() / source
-            print(f"Running {source.name}", flush=True)
-            execute_notebook(source, out / "notebooks" / source.name, given | place, echo=name != TOUR)
-    results = read_results(out)
-    manifest = results.manifest
-    return write_results(
-        out,
-        results.episodes,
-        command=command,
-        config=manifest["config"],
-        suite=manifest["suite"],
-        seconds=time.monotonic() - began,
-        curves=results.curves,
-        extra={
-            "stage_seconds": manifest["stage_seconds"],
-            "models": manifest["models"],
-            "resumed": resumed,
-            "peak_memory_gb": round(peak[0] / 1e9, 2),
-        },
-    )
+    if (earlier := publishing.manifest_of(out)) is None:
+        if (out / "runs" / "index.csv").exists() or (
+            not (out / "cache" / "job").exists() and not is_free(out, "", MADE)
+        ):
+            raise publishing.taken(out)
+    elif earlier.get("command") != command and not publishing.is_of(earlier, config):
+        raise publishing.taken(out)
 
 
 @contextmanager

@@ -9,9 +9,11 @@ from agentlab import training
 from agentlab.episode import Episode, Reply, Turn
 from agentlab.errors import InputError
 from agentlab.experiments import material
+from agentlab.experiments.config import Evaluation, Rl, Rounds
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.fingerprint import input_fingerprint
-from agentlab.experiments.run import EVALUATION, Run
+from agentlab.experiments.own_code import digest
+from agentlab.experiments.run import Run
 from agentlab.files import write_text
 from agentlab.harness import run_episodes
 from agentlab.planner import load_policy
@@ -58,11 +60,8 @@ def _judgements(run: Run, name: str, episodes: Sequence[Episode]) -> list[Judgem
 
     if is_endpoint(name):
         return ask()  # its replies are cached one by one, so a request that failed is made again
-    key = {name: getattr(run.config, name) for name in EVALUATION}
-    key |= {"judge": name, "files": input_fingerprint(model) if model == name else None, "episodes": len(episodes)}
-    return [
-        Judgement(*pair) for pair in json.loads((run.stage("judge", "sft", key, make) / "labels.json").read_bytes())
-    ]
+    key = {"judge": name, "files": input_fingerprint(model), "episodes": digest(episodes)}
+    return [Judgement(*pair) for pair in json.loads((run.stage("judge", key, make) / "labels.json").read_bytes())]
 
 
 def trained_judge(run: Run) -> str:
@@ -85,8 +84,8 @@ def trained_judge(run: Run) -> str:
         training.train(training.sft_trainer(policy, lessons, replace(settings, optimizer="muon"), batch=BATCH))
         policy.save(folder)
 
-    run.checkpoint("sft")
-    return str(run.stage("train_judge", "sft", {}, make).absolute())
+    key = {"model": Path(run.checkpoint("sft")).name}
+    return str(run.stage("train_judge", key, make, [Rl, Rounds, Evaluation]).absolute())
 
 
 def _lesson(episode: Episode) -> Episode:

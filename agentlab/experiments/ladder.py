@@ -11,13 +11,12 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments import material
-from agentlab.experiments.config import TEAM_ROLES, chosen, listed
+from agentlab.experiments.config import TEAM_ROLES, Evaluation, chosen, listed
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.forks import blame
 from agentlab.experiments.results import Results
-from agentlab.experiments.run import EVALUATION, Run
+from agentlab.experiments.run import Run
 from agentlab.files import write_text
-from agentlab.storage import read_episodes, write_episodes
 
 # Each profile's models with their learning rates. docs/team-studies.md says how those of `tiny` were chosen.
 LADDERS = {
@@ -38,6 +37,9 @@ def record_ladder(
     Without a ladder it is the profile's, with its learning rates unless the run has another `sft_learning_rate`.
     """
     config, rates = run.config, listed(learning_rates)
+    run.refuse("model", "sft_roles", because="each role is trained apart, on each model of the ladder")
+    if rates:
+        run.refuse("sft_learning_rate", because="learning_rates are given")
     if not (ladder := listed(ladder)):
         ladder = list(LADDERS[config.profile])
         rates = rates or ([] if "sft_learning_rate" in chosen(config) else list(LADDERS[config.profile].values()))
@@ -85,23 +87,21 @@ def _parameters(run: Run) -> int:
         model = run.policy("base", lora_rank=None, memory_vectors=0).model
         write_text(folder / "parameters.json", json.dumps(sum(each.numel() for each in model.parameters())))
 
-    return int(json.loads((run.stage("parameters", "base", {}, make) / "parameters.json").read_bytes()))
+    return int(json.loads((run.stage("parameters", {}, make, [Evaluation]) / "parameters.json").read_bytes()))
 
 
 def _blamed(run: Run, cast: Mapping[str, Run]) -> list[Episode]:
     """The evaluation, with `metadata["blame"]` on each failure."""
     episodes, c = run.evaluate("sft", cast), run.config
 
-    def make(folder: Path) -> None:
+    def play(_: Path) -> list[Episode]:
         tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
         harness = material.without(run.harness, c.absent_roles)
         found = iter(blame(run.players("sft", cast), tasks, episodes, harness, c.batch_episodes))
-        marked = [replace(e, metadata=next(found).episode.metadata) if e.success is False else e for e in episodes]
-        write_episodes(folder / "episodes.jsonl", marked)
+        return [replace(e, metadata=next(found).episode.metadata) if e.success is False else e for e in episodes]
 
-    key = {name: getattr(c, name) for name in EVALUATION}
-    key |= {role: Path(each.checkpoint("sft")).name for role, each in cast.items()}
-    return read_episodes(run.stage("blame", "sft", key, make) / "episodes.jsonl")
+    models = {role: Path(each.checkpoint("sft")).name for role, each in {"planner": run, **cast}.items()}
+    return run.played("blame", models, play)
 
 
 def _rescues(episode: Episode) -> dict[str, int]:

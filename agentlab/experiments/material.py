@@ -12,19 +12,10 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
-from agentlab.experiments.fingerprint import fingerprint
-from agentlab.experiments.leakage import imported as imported
 from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
 from agentlab.tasks import Suite, Task, load_suite
-from agentlab.tasks.loading import suite_sources
 from agentlab.tasks.suite import SPLIT_SIZE
 
-# Beside the SFT seed, nothing here reads any other parameter.
-DEPENDS_ON = (
-    *("suite", "only_templates", "interface", "team", "precedents", "batched_actions"),
-    *("max_turns", "max_reply_tokens", "max_episode_tokens", "demonstrations", "wordiness", "mistake_rate"),
-    *("teacher", "trajectories", "skills", "memory", "mixed_contexts"),
-)
 EARLY_TASKS = 200
 # What the harness supplies unasked.
 CONTEXTS: dict[str, dict[str, Any]] = {
@@ -54,11 +45,6 @@ def suite(config: Config) -> Suite:
     part = copy.copy(whole)
     part.templates = {name: template for name, template in whole.templates.items() if name in config.only_templates}
     return part
-
-
-def source_of(suite: Suite) -> str:
-    """A hash of the suite's code and of some of its tasks."""
-    return fingerprint(suite_sources(suite))
 
 
 def train_tasks(suite: Suite, purpose: str, count: int, seed: int) -> list[Task]:

@@ -6,6 +6,7 @@ lifeline: when it closes, for a timeout or because the caller died, the supervis
 
 import json
 import os
+import pickle
 import select
 import shutil
 import signal
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,12 @@ from typing import Any
 import psutil
 
 from agentlab.errors import AwaitingReview, InputError, RunError
+from agentlab.experiments.fingerprint import Reads, lasting
+from agentlab.inputs import listen
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 SUPERVISOR = "from agentlab.experiments.notebook import _supervise; _supervise()"
+JOB, READS = "job", "reads.json"
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 15  # for papermill to save the notebook after its kernel has gone
 PATIENCE_SECONDS = 300  # for a kernel to start, or to deliver a finished cell's output, on a busy machine
@@ -39,12 +44,13 @@ def execute_notebook(
     threads: int | None = None,
     echo: bool = False,
     stop: threading.Event | None = None,
-) -> None:
+    ignoring: Sequence[str] | None = None,
+) -> dict[str, str | None]:
     """Execute `source` on this interpreter and save it as `target`, also when it fails.
 
     `timeout` is in seconds for the whole notebook. `echo` relays what cells print to standard error. Setting `stop`
     ends the run from another thread. An InputError or AwaitingReview in the notebook is raised here; any other failure
-    is a RunError.
+    is a RunError. With `ignoring`, it returns the user's files that the kernel read outside those places.
     """
     if not source.is_file():
         raise InputError(f"{source}: no such notebook")
@@ -54,14 +60,16 @@ def execute_notebook(
     base = None if len(os.fsencode(tempfile.gettempdir())) < 60 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="agentlab-", dir=base, ignore_cleanup_errors=True) as scratch:
         job = {
-            "source": source.absolute(),
-            "target": target.absolute(),
-            "parameters": parameters,
-            "cwd": (cwd or Path()).absolute(),
+            "source": str(source.absolute()),
+            "target": str(target.absolute()),
+            "parameters": {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in parameters.items()},
+            "ignoring": ignoring,
+            "cwd": str((cwd or Path()).absolute()),
             "echo": echo,
         }
-        Path(scratch, "job.json").write_text(json.dumps(job, default=os.fspath))
+        Path(scratch, JOB).write_bytes(pickle.dumps(job))  # JSON would turn the keys of a mapping into text
         report = _follow(Path(scratch), {**os.environ, **limits}, timeout, stop or threading.Event())
+        reads = json.loads(Path(scratch, READS).read_bytes()) if "done" in report and ignoring is not None else {}
     if "input_error" in report:
         raise InputError(report["input_error"])
     if "awaiting_review" in report:
@@ -69,6 +77,14 @@ def execute_notebook(
     if "done" not in report:
         reason = report.get("cut_short") or report.get("error") or report["exit"]
         raise RunError(f"{reason}; the executed notebook is {target}" if target.is_file() else reason)
+    return lasting(reads, cwd or Path())
+
+
+def _watch_kernel(scratch: str) -> None:
+    """Runs in the kernel, before the first cell."""
+    job = pickle.loads(Path(scratch, JOB).read_bytes())
+    Path(scratch, READS).write_text("{}")
+    listen(Reads([scratch, *job["ignoring"]], lambda found: Path(scratch, READS).write_text(json.dumps(found))))
 
 
 def _follow(scratch: Path, environment: dict[str, str], timeout: float | None, stop: threading.Event) -> dict[str, Any]:
@@ -107,7 +123,7 @@ def _follow(scratch: Path, environment: dict[str, str], timeout: float | None, s
         lines.close()
         supervisor.wait()
         if "kernel" in report and supervisor.returncode != 0:
-            _kill_kernel(report["kernel"])
+            _kill_kernel(report["kernel"], scratch)
     last_words = (scratch / "log").read_text(errors="replace").strip().splitlines()[-1:] if scratch.exists() else []
     report["exit"] = ": ".join([f"papermill {_ending(supervisor.returncode)}", *last_words])
     return report
@@ -119,14 +135,23 @@ def _ending(code: int) -> str:
     return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
 
 
-def _kill_kernel(pid: int) -> None:
-    """Kill a kernel's descendants, and its process group, which also holds those that lost their parent."""
+def _mark(scratch: Path) -> str:
+    """A variable in the kernel's environment, which all that it starts inherit."""
+    return f"AGENTLAB_KERNEL_{scratch.name.rpartition('-')[2]}"
+
+
+def _kill_kernel(pid: int, scratch: Path) -> None:
+    """Kill a kernel's descendants, its process group, and those that have left both their parent and the group."""
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
                 child.kill()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if _mark(scratch) in process.environ():
+                process.kill()
 
 
 def _send(**message: Any) -> None:
@@ -146,14 +171,25 @@ def _supervise() -> None:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from jupyter_core.utils import run_sync
+    from papermill.translators import PythonTranslator, papermill_translators
 
     class ThisInterpreter(KernelSpecManager):
         def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
             launch = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-            return KernelSpec(argv=[sys.executable, *launch], language="python")
+            if job["ignoring"] is not None:
+                watch = f"__import__('importlib').import_module({__name__!r})._watch_kernel({str(scratch)!r})"
+                launch.append(f"--IPKernelApp.exec_lines={watch}")
+            return KernelSpec(argv=[sys.executable, *launch], language="python", env={_mark(scratch): "1"})
+
+    class WithTypedKeys(PythonTranslator):
+        @classmethod
+        def translate_dict(cls, val: dict[Any, Any]) -> str:
+            return "{" + ", ".join(f"{cls.translate(key)}: {cls.translate(item)}" for key, item in val.items()) + "}"
+
+    papermill_translators.register("python3", WithTypedKeys)
 
     scratch = Path(sys.argv[1])
-    job = json.loads((scratch / "job.json").read_text())
+    job = pickle.loads((scratch / JOB).read_bytes())
     manager = AsyncKernelManager(
         kernel_spec_manager=ThisInterpreter(),
         transport="ipc",
@@ -166,7 +202,7 @@ def _supervise() -> None:
     _send(kernel=kernel.pid)
 
     def leave() -> None:
-        _kill_kernel(kernel.pid)
+        _kill_kernel(kernel.pid, scratch)
         if select.select([sys.stdin], [], [], 0)[0]:  # the caller may not be there to clear up
             shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
@@ -174,7 +210,7 @@ def _supervise() -> None:
     def watch() -> None:
         while kernel.poll() is None and not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
             pass
-        _kill_kernel(kernel.pid)
+        _kill_kernel(kernel.pid, scratch)
         time.sleep(GRACE_SECONDS)
         _send(error=f"the kernel {_ending(kernel.wait())}")  # papermill can wait for a dead kernel for ever
         leave()

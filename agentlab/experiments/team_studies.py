@@ -35,7 +35,10 @@ TURNS_TO_A_ROW = 4  # a single agent's row is a whole episode, with about the to
 
 def record_role_training(run: Run, arms: Sequence[str] | None = None) -> Results:
     """From one SFT team, RL on the planner, the actor or both, on the same tasks with as many rollouts."""
+    run.refuse("rl_roles", because="each of the arms sets it")
     runs = _variants(run, ROLE_ARMS, arms)
+    if list(runs) == ["relative"] and "estimator" in run.parameters.injected:
+        raise InputError("parameter estimator has no effect, since the arm 'relative' sets it; leave it out")
     curves = {"sft": run.train("sft").assign(arm="sft"), "rl": _curves(runs, "rl")}
     played = {"sft": run.evaluate("sft"), **{name: each.evaluate("rl") for name, each in runs.items()}}
     return run.write(played, curves, {"train": True, "arms": ",".join(runs)})
@@ -45,6 +48,7 @@ def record_teams(
     run: Run, arms: Sequence[str] | None = None, judges: Sequence[str] | None = None, judged_episodes: int = 24
 ) -> Results:
     """One model for each kind of team, which plays all its roles. The judges score episodes of `three`."""
+    run.refuse("absent_roles", "precedents", "batched_actions", because="the arms differ by it")
     runs, judges = _variants(run, TEAM_ARMS, arms), listed(judges)
     if judges and "three" not in runs:
         raise InputError("the judges score the arm 'three': add it to arms, or set judges to none")

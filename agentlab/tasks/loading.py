@@ -1,7 +1,7 @@
 """Finding a suite by its name, and what its results depend on."""
 
+import copy
 import importlib
-import inspect
 import os
 import sys
 import traceback
@@ -9,25 +9,29 @@ from contextlib import suppress
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from agentlab.errors import EnvironmentFailure, InputError, RunError, unknown
+from agentlab.inputs import users_modules
 from agentlab.tasks.android import android
 from agentlab.tasks.core import core
 from agentlab.tasks.full import full
 from agentlab.tasks.rough import rough
-from agentlab.tasks.simulator import SimulatedBackend
+from agentlab.tasks.skills import Skills
 from agentlab.tasks.suite import Suite
 
 BUILT_IN = {"core": core, "rough": rough, "full": full, "android": android}
-_SOURCE = "__agentlab_source__"  # on a user's module: its file as it was when it was loaded
+EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
+FULL_NAMES = (full.name, full.id, full.id + EDITED)
+
+_sources: dict[str, tuple[ModuleType, bytes]] = {}  # of the user's modules, as they were loaded
+_suite_modules: set[str] = set()
 
 
 def load_suite(name: str | Suite) -> Suite:
     """A built-in suite, or `module:variable` for one of your own.
 
     The module is installed, in the working folder, the path of a Python file, or `__main__` for a notebook's cells.
-    One whose file has changed since it was loaded is loaded again.
+    It is loaded again if its file has changed since, or that of another module of yours.
     """
     if isinstance(name, Suite):
         return name
@@ -35,6 +39,8 @@ def load_suite(name: str | Suite) -> Suite:
         raise InputError(f"a suite is a Suite or a name such as module:variable, not {type(name).__name__}")
     module_name, colon, variable = (part.strip() for part in name.rpartition(":"))
     if not colon:
+        if variable.lower() in (full.name, full.id + EDITED):
+            return _with_the_projects_skills(full)
         for suite in BUILT_IN.values():
             if variable.lower() in (suite.name, suite.id):
                 return suite
@@ -60,6 +66,15 @@ def load_suite(name: str | Suite) -> Suite:
     return suites[variable]
 
 
+def _with_the_projects_skills(suite: Suite) -> Suite:
+    """Those that `agentlab init` copied. Other skills make other tasks, so the version says if they were edited."""
+    if (skills := Skills.read()) == suite.skills:
+        return suite
+    edited = copy.copy(suite)
+    vars(edited).update(skills=skills, version=f"{suite.version}{EDITED}")
+    return edited
+
+
 def _module(name: str) -> ModuleType:
     if name == "__main__":
         return sys.modules[name]
@@ -67,32 +82,58 @@ def _module(name: str) -> ModuleType:
     folder, name = os.path.abspath(path.parent), path.name.removesuffix(".py")
     if folder not in sys.path:
         sys.path.append(folder)
+    _forget_edited_modules()
     importlib.invalidate_caches()  # a notebook may have written the file a moment ago
-    module = importlib.import_module(name)
-    file = getattr(module, "__file__", None)
-    if (meant := Path(folder, f"{name}.py")).is_file() and not (file and meant.samefile(file)):
-        if not hasattr(module, _SOURCE):  # another folder's suite may be replaced, and a library may not
-            raise InputError(f"another module is called {name} ({file or 'built in'}); rename {meant.name}")
-        return _executed(name, str(meant))
-    if file and file.endswith(".py") and os.path.isfile(file):
-        source = Path(file).read_bytes()
-        if vars(module).setdefault(_SOURCE, source) != source:
-            return _executed(name, file)
-    return module
-
-
-def _executed(name: str, file: str) -> ModuleType:
-    """From the source, since cached bytecode cannot tell apart two edits of one length within a second."""
-    spec, source = spec_from_file_location(name, file), Path(file).read_bytes()
-    assert spec
-    module, earlier = module_from_spec(spec), sys.modules[name]
-    sys.modules[name] = module
+    before = users_modules().keys()
     try:
-        exec(compile(source, file, "exec"), vars(module))
+        module = importlib.import_module(name)
+        file = getattr(module, "__file__", None)
+        if (meant := Path(folder, f"{name}.py")).is_file() and not (file and meant.samefile(file)):
+            if name not in _suite_modules:  # another folder's suite may be replaced, and a library may not
+                raise InputError(f"another module is called {name} ({file or 'built in'}); rename {meant.name}")
+            module = _executed(name, meant)
+        _suite_modules.add(name)
+        return module
+    finally:
+        _suite_modules.update(users_modules().keys() - before - {name})
+        remember_modules()
+
+
+def remember_modules() -> None:
+    """Note the source of those that are new, so that a later edit can be told."""
+    for name, module in users_modules().items():
+        if name not in _sources or _sources[name][0] is not module:
+            _sources[name] = (module, _source(module))
+
+
+def _forget_edited_modules() -> None:
+    """With them go all that a suite imported, since these may hold on to what the edited ones defined."""
+    loaded = users_modules()
+    edited = {
+        n for n, (module, text) in _sources.items() if loaded.get(n) is module and _source(module) not in (b"", text)
+    }
+    for name in edited:
+        with suppress(OSError, TypeError):  # bytecode cannot tell apart two edits of one length within a second
+            os.remove(vars(loaded[name]).get("__cached__"))  # type: ignore[arg-type]
+    for name in (edited | _suite_modules) & loaded.keys() if edited else ():
+        del sys.modules[name]
+
+
+def _source(module: ModuleType) -> bytes:
+    with suppress(OSError):
+        return Path(str(module.__file__)).read_bytes()
+    return b""
+
+
+def _executed(name: str, file: Path) -> ModuleType:
+    spec = spec_from_file_location(name, file)
+    assert spec and spec.loader
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
     except BaseException:
-        sys.modules[name] = earlier
+        del sys.modules[name]
         raise
-    setattr(module, _SOURCE, source)
     return module
 
 
@@ -103,22 +144,3 @@ def explained(error: BaseException) -> str:
     own = [f for f in frames if not f.filename.startswith(others) and "site-packages" not in f.filename]
     place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
     return f"{error}{place}" if isinstance(error, InputError) else f"{type(error).__name__}: {error}{place}"
-
-
-def suite_sources(suite: Suite) -> list[str]:
-    """Texts that change whenever the suite does, for the key of a cached result."""
-    tools = [tool for app in suite.apps for tool in app.tools.values()]
-    backends = [tool.backend for tool in tools if tool.backend]
-    drawn = [suite.task(name, index) for name in suite.templates for index in range(5)]  # word lists show here
-    sources = {repr((t.goal, t.state, t.solution, t.user, t.faults, [c.description for c in t.checks])) for t in drawn}
-    sources |= {repr((t.name, t.held_out, t.only and t.apps, bool(t.devices))) for t in suite.templates.values()}
-    sources |= {repr((tool.spec, tool.writes, tool.sensitive)) for tool in tools}
-    sources |= {repr(app.tables) for app in suite.apps} | {backend.identity for backend in backends}
-    sources |= {repr((t.says, t.sub_agents)) for t in drawn} | {str(skill) for skill in suite.skills or ()}
-    functions: list[Any] = [suite.background, *(template.build for template in suite.templates.values())]
-    functions += [backend.simulator.check for backend in backends if isinstance(backend, SimulatedBackend)]
-    for function in filter(None, [*functions, *(tool.function for tool in tools)]):
-        for code in (function, inspect.getmodule(function)):
-            with suppress(OSError, TypeError):
-                sources.add(inspect.getsource(code))  # type: ignore[arg-type]
-    return [suite.id, *sorted(sources)]

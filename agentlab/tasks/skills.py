@@ -12,9 +12,11 @@ import yaml
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError, unknown
 from agentlab.files import bundled, write_text
+from agentlab.inputs import project_folder
 from agentlab.tasks.checks import Check, gate
 
 FILE = "SKILL.md"
+PACKAGED = bundled() / "data" / "skills"
 KEYS = ("name", "version", "description", "tools")
 MAX_BYTES, MAX_FRONT_MATTER = 2**20, 20_000
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -85,8 +87,9 @@ class Skills:
 
     @classmethod
     def read(cls, folder: str | Path | None = None) -> Self:
-        """Each `NAME/SKILL.md` in a folder. Without one, the package's own skills."""
-        folder = bundled() / "data" / "skills" if folder is None else Path(folder).expanduser()
+        """Each `NAME/SKILL.md` in a folder. Without one, the project's `data/skills`, or else the package's."""
+        own = project_folder() / "data" / "skills"
+        folder = Path(folder).expanduser() if folder is not None else own if own.is_dir() else PACKAGED
         if not (files := _files(folder)):
             raise InputError(f"{folder}: no skills here; each is a folder that holds a {FILE}")
         return cls(map(_read, files))

@@ -13,11 +13,14 @@ from agentlab.experiments.sweep import run_sweep
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """A new user's folder after `agentlab init` and the main job, offline."""
+    """A new user's folder after `agentlab init`, two edits to notebook 02 and the main job, offline."""
     folder = tmp_path_factory.mktemp("project")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
         assert main(["init", str(folder)]) == 0
+        sft = folder / "notebooks/02_sft_cold_start.ipynb"
+        edited = sft.read_text().replace("sft_batch = None", "sft_batch = 6")
+        sft.write_text(edited.replace("sft_steps = None", "sft_steps = 2 * 25"))
         command = [sys.executable, "-m", "agentlab", "run", "--profile", "smoke", "-p", "lora_rank", "0", "--json"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -40,6 +43,13 @@ def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
     assert str(folder) not in json.dumps(results.manifest)
 
 
+def test_rl_goes_on_from_the_model_of_the_edited_notebook(project):
+    results = read_results(project[0] / "runs/smoke")
+    assert (results.manifest["config"]["sft_batch"], results.manifest["config"]["sft_steps"]) == (6, 50)
+    (trained,) = project[0].glob("runs/smoke/cache/sft-*")
+    assert results.manifest["models"]["sft"] == trained.name and len(results.curves["sft"]) == 50
+
+
 @pytest.mark.parametrize(
     ("number", "parameters", "files"),
     [
@@ -54,7 +64,7 @@ def test_the_main_jobs_notebooks_run_and_the_report_is_written(project):
         ("12", {}, {"histories_lengths.png", "histories_means.md"}),
         (
             "13",
-            {"demonstrations": 200, "sft_steps": 60, "cache": "runs/smoke/cache"},
+            {"demonstrations": 200, "sft_steps": 50, "sft_batch": 6, "cache": "runs/smoke/cache"},
             {"flywheel_arms.png", "releases"},
         ),
         ("14", {}, {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"}),
@@ -73,7 +83,7 @@ def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch
     monkeypatch.chdir(folder)
     (folder / "arms.yaml").write_text(
         "notebook: notebooks/03_care_grpo.ipynb\n"
-        "parameters: {profile: smoke, cache: runs/smoke/cache, sft_learning_rate: 4e-3}\n"
+        "parameters: {profile: smoke, cache: runs/smoke/cache, sft_learning_rate: 4e-3, sft_batch: 6, sft_steps: 50}\n"
         "arms: {uncalibrated: {calibrate: off}}\n"
     )
     run_sweep(folder / "arms.yaml", folder / "arms")
@@ -123,6 +133,9 @@ def test_eval_of_scripted_policies(capsys, tmp_path, policy, rate):
     [
         ("run --profile tinny", "did you mean 'tiny'"),
         ("run -p sft_step 3", "did you mean 'sft_steps'"),
+        ("run -p rounds 2", "no effect in the main job"),
+        ("run -p estimator vanilla -p calibrate False", "no effect without the estimator 'care'"),
+        ("run -p teacher http://localhost/v1?key=sk-FAKE#m", "credential"),
         ("run -p rl_steps many", "rl_steps"),
         ("run -p suite nowhere:suite", "nowhere"),
         ("run --suite nowhere:suite", "nowhere"),

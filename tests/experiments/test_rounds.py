@@ -66,14 +66,14 @@ def test_a_loop_that_is_killed_in_every_stage_ends_as_an_unbroken_one(make_run, 
     unbroken = list(Loop(make_run("unbroken")))
     tries, stage = Counter(), stages.stage
 
-    def dying(cache, name, key, make):
+    def dying(cache, name, key, make, **options):
         def once(folder):
             make(folder)
             tries[folder.name] += 1
             if tries[folder.name] == 1:
                 raise KeyboardInterrupt
 
-        return stage(cache, name, key, once)
+        return stage(cache, name, key, once, **options)
 
     monkeypatch.setattr(stages, "stage", dying)
     resumed = None

@@ -5,7 +5,7 @@ import pytest
 from agentlab import viz
 from agentlab.errors import InputError
 from agentlab.experiments import Run, record_ladder, record_role_training, record_teams, resolve
-from agentlab.experiments.config import from_variables, listed
+from agentlab.experiments.config import chosen, listed
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
@@ -13,17 +13,16 @@ from agentlab.tasks import load_suite
 SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "only_templates": "ask_number", "model": "tiny-24x2"}
 
 
-@pytest.fixture(scope="module")
-def start(tmp_path_factory):
-    return Run(
-        resolve(
-            "smoke", team="planning", group_size=2, max_turns=6, max_reply_tokens=32, max_episode_tokens=96, **SMALL
-        ),
-        tmp_path_factory.mktemp("studies"),
-    )
+@pytest.fixture
+def start(tmp_path, tmp_path_factory):
+    """The tests share a cache."""
+    budgets = {"max_turns": 6, "max_reply_tokens": 32, "max_episode_tokens": 96}
+    config = resolve("smoke", team="planning", group_size=2, **budgets, **SMALL)
+    return Run(config, tmp_path, tmp_path_factory.getbasetemp() / "studies")
 
 
 def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
+    start = start.variant(model=None)
     results = record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002")
     sizes = results.episodes.groupby("arm")[["planner_parameters", "actor_parameters", "memory_parameters"]].first()
     small, large = sorted(set(sizes["planner_parameters"]))
@@ -35,7 +34,7 @@ def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
 
     words = shlex.split(results.manifest["command"])[3:]
     given = dict(zip(words[1::3], words[2::3], strict=True))
-    assert from_variables(given, own=["train", "ladder", "learning_rates"]) == start.config
+    assert Run.from_notebook(given, "07", passed=["train", "ladder", "learning_rates"]).config == start.config
 
 
 @pytest.mark.parametrize(
@@ -49,7 +48,7 @@ def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
 )
 def test_a_bad_ladder_is_refused(start, ladder, rates, message):
     with pytest.raises(InputError, match=message):
-        record_ladder(start, ladder, rates)
+        record_ladder(start.variant(model=None), ladder, rates)
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
@@ -103,5 +102,6 @@ def test_a_judge_behind_an_endpoint_keeps_its_options_and_is_paid_once(start, mo
 
 
 def test_a_notebooks_command_names_a_parameter_that_is_back_at_the_profiles_value(start):
-    run = Run.from_notebook(dict(start.config) | {"out": start.out}, "09_teams_and_judges")
+    given = {name: getattr(start.config, name) for name in (*chosen(start.config), "suite")}
+    run = Run.from_notebook(given | {"out": start.out, "cache": start.cache}, "09_teams_and_judges")
     assert "-p suite core" in record_teams(run, "three").manifest["command"]

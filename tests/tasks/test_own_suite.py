@@ -7,8 +7,8 @@ import pytest
 from agentlab.emulator import App, Phone
 from agentlab.errors import InputError, RunError
 from agentlab.experiments.audit import audit_suite
+from agentlab.experiments.own_code import own_code
 from agentlab.tasks import DONE, Scenario, Suite, added, load_suite, schema_app, step
-from agentlab.tasks.loading import suite_sources
 
 MODULE = """
 from agentlab.tasks import DONE, Scenario, Suite
@@ -118,7 +118,7 @@ def test_a_slip_is_explained(make, message):
 def test_the_sources_change_with_a_schema_or_a_simulator():
     def sources(description="Go.", simulator="noop"):
         app = schema_app("app", [{"name": "go", "description": description}], simulator=simulator)
-        return suite_sources(Suite("mine", apps=[app]))
+        return own_code(Suite("mine", apps=[app]))
 
     assert sources(description="Run.") != sources() == sources() != sources(simulator="random")
 

@@ -26,7 +26,6 @@ from agentlab.harness.memory.embedding import DEFAULT_MODEL
 from agentlab.planner import load_policy
 from agentlab.planner.endpoint.naming import is_endpoint
 from agentlab.progress import Progress
-from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Suite
 
 TRUNCATED, MEMORY, CONTROL = "truncated", "memory", "no_history"
@@ -97,10 +96,8 @@ def record_histories(
         for index in range(design.histories):
             played.setdefault(arm_name(context, length), []).extend(study.episodes(context, length, index))
             progress.advance()
-    writer = run.variant()
-    writer.suite = Suite(NAME, VERSION)  # for the manifest: the configuration's suite had no part in this
     parameters = {"compute": True, **dict(design), "lengths": ",".join(map(short, design.lengths))}
-    return writer.write(played, {}, parameters)
+    return run.write(played, {}, parameters, Suite(NAME, VERSION).id)
 
 
 def short(length: int) -> str:
@@ -139,21 +136,20 @@ class _Study:
         asked = questions(c.split, history)
         seeds = episode_seeds(c.seed, (index + 1) * len(PLAN))[-len(PLAN) :]
 
-        def make(folder: Path) -> None:
+        def play(_: Path) -> list[Episode]:
             shown, widest = zip(*self._shown(context, length, history, asked), strict=True)
             tasks, texts = [question.task for question in asked], [each.text for each in shown]
             played = read(self.policy, tasks, texts, seeds, c.max_reply_tokens, c.batch_episodes)
-            write_episodes(folder / "episodes.jsonl", map(_described, played, asked, shown, widest))
+            return list(map(_described, played, asked, shown, widest))
 
-        key: dict[str, Any] = {"context": context, "length": length, "history": history, "split": c.split}
-        key |= {"temperature": c.temperature, "window": d.window, "near_misses": d.near_misses}
+        key: dict[str, Any] = {"context": context, "length": length, "history": history}
+        key |= {"window": d.window, "near_misses": d.near_misses}
         if context == MEMORY:
             key |= {"recalled": d.recalled, "embedder": d.embedder, "embedder_files": input_fingerprint(d.embedder)}
         columns = {"context": context, "length": length, "history": history, "window": d.window}
         columns |= {"recalled": d.recalled, "near_misses": d.near_misses}
         columns |= {"embedder": Path(d.embedder).name if self.vectors else "keywords"}
-        found = read_episodes(self.run.stage(context, "base", key, make) / "episodes.jsonl")
-        return [with_columns(episode, columns) for episode in found]
+        return [with_columns(episode, columns) for episode in self.run.played(context, key, play)]
 
     def _shown(self, context: str, length: int, history: int, asked: list[Question]) -> Iterator[tuple[Shown, Shown]]:
         """For each question, the reader's context and the one that would fill the window."""

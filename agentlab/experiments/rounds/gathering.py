@@ -11,7 +11,7 @@ from agentlab.episode import Episode
 from agentlab.experiments import fits
 from agentlab.experiments.admission import admit
 from agentlab.experiments.fingerprint import fingerprint
-from agentlab.experiments.rounds.steps import decider_key, harness_key, kept, kept_episodes, played, tasks_key
+from agentlab.experiments.rounds.steps import harness_key, kept, kept_episodes, played, tasks_key
 from agentlab.experiments.run import Run
 from agentlab.harness import Harness
 from agentlab.tasks import Task
@@ -83,17 +83,10 @@ def gather(
     run: Run, model: Path, harness: Harness, aims: Sequence[Gap], known: Sequence[Episode], seed: int
 ) -> Gathered:
     """Without `aims` the tasks are spread evenly. The number of tasks and of rollouts is the same either way."""
-    c = run.config
     aims = aims or [Gap(name, "", 1) for name, template in run.suite.templates.items() if not template.held_out]
     key: dict[str, Any] = {"harness": harness_key(harness), "round_seed": seed}
-    wanted = {"gaps": fingerprint([asdict(gap) for gap in aims]), "new_tasks": c.new_tasks}
-    built = kept(
-        run,
-        "construct",
-        key | wanted | decider_key(run, "constructor"),
-        Built,
-        lambda: _build(run, harness, aims, seed),
-    )
+    wanted = {"gaps": fingerprint([asdict(gap) for gap in aims])}
+    built = kept(run, "construct", key | wanted, Built, lambda: _build(run, harness, aims, seed))
     tasks = [blueprint.build(run.suite) for blueprint in built.admitted]
     key |= {"tasks": tasks_key(tasks)}
     solutions = kept_episodes(run, "solve", key, lambda: _solve(run, harness, tasks, seed))
@@ -102,8 +95,8 @@ def gather(
     def curate() -> Curated:
         return curate_collected(rollouts, asked, fits.decider(run, "curator"), known=known, seed=seed)
 
-    key |= {"model": model.name, "rollouts": c.new_rollouts, "known": fingerprint(list(map(_name, known)))}
-    curated = kept(run, "curate", key | decider_key(run, "curator"), Curated, curate)
+    key |= {"model": model.name, "known": fingerprint(list(map(_name, known)))}
+    curated = kept(run, "curate", key, Curated, curate)
     solved = set(map(_name, [*curated.kept, *known]))
     return Gathered(built, tasks, rollouts, curated, training.curate([e for e in solutions if _name(e) not in solved]))
 

@@ -11,7 +11,7 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments import fits, material
-from agentlab.experiments.rounds.steps import kept_episodes, played
+from agentlab.experiments.rounds.steps import kept_episodes, played, step
 from agentlab.experiments.run import Run
 from agentlab.training.practices import PRACTICES, varied
 
@@ -46,15 +46,14 @@ def instructed(run: Run) -> tuple[Path, list[Episode]]:
     c, cold = run.config, Path(run.checkpoint("sft"))
     if not c.instruction_steps or c.interface != "tools" or responds(response(run, cold, "dev", ("asked", "reversed"))):
         return cold, []
-    key = {"steps": c.instruction_steps}
-    shown = kept_episodes(run, "varied", key, lambda: training.curate(_demonstrations(run)))
+    shown = kept_episodes(run, "varied", {}, lambda: training.curate(_demonstrations(run)))
     if not shown:
         raise InputError("no demonstration under varied instructions succeeded; check the budgets, or raise them")
 
     def make(folder: Path) -> None:
         fits.sft(c, folder, run.policy("sft"), shown, c.instruction_steps, material.sft_seed(c), LATER_RATE)
 
-    return run.stage("instructed", "sft", key, make).absolute(), shown
+    return step(run, "instructed", {}, make).absolute(), shown
 
 
 def _demonstrations(run: Run) -> list[Episode]:

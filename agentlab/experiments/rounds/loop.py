@@ -12,12 +12,13 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import fits
+from agentlab.experiments.config import Incidental, names
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.rounds import instructing
 from agentlab.experiments.rounds.evidence import evidence
 from agentlab.experiments.rounds.gathering import Gathered, gaps, gather, template_weights
-from agentlab.experiments.rounds.steps import decider_key, harness_key, kept, played, tasks_key
-from agentlab.experiments.run import Run
+from agentlab.experiments.rounds.steps import SAME_LOOP, harness_key, kept, played, step, tasks_key
+from agentlab.experiments.run import RELEASES, Run
 from agentlab.harness import Harness
 from agentlab.harness.loop import episode_seeds
 from agentlab.reward import CareSchedule
@@ -33,11 +34,6 @@ from agentlab.training.releases import Content, Release, Releases
 Data = Literal["targeted", "uniform"]
 Edits = Literal["every", "first"]
 DECIDERS = ("diagnoser", "constructor", "curator", "editor", "controller")
-# A change to any other parameter makes another loop, for which no earlier review holds.
-SAME_LOOP = {
-    *("rounds", "review", "split", "eval_episodes", "held_out_episodes", "earlier_stages", "report_to"),
-    *("batch_episodes", "pack_tokens", "gradient_checkpointing"),
-}
 GROUPS = {"demonstrations": 0.4, "successes": 0.3, "solutions": 0.3}
 
 
@@ -86,8 +82,9 @@ class Loop:
         self.instruct = bool(edit) if instruct is None else instruct
         given: dict[str, Any] = {"skills": skills, "memory": memory}
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
-        setting = [run.config.model_dump(mode="json", exclude=SAME_LOOP), data, edit, rl, self.instruct, given]
-        self.releases = Releases(run.out / "releases" / f"{name}-{fingerprint(setting)[:8]}")
+        same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
+        setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
+        self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
     def __iter__(self) -> Iterator[Round]:
         """Raises `AwaitingReview` at a release that waits for a person."""
@@ -148,11 +145,6 @@ class Loop:
     def _dev(self, model: Path, harness: Harness) -> list[Episode]:
         return played(self.run, model, harness, self.run.suite.tasks("dev", self.run.config.dev_episodes))
 
-    def _key(self, round: Round, role: str) -> dict[str, Any]:
-        c = self.run.config
-        key = {"model": round.model.name, "harness": harness_key(round.harness), "dev": [c.dev_episodes, c.temperature]}
-        return key | decider_key(self.run, role)
-
     def _diagnose(self, round: Round) -> Diagnosis:
         run, episodes = self.run, self.dev(round)
 
@@ -160,7 +152,7 @@ class Loop:
             tasks = run.suite.tasks("dev", len(episodes))
             return diagnose(episodes, tasks, fits.decider(run, "diagnoser"), seed=run.config.seed)
 
-        return kept(run, "diagnose", self._key(round, "diagnoser"), Diagnosis, make)
+        return kept(run, "diagnose", _key(round), Diagnosis, make)
 
     def _propose(self, now: Round, earlier: list[str], seed: int) -> Round:
         """The harness is edited first, so that new data is collected under the harness that it will be used with."""
@@ -212,8 +204,8 @@ class Loop:
             policy = fits.decider(run, "editor")
             return evolve(now.harness, run.suite, feedback, lambda h: self._dev(now.model, h), policy, **options)[1]
 
-        key = {"feedback": fingerprint(vars(feedback)), "edits": run.config.edits, "earlier": earlier, "round": seed}
-        return kept(run, "edit", self._key(now, "editor") | key, list[dict[str, Any]], make)
+        key = {"feedback": fingerprint(vars(feedback)), "earlier": earlier, "round": seed}
+        return kept(run, "edit", _key(now) | key, list[dict[str, Any]], make)
 
     def _sft(self, now: Round, seed: int) -> Path:
         run, c, content = self.run, self.run.config, now.release.content
@@ -225,8 +217,8 @@ class Loop:
             episodes = mix(groups, weights, count, template_weights=content.template_weights, seed=seed)
             fits.sft(c, folder, fits.load(c, now.model), episodes, c.round_sft_steps, seed, instructing.LATER_RATE)
 
-        key = {"model": now.model.name, "release": now.release.id, "steps": c.round_sft_steps, "round": seed}
-        return run.stage("round_sft", "sft", key, make)
+        key = {"model": now.model.name, "release": now.release.id, "instructed": self._start[0].name, "round": seed}
+        return step(run, "round_sft", key, make)
 
     def _rl(self, now: Round, last: Round, seed: int) -> Path:
         run, c, content = self.run, self.run.config, now.release.content
@@ -242,7 +234,11 @@ class Loop:
             fits.rl(run, folder, policy, tasks, now.harness, seed, schedule=schedule, weights=weights, rates=rates)
 
         key = {"model": now.model.name, "harness": harness_key(now.harness), "tasks": tasks_key(tasks), "round": seed}
-        return run.stage("round_rl", "rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)
+        return step(run, "round_rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)
+
+
+def _key(round: Round) -> dict[str, Any]:
+    return {"model": round.model.name, "harness": harness_key(round.harness)}
 
 
 def _trained(now: Round, name: str, folder: Path) -> Round:
@@ -251,6 +247,6 @@ def _trained(now: Round, name: str, folder: Path) -> Round:
 
 def _last_schedule(round: Round) -> CareSchedule | None:
     """Where a controller left it."""
-    names = [each.name for each in fields(CareSchedule)]
+    columns = [each.name for each in fields(CareSchedule)]
     curve = round.curves.get("rl")
-    return CareSchedule(*map(float, curve[names].iloc[-1])) if curve is not None and names[0] in curve else None
+    return CareSchedule(*map(float, curve[columns].iloc[-1])) if curve is not None and columns[0] in curve else None

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from agentlab.episode import Episode
 from agentlab.experiments import fits
-from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
+from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.run import Run
 from agentlab.files import write_text
 from agentlab.harness import Harness, run_episodes
@@ -17,6 +17,13 @@ from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Skills, Task
 
 T = TypeVar("T")
+# A change to any other parameter makes another loop, for which no earlier step or review holds.
+SAME_LOOP = ("rounds", "review", "split", "eval_episodes", "held_out_episodes")
+
+
+def step(run: Run, name: str, key: Mapping[str, Any], make: Callable[[Path], None]) -> Path:
+    """`key` holds what has come of earlier steps. The parameters are in the key already."""
+    return run.stage(name, {"cold_start": Path(run.checkpoint("sft")).name, **key}, make, SAME_LOOP)
 
 
 def kept(run: Run, name: str, key: Mapping[str, Any], kind: type[T], make: Callable[[], T]) -> T:
@@ -26,11 +33,11 @@ def kept(run: Run, name: str, key: Mapping[str, Any], kind: type[T], make: Calla
     def write(folder: Path) -> None:
         write_text(folder / "value.json", adapter.dump_json(make()).decode())
 
-    return adapter.validate_json((run.stage(name, "sft", key, write) / "value.json").read_bytes())
+    return adapter.validate_json((step(run, name, key, write) / "value.json").read_bytes())
 
 
 def kept_episodes(run: Run, name: str, key: Mapping[str, Any], make: Callable[[], list[Episode]]) -> list[Episode]:
-    folder = run.stage(name, "sft", key, lambda folder: write_episodes(folder / "episodes.jsonl", make()))
+    folder = step(run, name, key, lambda folder: write_episodes(folder / "episodes.jsonl", make()))
     return read_episodes(folder / "episodes.jsonl")
 
 
@@ -48,19 +55,14 @@ def played(run: Run, model: Path, harness: Harness, tasks: list[Task], seed: int
         )
 
     key = {"model": model.name, "harness": harness_key(harness), "tasks": tasks_key(tasks)}
-    return kept_episodes(run, "play", key | {"seed": seed, "temperature": temperature}, play) if tasks else []
+    return kept_episodes(run, "play", key | {"seed": seed}, play) if tasks else []
 
 
 def harness_key(harness: Harness) -> str:
-    """Of what a release or an arm can change. The rest is in the run's own key."""
+    """Of what a release or an arm can change."""
     skills = [str(skill) for skill in harness.skills] if isinstance(harness.skills, Skills) else harness.skills
     return fingerprint([harness.instructions, skills, harness.memory])
 
 
 def tasks_key(tasks: list[Task]) -> str:
     return fingerprint([(task.template, task.seed, task.goal) for task in tasks])
-
-
-def decider_key(run: Run, role: str) -> dict[str, Any]:
-    name = getattr(run.config, role)
-    return {"seed": run.config.seed, role: name and fingerprint([name, input_fingerprint(name)])}

@@ -38,6 +38,7 @@ def record_coevolution(run: Run) -> Results:
     The fixed harness has the suite's skills and memory, and the editor's first revision. So co-evolution is set against
     a harness that was tuned too, and differs from it only in that the edits go on.
     """
+    run.refuse("skills", "memory", because="each of the three arms sets it")
     if run.config.interface != "tools":
         raise InputError("this study needs the interface 'tools', whose demonstrations follow instructions")
     loops = {

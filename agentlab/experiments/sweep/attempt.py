@@ -1,8 +1,6 @@
 """One try at one run, under its lock, and the record that says how it ended."""
 
 import json
-import os
-import re
 import threading
 import time
 from contextlib import suppress
@@ -14,9 +12,13 @@ from filelock import FileLock, Timeout
 
 from agentlab.errors import AwaitingReview, InputError, RunError
 from agentlab.experiments import provenance
+from agentlab.experiments.fingerprint import unchanged
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.publishing import set_aside
+from agentlab.experiments.stages import READS, files_read
 from agentlab.experiments.sweep.plan import Run
 from agentlab.files import write_text
+from agentlab.planner.endpoint.secrets import without_secrets
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -26,6 +28,7 @@ PRODUCTS = ("notebook.ipynb", "episodes.csv", "manifest.json")
 class Outcome(NamedTuple):
     status: Literal["done", "skipped", "elsewhere", "failed", "waiting", "pending"]
     reason: str | None = None
+    refused: bool = False  # the notebook turned its input down
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,18 @@ class Launch:
     threads: int | None
 
 
-def finished_record(folder: Path) -> dict[str, Any] | None:
-    """The record of a run that is done and still has what it made, with no review since. A damaged one is none."""
+def finished_record(folder: Path, cwd: Path = Path()) -> dict[str, Any] | None:
+    """The record of a run that is done and still has what it made. A damaged one is none.
+
+    It no longer counts after a review, or once a file that the run read has changed.
+    """
     path = folder / RECORD
     try:
         record = json.loads(path.read_bytes())
         if record["format_version"] <= FORMAT_VERSION:
             intact = record["status"] == "done" and all((folder / name).is_file() for name in record["files"])
-            return record if intact and record.get("reviews", {}) == _reviews(folder) else None
+            current = record.get("reviews", {}) == _reviews(folder) and unchanged(files_read(folder), cwd)
+            return record if intact and current else None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     raise InputError(f"{path}: format_version {record['format_version']} is newer than this agentlab reads; upgrade it")
@@ -59,8 +66,8 @@ def _reviews(folder: Path) -> dict[str, int]:
 def attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Outcome:
     try:
         run.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(run.folder / ".lock", timeout=0):
-            return Outcome("skipped") if finished_record(run.folder) else _execute(run, launch, stop)
+        with FileLock(run.folder / ".attempt.lock", timeout=0):
+            return Outcome("skipped") if finished_record(run.folder, launch.cwd) else _execute(run, launch, stop)
     except Timeout:
         return Outcome("elsewhere")
     except OSError as error:
@@ -70,16 +77,17 @@ def attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Ou
 def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
     source, target = run.folder / "source.ipynb", run.folder / "notebook.ipynb"
     start = time.monotonic()
+    if (run.folder / "manifest.json").exists():
+        set_aside(run.folder, (RECORD, target.name))
     (run.folder / RECORD).unlink(missing_ok=True)
     try:
         write_text(source, launch.notebook)
-        execute_notebook(
-            source, target, run.parameters, cwd=launch.cwd, timeout=launch.timeout, threads=launch.threads, stop=stop
-        )
+        limits: dict[str, Any] = {"timeout": launch.timeout, "threads": launch.threads, "stop": stop}
+        reads = execute_notebook(source, target, run.parameters, cwd=launch.cwd, ignoring=run.outputs, **limits)
+        write_text(run.folder / READS, json.dumps(reads, indent=2) + "\n")
     except (InputError, RunError, OSError) as error:
-        outcome = Outcome(
-            "waiting" if isinstance(error, AwaitingReview) else "failed", _without_secrets(str(error))[:4000]
-        )
+        reason, refused = without_secrets(str(error))[:4000], isinstance(error, InputError)
+        outcome = Outcome("waiting" if isinstance(error, AwaitingReview) else "failed", reason, refused)
         with suppress(OSError):  # on a full disk, the reason still reaches the summary
             _write_record(run, outcome, time.monotonic() - start)
         return outcome
@@ -90,7 +98,8 @@ def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
 def _write_record(run: Run, outcome: Outcome, seconds: float) -> None:
     record = {
         "format_version": FORMAT_VERSION,
-        **outcome._asdict(),
+        "status": outcome.status,
+        "reason": outcome.reason,
         "key": run.key,
         "arm": run.arm,
         "config": provenance.publishable(run.config),
@@ -101,10 +110,3 @@ def _write_record(run: Run, outcome: Outcome, seconds: float) -> None:
         "seconds": round(seconds, 3),
     }
     write_text(run.folder / RECORD, json.dumps(record, indent=2) + "\n")
-
-
-def _without_secrets(reason: str) -> str:
-    for name, value in os.environ.items():
-        if len(value) >= 8 and re.search(r"KEY|TOKEN|SECRET|PASSWORD", name, re.I):
-            reason = reason.replace(value, provenance.REDACTED)
-    return re.sub(r"(?<=://)[^/\s]*@", "", reason)

@@ -1,7 +1,7 @@
 """YAML with the line of every entry, and with scalars left as written until their type is known."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Entry:
     content: "str | list[Entry] | dict[str, Entry] | None"
     place: str
     quoted: bool = False
+    quoted_key: bool = False
 
     def error(self, cause: object) -> InputError:
         return InputError(f"{self.place}: {cause}")
@@ -32,7 +33,9 @@ class Entry:
         if isinstance(self.content, list):
             return [entry.value(as_text=as_text) for entry in self.content]
         if isinstance(self.content, dict):
-            return {name: entry.value(as_text=as_text) for name, entry in self.content.items()}
+            return {
+                name if as_text else each.key(name): each.value(as_text=as_text) for name, each in self.content.items()
+            }
         if self.content is None or self.quoted or as_text or len(self.content) > 100:
             return self.content
         if re.fullmatch(f"[+-]?{DIGITS}", self.content):
@@ -40,6 +43,11 @@ class Entry:
         if re.fullmatch(rf"[+-]?({DIGITS}(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?", self.content):
             return float(self.content)
         return SWITCHES.get(self.content.lower(), self.content)
+
+    def key(self, name: str) -> Any:
+        """The name that this entry stands under, as a number if it is written as one."""
+        number = Entry(name, self.place, self.quoted_key).value()
+        return number if type(number) in (int, float) else name
 
     def mapping(self, what: str) -> "dict[str, Entry]":
         if not isinstance(self.content, dict | None):
@@ -113,5 +121,5 @@ class _Builder:
             elif name.value in own:
                 raise entry.error(f"{name.value!r} is given twice")
             else:
-                own[name.value] = entry
+                own[name.value] = replace(entry, quoted_key=bool(name.style))
         return Entry(merged | own, place)

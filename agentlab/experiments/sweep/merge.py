@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from agentlab.errors import InputError
+from agentlab.experiments.publishing import drafting, supersede
 from agentlab.experiments.results import read_results, write_results
 from agentlab.experiments.sweep.attempt import finished_record
 from agentlab.experiments.sweep.plan import Run
@@ -56,23 +57,20 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
 
     configs = [part.run.config for part in parts]
     common = {name: value for name, value in configs[0].items() if all(each.get(name) == value for each in configs)}
-    if samples:
-        write_text(out / "sample.jsonl", samples)
-    else:
-        (out / "sample.jsonl").unlink(missing_ok=True)
-    write_results(
-        out,
-        tables.pop(EPISODES),
-        command=command,
-        config=common,
-        suite=suites[0],
-        seconds=sum(part.record["seconds"] for part in parts),
-        curves=tables,
-        extra={"sweep": {"planned": len(runs), "runs": [_describe(part, common) for part in parts]}},
-    )
-    for path in out.glob("curve_*.csv"):
-        if path.stem.removeprefix("curve_") not in tables:
-            path.unlink()
+    with drafting(out / "runs") as draft:
+        if samples:
+            write_text(draft / "sample.jsonl", samples)
+        write_results(
+            draft,
+            tables.pop(EPISODES),
+            command=command,
+            config=common,
+            suite=suites[0],
+            seconds=sum(part.record["seconds"] for part in parts),
+            curves=tables,
+            extra={"sweep": {"planned": len(runs), "runs": [_describe(part, common) for part in parts]}},
+        )
+        supersede(draft, out)
     return len(parts)
 
 

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from agentlab.errors import InputError
-from agentlab.experiments.config import Config, resolve
-from agentlab.experiments.fingerprint import code_fingerprint, fingerprint, input_fingerprint
+from agentlab.experiments.config import Config, idle, named_files, resolve
+from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, package_fingerprint
+from agentlab.experiments.own_code import digest, own_code
 from agentlab.experiments.sweep.signature import COMPUTED
 from agentlab.experiments.sweep.spec import Setting, Spec
-from agentlab.tasks.loading import load_suite, suite_sources
-
-PATHS = {"model", "teacher", "judge", "trajectories"}  # of a configuration's parameters, those that may name files
+from agentlab.tasks.loading import load_suite
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Run:
     config: dict[str, Any]  # the same over every default, without the label and the folders
     inputs: dict[str, str]  # each path that a parameter names, and its fingerprint
     folder: Path
+    outputs: list[str]  # where it writes, so that what it reads there is no input
 
     @property
     def name(self) -> str:
@@ -38,7 +38,7 @@ class Run:
 def plan_runs(spec: Spec, out: Path) -> list[Run]:
     """The runs, seed by seed, so that a sweep cut short has every arm at its first seeds."""
     out = out.resolve()
-    code = fingerprint([spec.notebook.code, code_fingerprint()])
+    code = fingerprint([spec.notebook.code, package_fingerprint()])
 
     @cache
     def stamp(text: str) -> str | None:
@@ -62,13 +62,16 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
             if "suite" in settings:
                 raise InputError(f"{settings['suite'].entry.place}: {error}") from None
             suite = []  # the notebook's default, which one of its cells may write
-        key = fingerprint([config, inputs, code, *suite])
+        key = fingerprint([{name: _plain(value) for name, value in config.items()}, inputs, code, *suite])
         label = _label(str(arm), varied) or str(config.get("arm") or _default_label(spec))
         folder = out / "runs" / key
         offered = {"out": str(folder), "cache": str(out / "runs" / "cache"), "arm": label}
         parameters = {name: value for name, value in offered.items() if spec.notebook.takes_text(name)}
         parameters |= {name: setting.value for name, setting in settings.items()}
-        run = Run(key, label, config.get("seed"), parameters, config, inputs, folder)
+        written = [(config | parameters).get(name) for name in ("cache", *spec.outputs)]
+        run = Run(
+            key, label, config.get("seed"), parameters, config, inputs, folder, [str(out / "runs"), *_texts(written)]
+        )
         if twin := runs.get(key):
             same = [each.entry.place for each in reversed(settings.values())] or [str(spec.path)]
             differing = [each.entry.place for name, each in settings.items() if _differs(name, twin, run)]
@@ -77,13 +80,34 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
                 "remove the duplicate"
             )
         runs[key] = run
+    if spec.notebook.reads_every_parameter:
+        _excuse_idle_parameters(list(runs.values()))
     return list(runs.values())
 
 
 def _own_suite(name: str) -> list[str]:
-    """A built-in suite, and one in the notebook's cells, is part of the code already."""
-    module = name.rpartition(":")[0].strip()
-    return [] if module in ("", "__main__") else [fingerprint(suite_sources(load_suite(name)))]
+    """One in the notebook's cells is part of the code already."""
+    return [] if name.startswith("__main__") else [own_code(load_suite(name))]
+
+
+def _plain(value: Any) -> Any:
+    """JSON would make one key of `1` and `"1"`, and cannot sort both."""
+    return (
+        sorted((repr(key), _plain(item)) for key, item in value.items()) if isinstance(value, dict) else digest(value)
+    )
+
+
+def _configuration(values: dict[str, Any]) -> Config:
+    return Config.model_construct(**{name: values[name] for name in Config.model_fields})
+
+
+def _excuse_idle_parameters(runs: list[Run]) -> None:
+    """A notebook refuses a parameter that another switches off. It need not where it acts in another of the runs."""
+    off = [idle(_configuration(run.config)).keys() & run.parameters.keys() for run in runs]
+    acting = {name for run, names in zip(runs, off, strict=True) for name in run.parameters.keys() - names}
+    for run, names in zip(runs, off, strict=True):
+        if names & acting:
+            run.parameters["for_other_arms"] = sorted(names & acting)
 
 
 def _differs(name: str, first: Run, second: Run) -> bool:
@@ -110,11 +134,11 @@ def _resolve(spec: Spec, settings: dict[str, Setting]) -> dict[str, Any]:
 
 
 def _possible_paths(spec: Spec, config: dict[str, Any]) -> Iterator[str]:
-    for name, value in config.items():
-        # `split = "test"` is a choice, even beside a folder of that name.
-        is_choice = "profile" in spec.notebook.parameters and name in Config.model_fields.keys() - PATHS
-        if not is_choice and name not in (*spec.outputs, "arm"):
-            yield from _texts(value)
+    """Of agentlab's own parameters, `split = "test"` is a choice, even beside a folder of that name."""
+    configured = "profile" in spec.notebook.parameters
+    choices = Config.model_fields.keys() - named_files(_configuration(config)).keys() if configured else set()
+    for name in config.keys() - choices - {*spec.outputs, "arm"}:
+        yield from _texts(config[name])
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from agentlab.errors import InputError
 from agentlab.experiments.fingerprint import code_fingerprint, input_fingerprint
 from agentlab.experiments.results import read_results
+from agentlab.experiments.stages import files_read
 from agentlab.experiments.sweep.attempt import Launch, Outcome, finished_record
 from agentlab.experiments.sweep.cluster import run_on_ray
 from agentlab.experiments.sweep.local import run_locally
@@ -61,7 +62,7 @@ def run_sweep(
     write_text(out / "runs" / "index.csv", format_table(index, ("arm", "folder")))
     if pending := [run for run in runs if outcomes[run.key].status == "pending"]:
         outcomes |= _execute(spec, pending, jobs, ray)
-        _warn_of_changes(pending)
+        _warn_of_changes([run for run in pending if outcomes[run.key].status == "done"])
     ended = [(run, outcomes[run.key]) for run in runs]
     command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *(["--suite", suite] if suite else [])])
     try:
@@ -115,10 +116,10 @@ def _warn_of_changes(runs: list[Run]) -> None:
             "All of them will be made again next time.",
             file=sys.stderr,
         )
-    for path, before in {path: found for run in runs for path, found in run.inputs.items()}.items():
-        if input_fingerprint(path) != before:
-            print(
-                f"{path} changed during the sweep, so its runs will be made again next time. "
-                "If the notebook writes there, list that parameter under 'outputs'.",
-                file=sys.stderr,
-            )
+    inputs = {each for run in runs for each in (run.inputs | files_read(run.folder)).items()}
+    for path in sorted({path for path, before in inputs if input_fingerprint(path) != before}):
+        print(
+            f"{path} changed during the sweep, so its runs will be made again next time. "
+            "If the notebook writes there, list that parameter under 'outputs'.",
+            file=sys.stderr,
+        )

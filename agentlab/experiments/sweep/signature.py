@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 import typing
 from contextlib import suppress
@@ -14,9 +15,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
-from agentlab.experiments.provenance import SECRET
 from agentlab.experiments.sweep.document import Entry
 from agentlab.experiments.tables import read_text
+from agentlab.planner.endpoint.naming import refuse_secrets
 
 COMPUTED = object()  # a default that is no literal
 ANNOTATION_NAMES = {
@@ -42,13 +43,16 @@ class Parameter:
     def typed_default(self) -> Any:
         """The default as `read` would give it, so that writing a default out does not change a run's key."""
         try:
-            return self._convert(json.dumps(self.default), strict=True)
+            return self._convert(self.default, strict=True)
         except ValueError:
             return self.default
 
-    def _convert(self, text: str, strict: bool) -> Any:
-        typed = self.adapter.validate_json(text, strict=strict)
-        return json.loads(json.dumps(self.adapter.dump_python(typed), default=_plain, allow_nan=False))
+    def _convert(self, value: Any, strict: bool) -> Any:
+        try:
+            typed = self.adapter.validate_python(value, strict=True)
+        except ValidationError:  # JSON's rules also take a list for a tuple, and text for a path
+            typed = self.adapter.validate_json(json.dumps(value), strict=strict)
+        return _plain(self.adapter.dump_python(typed))
 
     def read(self, entry: Entry) -> Any:
         """The entry as this parameter's type: `no` and `1.10` stay as written where text is wanted."""
@@ -57,15 +61,10 @@ class Parameter:
             written = json.dumps(value, allow_nan=False)
         except ValueError:
             raise entry.error(f"parameter {self.name} must be finite") from None
-        named_secret = re.fullmatch(f"token|{SECRET}", self.name, re.I) and value and not isinstance(value, bool)
-        if named_secret or re.search(rf'://[^/\s"]*:[^/\s"]*@|[?&"](token|{SECRET})(=|": ")', written, re.I):
-            raise entry.error(
-                f"parameter {self.name} holds a credential, which would be saved in every executed notebook; "
-                "let the notebook read it from an environment variable"
-            )
-        readings = [(written, True), (json.dumps(entry.value(as_text=True)), False)]
+        refuse_secrets({self.name: value}, f"{entry.place}: parameter {self.name}")
+        readings = [(value, True), (json.loads(written), True), (entry.value(as_text=True), False)]
         if not re.search(r"\b(true|false)\b", written):
-            readings.append((written, False))  # 1e3 for a whole number
+            readings.append((value, False))  # 1e3 for a whole number
         for reading, strict in readings:
             try:
                 return self._convert(reading, strict)
@@ -78,7 +77,14 @@ class Parameter:
 
 
 def _plain(value: object) -> Any:
-    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
+    """As papermill can pass it on."""
+    if isinstance(value, dict):
+        return {key if isinstance(key, int | float) else str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in (sorted(value, key=str) if isinstance(value, set | frozenset) else value)]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("not finite")
+    return value if isinstance(value, int | float | None) else str(value)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,7 @@ class Notebook:
     text: str
     code: list[str]
     parameters: dict[str, Parameter]
+    reads_every_parameter: bool  # of `Config`, also those that its cell does not list
 
     def read(self, name: str, entry: Entry) -> Any:
         if name not in self.parameters:
@@ -117,10 +124,10 @@ def read_notebook(path: Path) -> Notebook:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path}, parameters cell: {error}") from None
     found = {name: (annotation, value) for each in statements for name, annotation, value in _assignments(each)}
-    if "profile" in found and any("Run.from_notebook(" in source for source in code):  # it reads every parameter
+    if reads_all := "profile" in found and any("Run.from_notebook(" in source for source in code):
         found = dict.fromkeys(Config.model_fields, (None, ast.Constant(None))) | found
     parameters = {name: _parameter(name, *found[name], configured="profile" in found) for name in found}
-    return Notebook(path, text, code, parameters)
+    return Notebook(path, text, code, parameters, reads_all)
 
 
 def _assignments(statement: ast.stmt) -> list[tuple[str, ast.expr | None, ast.expr | None]]:
@@ -136,7 +143,7 @@ def _assignments(statement: ast.stmt) -> list[tuple[str, ast.expr | None, ast.ex
 
 def _parameter(name: str, annotation: ast.expr | None, value: ast.expr | None, *, configured: bool) -> Parameter:
     try:
-        default = json.loads(json.dumps(ast.literal_eval(value), allow_nan=False)) if value else COMPUTED
+        default = _plain(ast.literal_eval(value)) if value else COMPUTED
     except (ValueError, TypeError):
         default = COMPUTED
     if configured and name in Config.model_fields:
@@ -156,4 +163,6 @@ def _kind_of(default: Any) -> Any:
     if isinstance(default, list):
         kinds = {_kind_of(item) for item in default}
         return list[kinds.pop()] if len(kinds) == 1 else list  # type: ignore[misc]
+    if isinstance(default, dict) and len(kinds := set(map(type, default))) == 1:
+        return dict[kinds.pop(), Any]  # type: ignore[misc]
     return Any if default is None or default is COMPUTED else type(default)

@@ -9,7 +9,7 @@ from agentlab.emulator.apps import FULL_APPS
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.full.background import FILLERS
 from agentlab.tasks.full.recollections import fill_memory
-from agentlab.tasks.skills import Skills
+from agentlab.tasks.skills import PACKAGED, Skills
 from agentlab.tasks.sub_agents import SubAgent, everyone
 from agentlab.tasks.suite import Draw, Suite
 from agentlab.tasks.task import Scenario
@@ -35,7 +35,13 @@ PATTERNS: dict[str, list[str]] = {
 }
 
 full = Suite(
-    "full", 1, FULL_APPS, faults=Faults(transient=BACKGROUND_FAULTS), memory=True, skills=Skills.read(), budgets=BUDGETS
+    "full",
+    1,
+    FULL_APPS,
+    faults=Faults(transient=BACKGROUND_FAULTS),
+    memory=True,
+    skills=Skills.read(PACKAGED),
+    budgets=BUDGETS,
 )
 
 

@@ -73,6 +73,7 @@ def no_kernel(monkeypatch):
             exec(cell.source, names)
             names.update(parameters if index == 0 else {})
         shutil.copy(source, target)
+        return {}
 
     monkeypatch.setattr("agentlab.experiments.sweep.attempt.execute_notebook", execute)
     return calls

@@ -89,6 +89,25 @@ def test_a_recording_without_its_runs_can_be_made_again():
     assert run_sweep("sweep.yaml", "out").merged == 4
 
 
+def test_merged_results_that_a_sweep_goes_beyond_are_set_aside(bench):
+    for seeds in ("[0]", "[0, 1]", "[2]"):
+        run_sweep(bench.write(f"grid: {{seed: {seeds}}}"), "out")
+    kept = [set(read_results(folder).episodes["seed"]) for folder in (*Path("out/earlier").iterdir(), "out")]
+    assert kept == [{0, 1}, {2}]
+
+
+def test_a_sweep_whose_every_run_is_refused_is_bad_input(bench, capsys):
+    refusal = "from agentlab.errors import InputError\nraise InputError('steps has no effect')"
+    assert main(["sweep", bench.write("grid: {steps: [1, 2]}", "steps = 0", refusal)]) == 2
+    assert "refused every run: steps has no effect" in capsys.readouterr().err
+
+
+def test_a_parameter_that_acts_in_one_arm_is_not_held_against_another(bench):
+    text = "parameters: {p_low: 0.1, replay: off}\n" + ARMS
+    runs = run_sweep(bench.write(text, "profile = 'smoke'", "Run.from_notebook(globals())"), dry_run=True).runs
+    assert [run.parameters.get("for_other_arms") for run, _ in runs] == [["p_low"], None]
+
+
 def test_jobs_share_the_cores_out(no_kernel, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     run_sweep("sweep.yaml", "out", jobs=2)

@@ -22,6 +22,8 @@ word = "a"
 flag = False
 sizes = (1, 2)
 free = None
+weights: dict[int, float] = {1: 1.0}
+named = {"a": 0}
 either: int | Literal["auto"] = "auto"
 share: Annotated[float, Field(le=1)] = 0
 own: MyType = make()
@@ -55,6 +57,9 @@ def plan(file="sweep.yaml"):
         ("calibrate", "Off", False),
         ("sizes", "[3, 4, 5]", [3, 4, 5]),
         ("free", "[1e-4, off, 'on', {a: 1:30}]", [1e-4, False, "on", {"a": "1:30"}]),
+        ("free", "{1: a, '2': b, 0.5: c, on: d}", {1: "a", "2": "b", 0.5: "c", "on": "d"}),
+        ("weights", "{1: 0.5, '2': 2}", {1: 0.5, 2: 2.0}),
+        ("named", "{7: 1}", {"7": 1}),
         ("either", "4", 4),
         ("either", "auto", "auto"),
         ("own", "5", 5),
@@ -94,6 +99,7 @@ def test_values_mean_what_the_user_meant(bench, name, written, meant):
         ("parameters:\n  out: here", 3, "--out"),
         ("parameters:\n  api_key: hunter2", 3, "credential"),
         ("parameters:\n  word: http://me:hunter2@localhost/v1", 3, "credential"),
+        ("grid:\n  word: ['http://localhost/v1?key=hunter2#m']", 3, "credential"),
         ("parameters: [seed]", 2, "name: value"),
         ("parameters:\n\tseed: 1", 3, "spaces, not tabs"),
         ("parameters:\n  word: !!python/name:os.getcwd ''", 3, "not supported"),
@@ -185,7 +191,7 @@ def test_the_key_follows_configuration_inputs_and_code(bench, monkeypatch):
     for content in "ab":
         Path("data", "weights").write_text(content)
         keys.append(key())
-    monkeypatch.setattr("agentlab.experiments.sweep.plan.code_fingerprint", lambda: "edited")
+    monkeypatch.setattr("agentlab.experiments.sweep.plan.package_fingerprint", lambda: "edited")
     assert len({*keys, key()}) == 6
 
 
@@ -198,7 +204,6 @@ def test_the_key_follows_a_users_suite(bench, monkeypatch):
     assert key("Old") != key("New") == key("New") != key("Old") == key("Old")
     with pytest.raises(InputError, match=r"sweep.yaml, line 2: suite swept:suite: .*SyntaxError"):
         key('"')
-    del sys.modules["swept"]
 
 
 def test_the_flag_names_the_suite_unless_the_file_varies_it(bench, capsys):

@@ -6,10 +6,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import nbformat
+import psutil
 import pytest
 
 from agentlab.cli import main
@@ -122,3 +124,28 @@ def test_two_sweeps_in_one_folder_share_the_runs_and_merge_them_all(bench):
     assert "elsewhere" in [run["status"] for report in reports for run in report["runs"]]
     assert sorted(Path("started").read_text().split()) == ["0", "1", "2"]
     assert merged_seeds() == [0, 1, 2]
+
+
+def test_a_run_is_made_again_once_a_file_that_it_read_has_changed_and_leaves_no_detached_child(bench):
+    work = """
+import os, pathlib, subprocess, tempfile, helper
+assert weights[1] == 0.5
+with tempfile.TemporaryDirectory() as scratch:
+    subprocess.run(["touch", f"{scratch}/made"])
+    pathlib.Path(scratch, "made").read_text()
+pathlib.Path("log").write_text(pathlib.Path("table.csv").read_text())
+pathlib.Path("pid").write_text(subprocess.getoutput("setsid sleep 600 >/dev/null 2>&1 & echo $!"))
+"""
+    file = bench.write("parameters: {weights: {1: 0.5}}", "weights = {1: 1.0}", work)
+    texts = {"helper.py": "x = 1", "table.csv": "a"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    assert run_sweep(file).count("done") == 1
+    with suppress(psutil.NoSuchProcess):
+        assert bench.gone([psutil.Process(int(Path("pid").read_text()))])
+    for name, text in texts.items():
+        Path("log").write_text("no input")
+        assert run_sweep(file, dry_run=True).count("skipped") == 1
+        Path(name).write_text("changed")
+        assert run_sweep(file, dry_run=True).count("pending") == 1
+        Path(name).write_text(text)

@@ -1,0 +1,96 @@
+"""A notebook's parameters, from its variables, and the command that gives them to it again."""
+
+import ast
+import difflib
+import math
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agentlab.errors import unknown
+from agentlab.experiments.config import Config
+from agentlab.files import bundled
+from agentlab.inputs import project_folder
+from agentlab.planner.endpoint.naming import refuse_secrets
+
+# These say where things are, and not what is made. The main job sets `cold_start`, and a sweep `for_other_arms`.
+PLACES = ("out", "cache", "arm", "results", "cold_start", "for_other_arms")
+INJECTED = "# Parameters\n"  # how papermill's cell begins
+_GUESSED = re.compile(r"True|False|None|[-+]?(?:[\d_.]+(?:[eE][-+]?\d+)?|inf|nan)")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    given: dict[str, Any] = field(default_factory=dict)  # those of `Config` that are set
+    places: dict[str, Any] = field(default_factory=dict)
+    own: dict[str, Any] = field(default_factory=dict)  # all the others
+    injected: frozenset[str] = frozenset()  # the names that papermill set
+
+
+def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Parameters:
+    """The kernel's history tells which variables are parameters: those of the cell that sets `profile`, as last run.
+
+    papermill lets a wrong name pass, so it is caught here.
+    """
+    cells = [(text.startswith(INJECTED), _assigned(text)) for text in variables.get("In", ())]
+    versions = [assigned for is_injected, assigned in cells if not is_injected and "profile" in assigned]
+    declared = versions[-1] if versions else []
+    injected: list[str] = next((assigned for is_injected, assigned in reversed(cells) if is_injected), [])
+    standard = [*Config.model_fields, *PLACES]
+    for name in injected:
+        if name not in (known := [*standard, *own, *declared]):
+            raise unknown("parameter", name, known)
+    corrected = {name for assigned in versions for name in assigned} - set(declared)
+    for name, value in variables.items():
+        plain = isinstance(value, str | int | float) and not name.startswith("_") and name not in corrected
+        if plain and name not in (*standard, *own) and difflib.get_close_matches(name.lower(), standard, cutoff=0.8):
+            raise unknown("parameter", name, standard)
+    others = {name: variables[name] for name in (*declared, *own) if name in variables and name not in standard}
+    for name, value in others.items():
+        refuse_secrets({name: value}, f"parameter {name}")
+    given = {name: variables[name] for name in Config.model_fields if variables.get(name) is not None}
+    return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected))
+
+
+def _assigned(cell: str) -> list[str]:
+    with suppress(SyntaxError, ValueError):
+        statements = [each for each in ast.parse(cell).body if isinstance(each, ast.Assign | ast.AnnAssign)]
+        nodes = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name))
+        return [node.id for node in nodes if isinstance(node.ctx, ast.Store)]
+    return []
+
+
+def command(notebook: str, parameters: Mapping[str, Any]) -> str:
+    """To be run in the project's folder."""
+    return shlex.join(["papermill", f"notebooks/{notebook}.ipynb", "out.ipynb", *_flags(parameters)])
+
+
+def _flags(parameters: Mapping[str, Any]) -> Iterator[str]:
+    """papermill guesses a type for what follows `-p`, takes what follows `-r` as text, and reads YAML after `-y`."""
+    for name, value in parameters.items():
+        if name in Config.model_fields and isinstance(value, tuple):
+            value = ",".join(value) or "none"
+        if isinstance(value, str | Path):
+            word = _in_project(str(value))
+            yield from ("-r" if _GUESSED.fullmatch(word) else "-p", name, word)
+        elif isinstance(value, list | tuple | dict):
+            with suppress(yaml.YAMLError):  # an object that no command could give
+                yield from ("-y", yaml.safe_dump({name: value}, default_flow_style=True, width=math.inf).strip())
+        elif isinstance(value, int | float | None):
+            yield from ("-p", name, str(value))
+
+
+def _in_project(word: str) -> str:
+    """A path as it is seen from there. `agentlab init` copies the package's own files to the same places."""
+    if os.sep in word and os.path.exists(path := os.path.abspath(os.path.expanduser(word))):
+        for root in (os.path.abspath(project_folder()), bundled()):
+            if Path(path).is_relative_to(root):
+                return str(Path(path).relative_to(root))
+    return word
