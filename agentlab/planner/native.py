@@ -179,8 +179,7 @@ class NativeFormat(CallFormat):
         if text is None or self._special.search(text):
             return "", thought or self._special.sub("", text or "")
         reasoning, _, answer = text.rpartition("</think>")
-        apart = "" if thought in text else thought  # an imported answer keeps its reasoning beside its text
-        return (reasoning or apart).strip() if self._thinks else "", answer
+        return reasoning.strip() if self._thinks else "", answer
 
 
 def _with_lists(call: Action, tools: Sequence[ToolSpec]) -> Action:

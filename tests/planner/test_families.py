@@ -160,14 +160,14 @@ def test_gemma_4_goes_on_in_one_row_and_each_result_names_its_tool():
     ("name", "call", "earlier", "answer"),
     [
         ("qwen3", "Why.\n<tool_call>", "assistant\nWhy.\n<tool_call>", "Done."),
-        ("qwen3_thinking_2507", "Why.\n</think>\n\n<tool_call>", "<think>\nWhy.\n</think>", "Why.\n</think>\n\nDone."),
+        ("qwen3_thinking_2507", "Why.\n</think>\n\n<tool_call>", "<think>\nWhy.\n</think>", "\n</think>\n\nDone."),
     ],
 )
 def test_a_thought_is_trained_where_the_model_will_write_it(name, call, earlier, answer, thought):
     form, reply = native(name), Reply((NOTE,), thought)
     later = OPENING + after(reply, "ok")
     assert form.write(reply, OPENING, TOOLS).startswith(call) and earlier in form.render(later, TOOLS)
-    assert form.write(Reply(thought=thought, text="Done."), later, TOOLS) == f"{answer}<|im_end|>"
+    assert form.write(Reply(thought="Done.", reasoning="Over."), later, TOOLS) == f"{answer}<|im_end|>"
 
 
 def test_a_turn_that_was_cut_off_within_its_markup_can_be_shown_again():

@@ -7,6 +7,7 @@ from agentlab.errors import InputError
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.provenance import publishable
 
+ENDPOINT_OPTIONS = ("_max_tokens", "_extra")
 PLACES = ("_name_or_path", "transformers_version", "base_model_name_or_path")  # a model is the same wherever it lies
 
 
@@ -20,10 +21,10 @@ def settings_of(policy: Any, native: bool) -> dict[str, Any]:
             "or load it with call_format='native' and list_tools=True"
         )
     found = {"policy": policy.name, "call_format": name, "temperature": getattr(policy, "temperature", None)}
-    if hasattr(getattr(policy, "model", None), "state_dict"):
+    if hasattr(policy, "tokenizer") and hasattr(getattr(policy, "model", None), "state_dict"):
         found["weights"] = _model_fingerprint(policy)
     elif url := getattr(policy, "url", None):
-        found["url"] = url
+        found |= {"url": url, "options": fingerprint([getattr(policy, key, None) for key in ENDPOINT_OPTIONS])}
     return publishable(found)
 
 

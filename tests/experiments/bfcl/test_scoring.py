@@ -11,10 +11,11 @@ from agentlab import cli
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.experiments import read_results, score_bfcl
+from agentlab.experiments.bfcl.arms import settings_of
 from agentlab.experiments.bfcl.journal import Journal
 from agentlab.experiments.bfcl.questions import read_questions
 from agentlab.experiments.bfcl.replies import put
-from agentlab.planner import LocalPolicy
+from agentlab.planner import EndpointPolicy, LocalPolicy
 
 
 def cooling(context):
@@ -81,6 +82,12 @@ def test_a_finished_arm_does_not_answer_for_a_model_that_cannot_be_seen(folder, 
     score_bfcl(writer(cooling), folder, out=tmp_path / "out")
     with pytest.raises(InputError, match="nothing shows that this is the same model"):
         score_bfcl(writer(lambda _: "No."), folder, out=tmp_path / "out")
+
+
+def test_an_endpoint_is_known_by_its_address_and_options(private_endpoints):
+    here, there = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
+    ways = [(here, {}), (there, {}), (here, {"max_tokens": 9}), (here, {"extra_body": {"top_k": 2}})]
+    assert len({str(settings_of(EndpointPolicy(url, "model", **options), False)) for url, options in ways}) == 4
 
 
 def test_other_questions_replace_nothing(folder, writer, tmp_path):
