@@ -49,6 +49,7 @@ COLOURS = {
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
 AT_LENGTH = re.compile(r"(truncated|memory)_(\d+[kM]?)")  # an arm on a history of that many tokens
+DOSE = re.compile(r"(masked|unmasked|dropped|random)_(?P<rate>0\.\d+)")  # an arm at a further mistake rate
 TITLES = {
     "base": "Base",
     "sft": "SFT",
@@ -110,13 +111,15 @@ class Arm:
 def title(arm: str) -> str:
     if match := AT_LENGTH.fullmatch(arm):
         return f"{TITLES[match[1]]} at {match[2]}"
+    if match := DOSE.fullmatch(arm):
+        return f"{TITLES[match[1]]}, rate {match['rate']}"
     name, weighted, weight = arm.partition(WEIGHT)
     return f"{TITLES.get(name, name)}, λ = {weight}" if weighted else TITLES.get(arm, arm)
 
 
 def colour(arm: str) -> str:
     """A function of the name alone, so that an arm looks the same in every figure."""
-    match = AT_LENGTH.fullmatch(arm)
+    match = AT_LENGTH.fullmatch(arm) or DOSE.fullmatch(arm)
     if known := COLOURS.get(match[1] if match else arm.partition(WEIGHT)[0]):
         return known
     code = zlib.crc32(arm.encode(errors="replace"))

@@ -14,6 +14,7 @@ from agentlab.viz.claims import Claim
 from agentlab.viz.harness import harness_ablation
 from agentlab.viz.histories import LongHistories
 from agentlab.viz.judges import PREFIX, judge_table
+from agentlab.viz.planned import PlannedAblation
 from agentlab.viz.saving import markdown
 from agentlab.viz.scaling import Scaling, points
 
@@ -29,9 +30,10 @@ checkpoints.
 `make findings` writes this page from `data/results`; do not edit it.
 
 Estimates are paired differences on the test split at temperature 1. Intervals are 95%, take in seeds, templates and
-tasks, and are corrected for the contrasts of their experiment. On flaky tasks, after a fault and for teams the
-templates are fixed. A relative change is the difference and its interval over the first arm's mean. The margin is 5
-points of success, or 5% of a count.
+tasks, and have Bonferroni's correction for the contrasts of their experiment. Only a primary contrast, which was fixed
+beforehand and is labelled so, has a plain interval. On flaky tasks, after a fault and for teams the templates are
+fixed. A relative change is the difference and its interval over the first arm's mean. The margin is 5 points of
+success, or 5% of a count.
 
 | A claim of | Is reproduced when the interval | Is not reproduced when it |
 |---|---|---|
@@ -39,23 +41,40 @@ points of success, or 5% of a count.
 | A size | Excludes zero and reaches that size | Falls short of it |
 | No difference | Lies within the margin | Lies wholly outside it |
 
-Anything else is undecided.
+Anything else is undecided. Where the design left only one outcome possible, the verdict is **not testable here**,
+whatever the interval, and the reason stands under the table. A study with fewer than five training seeds is a pilot.
 """
+MASKING_NOTE = """\
+Arms without a rate have a mistake rate of 0.1. The masks come from replay against the verifier and are nearly perfect,
+which those of imported data are not. Every seed has the same test tasks, and about half of their goals occur word for
+word in training. Notebook 04 has success against the turn budget. Success of each seed, in percent:
+"""
+LADDER_NOTE = """\
+The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest
+has only half the room for the wiring that lets it copy. The actor fails at every size, and learning rates were tuned on
+the planner alone. So the verdicts in the planner's favour may be about how these models are made, and not about size.
+"""
+FEWEST_SEEDS = 5
 COLUMNS = ["Claim", "Measure", "Our estimate (95% interval)", "Verdict"]
 
 
 def _verdicts(ablation: Ablation, tested: Sequence[Claim]) -> str:
+    compared = {claim: found for claim in tested if (found := ablation.compare(claim.measure, claim.a, claim.b))}
+    reasons = list(dict.fromkeys(claim.foregone for claim in compared if claim.foregone))
     rows = [
         (
             claim.text,
             f"{claim.measure.title}, from {ablation.arms[claim.a].title} to {ablation.arms[claim.b].title}",
             claim.estimate(found),
-            claim.verdict(found),
+            claim.verdict(found) + (f" ({reasons.index(claim.foregone) + 1})" if claim.foregone else ""),
         )
-        for claim in tested
-        if (found := ablation.compare(claim.measure, claim.a, claim.b))
+        for claim, found in compared.items()
     ]
-    return markdown(pd.DataFrame(rows, columns=COLUMNS))
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    if isinstance(ablation, PlannedAblation):
+        table.insert(3, "Interval", [ablation.interval_kind(claim.measure, claim.a, claim.b) for claim in compared])
+    notes = "".join(f"{number}. {reason}\n" for number, reason in enumerate(reasons, 1))
+    return markdown(table) + (notes and f"\nWhy these could not have come out otherwise:\n\n{notes}")
 
 
 def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results: Results) -> str:
@@ -68,6 +87,15 @@ def _arms(build: Callable[[Results], Ablation], tested: Sequence[Claim], results
         )
         text += f"\n{markdown(judge_table(results))}"
     return text
+
+
+def _masking(results: Results) -> str:
+    seeds = markdown(studies.masking_ablation(results).seed_table())
+    return f"{_arms(studies.masking_ablation, claims.MASKING, results)}\n{MASKING_NOTE}\n{seeds}"
+
+
+def _tiny_ladder(results: Results) -> str:
+    return f"{_ladder(results)}\n{LADDER_NOTE}"
 
 
 def _ladder(results: Results) -> str:
@@ -125,25 +153,26 @@ def _scale(results: Results, models: str, episodes: str) -> str:
     if "rl" in results.curves:
         training += f", then {config['rl_steps']} RL steps of {config['groups']} groups of {config['group_size']}"
     shared = ", all from one SFT checkpoint" if config.get("sft_seed") is not None else ""
+    pilot = " **This is a pilot.**" if results.episodes["seed"].nunique() < FEWEST_SEEDS else ""
     part = f"{len(names)} templates of " if (names := config.get("only_templates")) else ""
     return (
         f"`data/results/{Path(results.folder or '').name}`: {models} on {part}`{manifest['suite']}`; {training};\n"
-        f"{episodes}{shared}. Its runs took {manifest['seconds'] / 60:.0f} minutes in all, on one core each."
+        f"{episodes}{shared}. Its runs took {manifest['seconds'] / 60:.0f} minutes in all, on one core each.{pilot}"
     )
 
 
 _calibration = partial(_arms, studies.calibration_ablation)
 # For each recording: its heading, and what writes its section.
 RECORDINGS: dict[str, tuple[str, Callable[[Results], str]]] = {
-    "masking": (
-        "Error masking (eq. 4; the paper gives no figures for it)",
-        partial(_arms, studies.masking_ablation, claims.MASKING),
-    ),
+    "masking": ("Error masking (eq. 4; the paper gives no figures for it)", _masking),
     "calibration": ("Calibration (Fig. 6)", partial(_calibration, claims.CALIBRATION)),
-    "calibration-laptop": ("Calibration on a pretrained model (Fig. 6)", partial(_calibration, claims.CALIBRATION)),
-    "terse": ("Control: from demonstrations without reasoning (Fig. 6)", partial(_calibration, claims.SAVING)),
+    "calibration-laptop": (
+        "Calibration on a pretrained model (Fig. 6)",
+        partial(_calibration, claims.PRETRAINED_CALIBRATION),
+    ),
+    "terse": ("Control: from demonstrations without reasoning (Fig. 6)", partial(_calibration, claims.TERSE)),
     "efficiency": ("The efficiency weight (eq. 8)", partial(_arms, studies.efficiency_ablation, claims.EFFICIENCY)),
-    "scaling": ("Where size pays", _ladder),
+    "scaling": ("Where size pays", _tiny_ladder),
     "scaling-laptop": ("Where size pays, in pretrained models", _ladder),
     "planner_rl": ("RL on the planner, the actor or both", partial(_arms, studies.role_ablation, claims.ROLES)),
     "teams": ("Teams and judges", partial(_arms, studies.team_ablation, claims.TEAMS)),

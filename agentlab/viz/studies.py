@@ -6,6 +6,7 @@ from agentlab.experiments.blanks import require
 from agentlab.experiments.results import Results
 from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.arms import Arm
+from agentlab.viz.planned import PlannedAblation
 
 FLAKY = ("flaky_contact", "flaky_alarm")  # the templates of `core` on which a check pays only now and then
 NOTED = ("alarm_for_event", "text_contact")  # on the screen, these carry a fact from one app to another
@@ -46,10 +47,13 @@ TEAM_TURNS = Measure("Model calls", "turns", "calls an episode", fixed_templates
 TEAM_INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode", fixed_templates=True)
 
 
-def masking_ablation(results: Results) -> Ablation:
-    """Masking against each other way to treat erroneous turns."""
-    contrasts = [(other, "masked") for other in ("unmasked", "dropped", "random")]
-    return Ablation(results, "Turn-level error masking", (SUCCESS, INVALID, RECOVERY, HELD_OUT), contrasts)
+def masking_ablation(results: Results) -> PlannedAblation:
+    """Masking against each other way to treat erroneous turns, at each mistake rate of sweeps/masking.yaml."""
+    others = ("dropped", "unmasked", "random")
+    contrasts = [(f"{other}{dose}", f"masked{dose}") for dose in ("_0.3", "") for other in others]
+    primary = (SUCCESS, "dropped_0.3", "masked_0.3")
+    measures = (SUCCESS, INVALID, RECOVERY, HELD_OUT)
+    return PlannedAblation(results, "Turn-level error masking", measures, contrasts, primary)
 
 
 def calibration_ablation(results: Results, title: str = "CARE's calibration on and off") -> Ablation:

@@ -1,0 +1,74 @@
+"""The primary contrast, the turn budget and foregone claims, on results whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from agentlab import viz
+from agentlab.experiments.results import Results
+from agentlab.experiments.statistics import compare
+from agentlab.harness import Harness, run_episodes
+from agentlab.planner import oracle
+from agentlab.viz.arms import colour, title
+from agentlab.viz.claims import Claim
+from agentlab.viz.planned import PRIMARY
+from agentlab.viz.studies import SUCCESS
+from agentlab.viz.turns import BUDGETS, turn_budget_figure
+
+ARMS = {"masked": (0.9, 3), "dropped": (0.8, 3), "masked_0.3": (0.9, 3), "dropped_0.3": (0.5, 5)}  # success and turns
+
+
+@pytest.fixture(scope="module")
+def ablation():
+    rng = np.random.default_rng(0)
+    rows = [
+        (arm, seed, f"t{task % 6}", task, float(rng.random() < rate), turns)
+        for arm, (rate, turns) in ARMS.items()
+        for seed in range(5)
+        for task in range(60)
+    ]
+    table = pd.DataFrame(rows, columns=["arm", "seed", "template", "task_seed", "success", "turns"])
+    return viz.masking_ablation(Results(table, {}, {}, None))
+
+
+def test_only_the_primary_contrast_has_a_plain_interval_and_says_so(ablation):
+    rows = dict(list(ablation.results.episodes.groupby("arm")))
+    for dose, family in (("_0.3", 1), ("", 2)):
+        a, b = f"dropped{dose}", f"masked{dose}"
+        assert ablation.compare(SUCCESS, a, b).interval == compare(rows[a], rows[b], family=family).interval
+    labelled = ablation.differences().query("Interval == @PRIMARY")
+    assert labelled.index.tolist() == [("Masked, rate 0.3 against Episodes dropped, rate 0.3", "Success")]
+    assert repr(ablation.conclusion()).startswith("The primary contrast. Success, Masked, rate 0.3 against")
+    assert [PRIMARY in text.get_text() for text in ablation.contrast_figure().axes[0].texts] == [True, False]
+    assert ablation.seed_table().shape == (5, len(ARMS))
+
+
+def test_an_arm_keeps_its_colour_at_every_dose():
+    assert colour("dropped_0.3") == colour("dropped") and title("dropped_0.3") != title("dropped")
+
+
+def test_an_episode_counts_from_the_budget_that_it_fits_in(ablation):
+    line = turn_budget_figure(ablation).axes[1].lines[1]
+    whole = 100 * ablation.estimates[SUCCESS, "dropped_0.3"].mean
+    assert list(line.get_ydata()) == pytest.approx([whole * (budget >= 5) for budget in BUDGETS])
+
+
+def test_a_smaller_budget_fails_exactly_the_longer_episodes(core_suite):
+    tasks = core_suite.tasks("dev", 20)
+    whole, cut = (run_episodes(oracle(), tasks, Harness(max_turns=budget)) for budget in (24, 3))
+    assert [bool(episode.success) for episode in cut] == [len(episode.turns) <= 3 for episode in whole]
+
+
+def test_a_foregone_claim_is_neither_reproduced_nor_refuted(ablation):
+    claim = (SUCCESS, "dropped_0.3", "masked_0.3")
+    found = ablation.compare(*claim)
+    assert Claim("", *claim, "higher").verdict(found) == "reproduced"
+    assert Claim("", *claim, "higher", foregone="It was built in.").verdict(found) == "not testable here"
+
+
+def test_a_claim_that_environment_errors_could_overturn_is_undecided(ablation):
+    table = ablation.results.episodes
+    broken = table.assign(success=table["success"].mask((table["arm"] == "dropped_0.3") & (table.index % 5 > 0)))
+    claim = Claim("", SUCCESS, "dropped_0.3", "masked_0.3", "higher")
+    found = viz.masking_ablation(Results(broken, {}, {}, None)).compare(SUCCESS, claim.a, claim.b)
+    assert found.interval[0] > 0 and claim.verdict(found) == "undecided" and "bounds" in claim.estimate(found)
