@@ -287,14 +287,13 @@ def _sample(arms: list[pd.DataFrame], column: str) -> Sample:
 
 
 def _codes(parts: list[pd.Series]) -> np.ndarray:
-    """Number the labels of several arms together. Joining the columns would round seeds of unlike integer types."""
-    numbers: dict[object, int] = {}
-    found = []
-    for codes, labels in map(pd.factorize, parts):
-        if codes.min() < 0:
-            raise InputError("every episode needs a seed, a template and a task_seed")
-        found.append(np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()])[codes])
-    return np.concatenate(found)
+    """Number the labels of several arms together."""
+    if len({part.dtype for part in parts}) > 1:  # signed and unsigned seeds would be joined as floats, and rounded
+        parts = [part.astype(object) for part in parts]
+    codes = pd.factorize(pd.concat(parts, ignore_index=True))[0]
+    if codes.min() < 0:
+        raise InputError("every episode needs a seed, a template and a task_seed")
+    return codes
 
 
 def _scored(episodes: pd.DataFrame, column: str) -> np.ndarray:

@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+
+DENSE = 2  # possible combinations for each episode, up to which all of them are counted
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Sample:
         return int(self.task.max()) + 1
 
     def seeds(self, side: int) -> set[int]:
-        return set(pd.unique(self.seed[self.side == side]).tolist())
+        return set(np.flatnonzero(np.bincount(self.seed[self.side == side])).tolist())
 
     @property
     def paired_seeds(self) -> bool:
@@ -56,7 +57,9 @@ class Source:
 def numbered(*labels: np.ndarray) -> np.ndarray:
     """Number the distinct combinations of whole-number labels from 0."""
     keys = np.ravel_multi_index(labels, [int(label.max()) + 1 for label in labels])
-    return pd.factorize(keys, sort=True)[0]  # by hashing, since sorting millions of episodes is slow
+    if keys.max() < DENSE * len(keys):  # counting is many times faster than sorting
+        return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+    return np.unique(keys, return_inverse=True)[1]
 
 
 def sources(sample: Sample, *, fixed_templates: bool) -> list[Source]:
