@@ -11,7 +11,9 @@ from agentlab.episode import Evidence, Record
 
 @dataclass(frozen=True)
 class Check:
-    """`covers` names a change that the check accounts for, and `holds` judges the calls.
+    """`covers` names a change that the check accounts for, and `holds` judges the evidence.
+
+    A plain check, which has `holds` alone, accounts for the changes without which it would fail.
 
     A check with `covers` accounts for one change at most, so a second copy of a record is a side effect. Unless it is
     `optional`, it is met only when there is such a change. A check that `forbids` earns no progress when it holds.
@@ -24,6 +26,7 @@ class Check:
     optional: bool = False
     forbids: bool = False
     gate: bool = False
+    kind: tuple[str, str] | None = None  # of the change that it covers: the table, and added, updated or removed
 
 
 def plain(value: Any) -> Any:
@@ -61,6 +64,7 @@ def added(table: str, /, **fields: Any) -> Check:
     return Check(
         f"add to {table}: {_wanted(fields)}",
         lambda c: c.table == table and c.before is None and _has(c.after or {}, fields),
+        kind=(table, "added"),
     )
 
 
@@ -70,11 +74,13 @@ def updated(table: str, key: int | str, /, **fields: Any) -> Check:
     def covers(c: Change) -> bool:
         return (c.table, c.key) == (table, key) and bool(c.before and c.after and _has(c.after, {**c.before, **fields}))
 
-    return Check(f"change {table} {key}: {_wanted(fields)}", covers)
+    return Check(f"change {table} {key}: {_wanted(fields)}", covers, kind=(table, "updated"))
 
 
 def removed(table: str, key: int | str) -> Check:
-    return Check(f"remove {table} {key}", lambda c: (c.table, c.key) == (table, key) and c.after is None)
+    return Check(
+        f"remove {table} {key}", lambda c: (c.table, c.key) == (table, key) and c.after is None, kind=(table, "removed")
+    )
 
 
 def may_change(table: str, key: int | str) -> Check:

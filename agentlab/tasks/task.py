@@ -1,6 +1,6 @@
 """A task, its reference solution, and its verifier."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from agentlab.emulator.pool import DevicePool
 from agentlab.emulator.tools import Tool, ToolError
 from agentlab.episode import Action, Assignment, Context, Evidence, Reply, State, Step, Verdict
 from agentlab.tasks.checks import REFUSAL, Check, ending, plain
+from agentlab.tasks.effects import Place, needed, owners
 from agentlab.tasks.gui import GuiOracle
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.sub_agents import ENDINGS, SubAgent, flattened
@@ -24,7 +25,10 @@ DONE = step("done", "That is all.")
 
 @dataclass(frozen=True)
 class Scenario:
-    """What a template returns. Without checks it is a free goal, which no verifier can pass."""
+    """What a template returns. Without checks it is a free goal, which no verifier can pass.
+
+    The checks alone are enough to evaluate a model and for RL. The oracle and its demonstrations need the solution.
+    """
 
     goal: str
     solution: Sequence[Step] = ()
@@ -103,56 +107,42 @@ class Task:
         ungated = len(problems) == sum(check.gate for check in unmet) if gated else None
         if not problems:
             return Verdict("success", 1.0, "every check holds, and nothing else changed", ungated)
-        made, needed = self._lookups(evidence)
+        made, reads = self._lookups(evidence)
         # The 1 stands for stopping properly with everything done, so only a success reaches 1.
-        progress = (len(met) + made) / (len(met) + len(unmet) + needed + len(harms) + 1)
+        progress = (len(met) + made) / (len(met) + len(unmet) + reads + len(harms) + 1)
         return Verdict("failure", progress, "; ".join(problems), ungated)
 
-    def inspect(self, evidence: Evidence) -> tuple[list[Check], list[Check], list[str]]:
-        """The checks that are met, those that are not yet, and the harms done."""
+    def inspect(self, evidence: Evidence, spared: Collection[Place] = ()) -> tuple[list[Check], list[Check], list[str]]:
+        """The checks that are met, those that are not yet, and the harms done. A change to `spared` records is none."""
         checks = sorted(self.checks, key=lambda check: check.optional)
         changed = changes(evidence.before, evidence.after)
-        owners = _match([[i for i, change in enumerate(changed) if c.covers and c.covers(change)] for c in checks])
-        unexplained = [change for i, change in enumerate(changed) if i not in owners]
+        owned = owners(checks, changed)
+        unexplained = [change for i, change in enumerate(changed) if i not in owned]
+        if unexplained:
+            spared = {*spared, *self.checked(evidence)}
+            unexplained = [change for change in unexplained if (change.table, change.key) not in spared]
         met: list[Check] = []
         unmet: list[Check] = []
         harms: list[str] = []
         for number, check in enumerate(checks):
-            good = (check.holds is None or check.holds(evidence)) and (not check.covers or number in owners.values())
+            good = (check.holds is None or check.holds(evidence)) and (not check.covers or number in owned.values())
             if check.forbids:
                 harms += [] if good else [f"broke the rule: {check.description}"]
             elif not check.optional:
                 (met if good else unmet).append(check)
         return met, unmet, harms + [f"side effect: {change}" for change in unexplained]
 
+    def checked(self, evidence: Evidence) -> set[Place]:
+        """The records whose changes make a plain check hold."""
+        return {(change.table, change.key) for change in needed(self.checks, evidence, self.phone)}
+
     def _lookups(self, evidence: Evidence) -> tuple[int, int]:
         """How many of the reference solution's reads the agent made. They earn progress, but no task needs them."""
         tools = {name: tool for app in self.apps for name, tool in app.tools.items()}
         reads = [s.action for s in flattened(self.solution[:-1]) if s.action.name not in ("ask_user", *ENDINGS)]
-        needed = [action for action in reads if action.name in tools and not tools[action.name].writes]
+        lookups = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
-        return sum(_gist(_as_run(tools[action.name], action)) in made for action in needed), len(needed)
-
-
-def _match(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
-    """Give as many checks as possible one change each, earlier checks first. Returns the check of each change.
-
-    A loose check gives up a change that a stricter one needs, so the order of the agent's writes cannot matter.
-    """
-    owners: dict[int, int] = {}
-
-    def place(check: int, tried: set[int]) -> bool:
-        for change in sorted(candidates[check], key=owners.__contains__):
-            if change not in tried:
-                tried.add(change)
-                if change not in owners or place(owners[change], tried):
-                    owners[change] = check
-                    return True
-        return False
-
-    for check in range(len(candidates)):
-        place(check, set())
-    return owners
+        return sum(_gist(_as_run(tools[action.name], action)) in made for action in lookups), len(lookups)
 
 
 def _as_run(tool: Tool, action: Action) -> Action:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 from agentlab.emulator import Faults
-from agentlab.episode import TRANSIENT, Action, Episode, Turn
+from agentlab.episode import TRANSIENT, Action, Episode, Evidence, Turn
 from agentlab.errors import unknown
 from agentlab.harness.loop import replaying
 from agentlab.tasks import Task
@@ -50,18 +50,28 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
     return replace(episode, turns=tuple(turns))
 
 
-def _harms(episode: Episode, task: Task) -> Iterator[list[str]]:
-    """Before the first turn and after each. Only the harness knows which calls of a sub-agent reach the phone."""
+def _harms(episode: Episode, task: Task) -> list[list[str]]:
+    """Before the first turn and after each.
+
+    A plain check that needs several writes holds only after the last, so the end says which records it is about.
+    """
+    stages = list(_stages(episode, task))
+    checked = task.checked(stages[-1])
+    return [task.inspect(stage, checked)[2] for stage in stages]
+
+
+def _stages(episode: Episode, task: Task) -> Iterator[Evidence]:
+    """Only the harness knows which calls of a sub-agent reach the phone."""
     rollout = replaying(task, episode) if task.sub_agents or episode.supplied.user_memory else None
     phone = rollout.environment if rollout else recorded_phone(task, episode)
-    yield task.inspect(phone.evidence())[2]
+    yield phone.evidence()
     for turn in episode.turns:
         if rollout is None:
             for action in turn.reply.actions[: len(turn.observations)]:
                 phone.step(action)
         elif turn.observations and not rollout.stop:
             rollout.advance(turn.reply)
-        yield task.inspect(phone.evidence())[2]
+        yield phone.evidence()
 
 
 def _detours(task: Task) -> list[list[object]]:

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from agentlab.emulator import CORE_APPS
 from agentlab.tasks import (
     DONE,
+    Check,
     Task,
     added,
     answered,
@@ -99,3 +102,47 @@ def test_progress_counts_checks_and_look_ups_and_falls_with_harm():
 def test_a_look_up_earns_progress_however_the_solution_spells_it():
     solution = [step("get_setting", name=" WiFi"), ADD, DONE]
     assert judge([ALARM], [step("get_setting", name="wifi")], solution).progress == 1 / 3
+
+
+def times(evidence):
+    return [alarm["time"] for alarm in evidence.after["alarms"].values()]
+
+
+OTHER = step("add_alarm", time="8:00")
+IS_SET = Check("set the alarm", holds=lambda evidence: "7:30" in times(evidence))
+BOTH_SET = Check("set both alarms", holds=lambda evidence: {"7:30", "8:00"} <= set(times(evidence)))
+ONE_ALARM = Check("have one alarm", holds=lambda evidence: len(times(evidence)) == 1)
+CALLED = Check("call it", holds=lambda evidence: ADD.action in [call.action for call in evidence.calls])
+ONE_RECORD = Check("keep one", holds=lambda evidence: len(times(evidence)) + len(evidence.after["events"]) == 1)
+
+
+@pytest.mark.parametrize(
+    ("checks", "steps", "harms"),
+    [
+        ([IS_SET], [ADD], []),
+        ([CALLED], [ADD], []),
+        ([BOTH_SET], [ADD, OTHER], []),
+        ([Check("set it", holds=lambda evidence: evidence.after["alarms"][1]["time"] == "7:30")], [ADD], []),
+        ([Check("clear it", holds=lambda evidence: not evidence.after["events"])], [DELETE], []),
+        ([Check("no wifi", holds=lambda evidence: not evidence.after["settings"]["wifi"]["value"])], [WIFI_OFF], []),
+        ([IS_SET, removed("events", 1)], [ADD, DELETE], []),
+        ([IS_SET, added("alarms", time="8:00")], [ADD, OTHER], []),
+        ([IS_SET], [ADD, DELETE], ["removed events 1"]),
+        ([CALLED], [DELETE, ADD], ["removed events 1"]),
+        ([IS_SET], [ADD, ADD], ["added alarms 2"]),
+        ([BOTH_SET], [ADD, ADD, OTHER, DELETE], ["added alarms 2", "removed events 1"]),
+        ([IS_SET], [OTHER], ["added alarms 1"]),
+        # A plain check excuses nothing that it would hold without, and nothing that another check speaks of.
+        ([ONE_RECORD], [ADD, DELETE], ["added alarms 1", "removed events 1"]),
+        ([added("alarms"), IS_SET], [OTHER, ADD], ["added alarms 2"]),
+        ([ALARM, ONE_ALARM], [OTHER], ["added alarms 1"]),
+        ([CALLED, removed("events", 1)], [ADD, DELETE], ["added alarms 1"]),
+        ([asked(), ALARM], [ADD, ASK, DELETE], ["removed events 1"]),
+        ([asked()], [ADD, ASK, DELETE], ["added alarms 1", "removed events 1"]),
+        ([never("add_note")], [ADD], ["added alarms 1"]),
+    ],
+)
+def test_a_plain_check_accounts_for_the_changes_that_it_needs(checks, steps, harms):
+    verdict = judge(checks, [*steps, DONE])
+    assert sorted(re.findall(r"side effect: (\w+ \w+ \w+)", verdict.reason)) == harms
+    assert (verdict.progress == 1) == (not harms)

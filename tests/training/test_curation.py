@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from agentlab.emulator import Faults
+from agentlab.emulator import CORE_APPS, Faults
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Rollout, run_episodes
 from agentlab.planner import oracle
+from agentlab.tasks import DONE, Check, Task, step
 from agentlab.training import curate, demonstrations, mark_errors, score_curation
 from agentlab.training.curation import interleaved
 
@@ -56,8 +57,8 @@ def test_silent_harm_is_found_and_its_repair_is_kept(core_suite):
     rollout, new = Rollout(task), len(task.state["alarms"]) + 1
     for action in [Action("add_alarm", {"time": "3:03"}), Action("delete_alarm", {"id": new})]:
         rollout.advance(Reply((action,)))
-    for step in task.solution:
-        rollout.advance(Reply((step.action,)))
+    for each in task.solution:
+        rollout.advance(Reply((each.action,)))
     episode = mark_errors(rollout.episode(), task)
     assert episode.success and masked([episode]) == [True, False, False, False] and "3:03" in episode.turns[0].masked
 
@@ -78,3 +79,14 @@ def test_interleaving_spreads_sorted_episodes_evenly(marked_demonstrations):
     mixed = interleaved(by_template, seed=3)
     assert sorted(map(id, mixed)) == sorted(map(id, by_template)) and mixed != interleaved(by_template, seed=4)
     assert all(len({episode.template for episode in mixed[i : i + 20]}) == 20 for i in range(0, len(mixed), 20))
+
+
+def test_the_writes_that_a_plain_check_needs_are_no_errors():
+    def both_set(evidence):
+        return {"7:30", "8:00"} <= {alarm["time"] for alarm in evidence.after["alarms"].values()}
+
+    task = Task("Set two alarms", CORE_APPS, checks=(Check("set both", holds=both_set),))
+    first, stray, second = (step("add_alarm", time=time) for time in ("7:30", "9:00", "8:00"))
+    steps = (first, stray, step("delete_alarm", id=2), step("no_such_tool"), second, DONE)
+    [episode] = run_episodes(oracle(), [replace(task, solution=steps)])
+    assert episode.success and masked([mark_errors(episode, task)]) == [False, True, False, True, False, False]
