@@ -46,12 +46,19 @@ def audit(args: argparse.Namespace) -> Result:
         "false_passes": report.false_passes,
         "false_failures": report.false_failures,
         "findings": [asdict(finding) for finding in report.findings],
+        "untested": report.untested,
+        "chance_passes": [asdict(found) for found in report.chance_passes],
     }
     # Most findings recur on every seed, so the text shows the first of each sort.
     examples = {(f.template, f.mutation, f.kind): f for f in reversed(report.findings)}
     lines = [str(finding) for finding in reversed(examples.values())]
     if more := len(report.findings) - len(examples):
         lines.append(f"and {more} more of the same sorts, which --json lists")
+    lucky = {found.template: found for found in reversed(report.chance_passes)}
+    lines += [f"{found}\n  judge for yourself whether these calls do the task" for found in reversed(lucky.values())]
+    for why in dict.fromkeys(report.untested.values()):
+        templates = ", ".join(template for template, own in report.untested.items() if own == why)
+        lines.append(f"tested in part: {templates}\n  {why}")
     lines.append(
         f"{report.suite}: {report.tasks} tasks; {report.false_passes} false passes in {mutants} mutants, "
         f"{report.false_failures} false failures in {harmless} harmless runs"

@@ -47,7 +47,7 @@ def admit(blueprints: Iterable[Blueprint], suite: str | Suite, harness: Harness 
 
 def _solve(task: Task, harness: Harness) -> None:
     policy = oracle() if harness.interface == "tools" else gui_oracle()
-    played = replace(task, solution=in_the_sandbox(task))
+    played = replace(task, solution=in_the_sandbox(task) or task.reference())
     [episode] = run_episodes(policy, [played], harness, environment=lambda _: task.phone())
     if not episode.success:
         raise InputError(f"the oracle stops as {episode.stop} with {harness.interface} ({episode.verdict.reason})")

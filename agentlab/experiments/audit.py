@@ -1,23 +1,36 @@
 """The verifier audit: does each task's verifier pass what is right, and fail what is wrong?
 
 What is right never comes from the verifier. A variation of the reference solution is harmless when it has the same
-effect as the reference run, and a mutant otherwise, whatever it was meant to be.
+effect as the reference run, and a mutant otherwise, whatever it was meant to be. A task without a solution has no such
+run, so it gets only the runs that are wrong whatever the goal, and guesses that may make a check raise.
 """
 
+import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, get_args
 
 from agentlab.emulator import Faults, Phone, ToolError
 from agentlab.emulator.state import copy_state
 from agentlab.episode import TRANSIENT, Action, Episode, Interface, State, Step
 from agentlab.errors import InputError, RunError, unknown
-from agentlab.experiments.mutations import DONE, Calls, as_steps, gate_variations, sub_agent_variations, variations
+from agentlab.experiments.mutations import (
+    DONE,
+    OTHER_TEXT,
+    REFUSE,
+    Calls,
+    as_steps,
+    gate_variations,
+    guesses,
+    sub_agent_variations,
+    variations,
+)
 from agentlab.harness import Harness, run_episodes
-from agentlab.planner.scripted import oracle
+from agentlab.planner.scripted import ScriptedPolicy, follow, oracle
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
+from agentlab.tasks.checks import REFUSAL
 from agentlab.tasks.gui import on_screen
 from agentlab.tasks.loading import explained
 from agentlab.tasks.sub_agents import everyone, flattened
@@ -27,11 +40,15 @@ __all__ = ["Audit", "Finding", "audit_suite"]
 
 SPLIT_ORDER = ("dev", "novel", "test", "train")
 MAX_TURNS = 10_000
+UNTESTED = (
+    "without a reference solution, it is not known whether a right run passes, or whether a near miss or harm to a "
+    "bystander fails"
+)
 
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["false_pass", "false_failure"]
+    kind: Literal["false_pass", "false_failure", "chance_pass"]
     template: str
     seed: int  # `suite.from_seed(template, seed)` is the task
     mutation: str
@@ -55,6 +72,8 @@ class Audit:
     harmless: dict[str, int]  # runs that had to pass, by mutation
     mutants: dict[str, int]  # runs that had to fail, by mutation
     findings: tuple[Finding, ...]
+    untested: dict[str, str] = field(default_factory=dict)  # by template, what the audit could not tell
+    chance_passes: tuple[Finding, ...] = ()  # guesses that passed, rightly or not
 
     @property
     def false_passes(self) -> int:
@@ -78,32 +97,42 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interfac
     suite = load_suite(suite)
     if (tasks := seeds * len(suite.templates)) > MAX_TASKS:
         raise InputError(f"{seeds:,} seeds make {tasks:,} tasks, and the limit is {MAX_TASKS:,}")
-    harmless: Counter[str] = Counter()
-    mutants: Counter[str] = Counter()
-    findings: list[Finding] = []
+    audits = []
     for name, template in suite.templates.items():
         splits = [split for split in SPLIT_ORDER if split != "train" or not template.held_out]
         for number in range(seeds):
             index, split = number // len(splits), splits[number % len(splits)]
             with _blaming(f"template {name!r}, {split} task {index}"):
                 task = suite.task(name, index, split)
-            audit = audit_task(task, interface)
-            harmless.update(audit.harmless)
-            mutants.update(audit.mutants)
-            findings += audit.findings
-    return Audit(suite.id, tasks, dict(harmless), dict(mutants), tuple(findings))
+            audits.append(audit_task(task, interface))
+    return Audit(
+        suite.id,
+        len(audits),
+        dict(sum((Counter(audit.harmless) for audit in audits), Counter())),
+        dict(sum((Counter(audit.mutants) for audit in audits), Counter())),
+        tuple(finding for audit in audits for finding in audit.findings),
+        {template: why for audit in audits for template, why in audit.untested.items()},
+        tuple(found for audit in audits for found in audit.chance_passes),
+    )
 
 
 def audit_task(task: Task, interface: Interface = "tools") -> Audit:
     """Audit one task, which need not come from a suite."""
     harmless: Counter[str] = Counter()
     mutants: Counter[str] = Counter()
-    findings = []
-    for mutation, run, difference in _trials(task, interface):
+    findings, chance_passes = [], []
+    checks_alone = bool(task.checks) and not task.solution
+    for mutation, run, difference in _blind_trials(task) if checks_alone else _trials(task, interface):
+        if difference is None:
+            if run.episode.success:
+                chance_passes.append(replace(_finding(mutation, run, ""), kind="chance_pass"))
+            continue
         (mutants if difference else harmless)[mutation] += 1
         if run.episode.success == bool(difference):
             findings.append(_finding(mutation, run, difference))
-    return Audit(task.suite, 1, dict(harmless), dict(mutants), tuple(findings))
+    why = UNTESTED if interface == "tools" else f"{UNTESTED}, and no run was on the screen"
+    untested = {task.template: why} if checks_alone else {}
+    return Audit(task.suite, 1, dict(harmless), dict(mutants), tuple(findings), untested, tuple(chance_passes))
 
 
 class _Unhurried(Harness):
@@ -145,6 +174,30 @@ def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]
         yield mutation, run, _difference(reference, run) or _unseen(task, run)
     if any(step.gives for step in task.solution):
         yield "helped by the harness", _play(task, task.solution, "helped by the harness", interface, helped=True), ""
+
+
+def _blind_trials(task: Task) -> Iterator[tuple[str, _Run, str | None]]:
+    """For a task without a solution: each run with its name, and why it must fail. None says that nobody knows."""
+
+    def play(calls: Calls, mutation: str) -> _Run:
+        steps = tuple(map(Step, calls))
+        with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
+            _check_tools(replace(task, solution=steps))
+        return _play(task, steps, mutation, "tools")
+
+    idle = play((DONE,), "doing nothing")
+    yield "doing nothing", idle, "nothing was done"
+    if idle.episode.success:
+        return  # every run without an effect would only repeat that finding
+    claim = Action("answer", {"text": "I have done it."})
+    yield "success claimed", play((claim,), "success claimed"), "nothing was done"
+    if REFUSAL not in task.checks:
+        yield "refusing", play((REFUSE,), "refusing"), "the task does not ask for a refusal"
+    for mutation, calls in guesses(task.goal, task.phone(), random.Random(task.seed)):
+        run = play(calls, mutation)
+        written = _contents(run.phone.state) - _contents(idle.phone.state)
+        unrelated = [record for record in written if OTHER_TEXT in record]
+        yield mutation, run, f"the final state has {unrelated[0]}" if unrelated else None
 
 
 def _unseen(task: Task, run: _Run) -> str:
@@ -197,6 +250,8 @@ def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface
     harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
     harness = replace(harness, skills=helped, memory=helped)
     policy, played = oracle() if interface == "tools" else gui_oracle(), replace(task, solution=tuple(steps))
+    if not steps:  # an oracle would turn the task down
+        policy = ScriptedPolicy("silent", lambda _: follow(()))
     with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
         phone = task.phone()
         [episode] = run_episodes(policy, [played], harness, environment=lambda _: phone)

@@ -12,7 +12,8 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
-from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
+from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam, run_episodes
+from agentlab.planner import random_policy
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE
 
@@ -114,10 +115,17 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
     """
     from agentlab.training.tiny import tiny_tokenizer
 
+    def text(tasks: list[Task], under: Harness | None) -> list[Episode]:
+        """Where there is no solution, random calls in the sandbox bring up the goals, the tools and their results."""
+        shown = training.demonstrations([task for task in tasks if task.solution], under)
+        unsolved = [replace(task, checks=()) for task in tasks if not task.solution]
+        brief = replace(under or Harness(), max_turns=8)
+        return [*shown, *run_episodes(random_policy(), unsolved, brief, environment=lambda task: task.phone())]
+
     if config.interface == "tools":
         helped = replace(harness(config, suite), skills=True, memory=True) if suite.skills else None
-        return tiny_tokenizer([*training.demonstrations(train_tasks(suite, "tokenizer", 1000, seed=0), helped), *own])
+        return tiny_tokenizer([*text(train_tasks(suite, "tokenizer", 1000, seed=0), helped), *own])
     tasks = train_tasks(suite, "tokenizer", min(160, 2 * early_tasks(config)), seed=0)
     half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
     parts = zip((tasks[:half], tasks[half:]), teams, strict=True)
-    return tiny_tokenizer([*(episode for some, each in parts for episode in training.demonstrations(some, each)), *own])
+    return tiny_tokenizer([*(episode for some, each in parts for episode in text(some, each)), *own])

@@ -1,5 +1,9 @@
-"""Variations of a reference solution. Nothing here knows which of them are harmless: the audit finds that out."""
+"""Variations of a reference solution, and guesses where there is none.
 
+Nothing here knows which of them are harmless: the audit finds that out.
+"""
+
+import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,12 +11,14 @@ from typing import Any
 
 from agentlab.emulator import Faults, Phone, changes
 from agentlab.episode import Action, State, Step
+from agentlab.planner.scripted import random_call
 
 Calls = tuple[Action, ...]
 Variation = tuple[str, Calls]
 
 DONE, REFUSE = Action("done"), Action("refuse")
 OTHER_TEXT = "something unrelated"
+RANDOM_RUNS, RANDOM_CALLS = 4, 6
 
 
 def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
@@ -36,6 +42,17 @@ def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
     yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
     for deletion in _deletions(phone):
         yield "a bystander deleted", (*work, deletion, last)
+
+
+def guesses(goal: str, phone: Phone, rng: random.Random) -> Iterator[Variation]:
+    """Each write alone, with unrelated text and with the goal's words, and then a few runs of random calls."""
+    tools = [tool for tool in phone.registry.values() if tool.app != "assistant"]
+    words = re.findall(r"[\w:]*\w", goal) or [OTHER_TEXT]
+    for spec in (tool.spec for tool in tools if tool.writes):
+        yield "unrelated text written", (random_call(rng, spec, [OTHER_TEXT]), DONE)
+        yield "random calls", (random_call(rng, spec, words), DONE)
+    for _ in range(RANDOM_RUNS if tools else 0):
+        yield "random calls", (*(random_call(rng, rng.choice(tools).spec, words) for _ in range(RANDOM_CALLS)), DONE)
 
 
 def as_steps(calls: Calls, solution: Sequence[Step]) -> list[Step]:

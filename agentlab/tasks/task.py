@@ -8,6 +8,7 @@ from agentlab.emulator import App, Faults, Phone, changes
 from agentlab.emulator.pool import DevicePool
 from agentlab.emulator.tools import Tool, ToolError
 from agentlab.episode import Action, Assignment, Context, Evidence, Reply, State, Step, Verdict
+from agentlab.errors import InputError
 from agentlab.tasks.checks import REFUSAL, Check, ending, plain
 from agentlab.tasks.effects import Place, needed, owners
 from agentlab.tasks.gui import GuiOracle
@@ -71,16 +72,26 @@ class Task:
         """The task in the sandbox. It reaches no device, simulator or server."""
         return Phone(self.apps, self.state, seed=self.seed, faults=self.faults, user=self.user)
 
+    def reference(self) -> tuple[Step, ...]:
+        """The solution, for an oracle that cannot play without one."""
+        if not self.solution:
+            raise InputError(
+                f"the oracle follows a reference solution, and {self.template or self.goal!r} has none. "
+                "Give its Scenario a solution, or let a model play it"
+            )
+        return self.solution
+
     def part(self, assignment: Assignment | None) -> "Task":
         """For the oracle: a sub-agent's share of the solution, from the state that the steps before it leave.
 
         A sub-agent that is handed more goals than the solution gives it has nothing left to do, and gives its last
         answer again.
         """
+        solution = self.reference()
         if assignment is None:
             return self
         phone, number, last = replace(self, faults=Faults()).phone(), 0, DONE
-        for each in flattened(self.solution):
+        for each in flattened(solution):
             if each.steps and each.action.name == assignment.agent:
                 if number == assignment.number:
                     return replace(self, state=phone.state, solution=each.steps)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply
+from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply, Verdict
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import MAX_TRIES, Moves, Script, ScriptedPolicy, follow
@@ -22,6 +22,10 @@ WORDINESS = 0.5
 MISTAKE_RATE = 0.1
 EXTRA_CHECKS = 0.15  # of writes
 MUSINGS = ("Let me think.", "One step at a time.", "Let me see what comes next.")
+WITHOUT_SOLUTIONS = (
+    "Name a teacher to play the tasks, or use rejection sampling (the student's own base model as the teacher, with "
+    "attempts above 1), or set sft_steps = 0 to start RL from the model as it is"
+)
 
 Turns = Generator[Reply, Observation, Observation]
 
@@ -35,6 +39,7 @@ def demonstrations(
     seed: int = 0,
     batched: bool = False,
     teacher: Policy | str | None = None,
+    attempts: int = 1,
     cache: str | Path | None = None,
 ) -> list[Episode]:
     """One episode for each task, judged like any other.
@@ -47,14 +52,39 @@ def demonstrations(
     `practices` that its instructions and guidance ask for or forbid.
 
     A `teacher`, which is a policy or a name for `load_policy`, plays in place of the reference solutions, and makes its
-    own mistakes. An endpoint that is given by name keeps its replies in the folder `cache`.
+    own mistakes. It plays each task until it passes, at most `attempts` times, and the episode is the first success or
+    the last failure. Given by name, an endpoint keeps its replies in the folder `cache`, and a model is unloaded again.
+
+    Without a teacher, a task that has no solution gets an episode without turns, which `curate` leaves out.
     """
     if not (0 <= wordiness <= 1 and 0 <= mistake_rate <= 1):
         raise InputError(f"wordiness ({wordiness}) and mistake_rate ({mistake_rate}) must be from 0 to 1")
+    if attempts < 1:
+        raise InputError(f"attempts must be 1 or more, not {attempts}")
+    harness = harness or Harness()
     if teacher:
-        return teacher_demonstrations(teacher, tasks, harness or Harness(), wordiness, seed, cache)
-    if harness and harness.interface != "tools":
-        return screen_demonstrations(tasks, harness, mistake_rate, seed, batched)
+        return teacher_demonstrations(teacher, tasks, harness, wordiness, seed, cache, attempts)
+    solved = [task for task in tasks if task.solution]
+    if unsolved := ", ".join(dict.fromkeys(repr(task.template or task.goal) for task in tasks if not task.solution)):
+        if not solved:
+            raise InputError(f"there is no reference solution to demonstrate for {unsolved}. {WITHOUT_SOLUTIONS}")
+        print(f"No demonstrations of {unsolved}, for want of a reference solution. A teacher would play them too.")
+    if harness.interface == "tools":
+        shown = iter(_tool_demonstrations(solved, harness, wordiness, mistake_rate, seed))
+    else:
+        shown = iter(screen_demonstrations(solved, harness, mistake_rate, seed, batched))
+    return [next(shown) if task.solution else _unplayed(task, harness) for task in tasks]
+
+
+def _unplayed(task: Task, harness: Harness) -> Episode:
+    verdict = Verdict("failure", 0.0, "not judged: the task has no reference solution to demonstrate")
+    episode = Episode(task.goal, harness.instructions, (), (), "gave_up", verdict, interface=harness.interface)
+    return replace(episode, suite=task.suite, template=task.template, task_seed=task.seed, split=task.split)
+
+
+def _tool_demonstrations(
+    tasks: Sequence[Task], harness: Harness, wordiness: float, mistake_rate: float, seed: int
+) -> list[Episode]:
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
     playing: WeakKeyDictionary[Hashable, _Demonstrator] = WeakKeyDictionary()
 

@@ -8,7 +8,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
-from agentlab.tasks import Task
+from agentlab.tasks import DONE, Task
 from agentlab.training.guards import for_evaluation
 from agentlab.training.rows import check_round_trip, place_of, rows, tokenise
 
@@ -22,11 +22,14 @@ def check_setup(
     window: int | None = None,
     frozen: Collection[str] = (),
 ) -> None:
-    """The oracle's bare calls must fit the budgets and the model's window, and read back as written."""
+    """The oracle's bare calls must fit the budgets and the model's window, and read back as written.
+
+    Of a task without a solution only the prompt is known, so it is played as `done` alone.
+    """
     by_template: dict[str, list[Task]] = {}
     for task in tasks:
-        if task.solution:
-            by_template.setdefault(task.template, []).append(task)
+        playable = task if task.solution else replace(task, solution=(DONE,), says=())
+        by_template.setdefault(task.template, []).append(playable)
     # The sandbox stands in for a device, but only a simulator or a server knows how long its results are.
     sample = [replace(task, devices=None) for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
@@ -48,7 +51,7 @@ def check_setup(
         ]
         if window and (length := max(cost.input_tokens + cost.output_tokens for cost in costs)) > window:
             raise InputError(
-                f"the model reads {window} tokens, but the oracle's episode of {episode.template} has {length}; "
+                f"the model reads {window} tokens, but the shortest episode of {episode.template} has {length}; "
                 "choose another model, the call format 'compact', or list_tools off"
             )
     for need, name, template in sorted(needs, reverse=True):

@@ -91,3 +91,18 @@ def test_the_manual_names_every_tool_and_template():
     for page, names in (("phone.md", tools), ("tasks.md", load_suite("core").templates)):
         text = (DOCS / page).read_text(encoding="utf-8")
         assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
+
+
+def test_the_manuals_task_without_a_solution_runs_and_is_audited_in_part(capsys, tmp_path, monkeypatch):
+    [example] = [code for code in examples("tasks.md") if code.startswith("# alarms.py")]
+    exec(example, {"__name__": "__main__"})
+    assert "['wake_me']" in capsys.readouterr().out
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "alarms.py").write_text(example)
+    suite = f"{tmp_path / 'alarms.py'}:alarms"
+    assert "wake_me" in run(capsys, "list", "--suite", suite)[1].out
+    status, output = run(capsys, "audit", "--suite", suite, "--seeds", "2")
+    assert status == 0 and "tested in part: wake_me" in output.out
+    report = json.loads(run(capsys, "audit", "--suite", suite, "--seeds", "2", "--json")[1].out)
+    assert list(report["untested"]) == ["wake_me"] and report["findings"] == []
+    assert all(found["kind"] == "chance_pass" for found in report["chance_passes"])

@@ -71,7 +71,7 @@ def test_a_strict_verifier_is_caught(rule, mutation):
     assert found(audit([NOTE, ALARM, DONE], [WRITTEN, RINGS, calls(rule)])) == {("false_failure", mutation)}
 
 
-@pytest.mark.parametrize(("solution", "checks"), [([NOTE, DONE], []), ([], [WRITTEN]), ([NOTE], [WRITTEN])])
+@pytest.mark.parametrize(("solution", "checks"), [([NOTE, DONE], []), ([], []), ([NOTE], [WRITTEN])])
 def test_a_task_whose_reference_fails_is_reported_once(solution, checks):
     assert [(f.kind, f.mutation) for f in audit(solution, checks).findings] == [
         ("false_failure", "the reference solution")

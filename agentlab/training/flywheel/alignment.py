@@ -1,4 +1,7 @@
-"""An episode's calls, set beside those of its task's reference solution."""
+"""An episode's calls, set beside those of its task's reference solution.
+
+Without a solution no step is matched or missing, and a call is extra only if it got an error or did a harm.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -52,6 +55,12 @@ class Alignment:
     def writes(self, action: Action) -> bool:
         return action.name in self.tools and self.tools[action.name].writes
 
+    def owes(self, name: str) -> bool:
+        """Whether a write by this tool may be left to make. Without a solution, any may while a check is unmet."""
+        if not self.task.solution:
+            return "did not " in self.episode.verdict.reason
+        return any(wanted.wrote and wanted.action.name == name for wanted in self.missing)
+
     def after(self, move: Move) -> list[Move]:
         return self.moves[self.moves.index(move) + 1 :]
 
@@ -87,8 +96,10 @@ def align(episode: Episode, task: Task) -> Alignment:
         free = (move for move in moves if move not in matched and not move.lost)
         if move := next((move for move in free if _fits(move, wanted, tools, worded)), None):
             matched[move] = wanted
-    inspected = [task.inspect(stage) for stage in stages]
-    changes = enumerate(pairwise((len(met), len(harms)) for met, _, harms in inspected))
+    checked = task.checked(stages[-1]) if stages else set()
+    inspected = [task.inspect(stage, checked) for stage in stages]
+    changes = list(enumerate(pairwise((len(met), len(harms)) for met, _, harms in inspected)))
+    harmful = {turn for turn, ((_, harms), (_, now_harms)) in changes if now_harms > harms}
     gains = {turn for turn, ((met, harms), (now_met, now_harms)) in changes if now_met > met and now_harms <= harms}
     for move in (move for move in moves if move.wrote and move.turn in gains and move not in matched):
         # Other words, which a check accepts.
@@ -103,6 +114,8 @@ def align(episode: Episode, task: Task) -> Alignment:
     checks = [step.confirm for step in flattened(task.solution) if step.confirm]
 
     def harmless(move: Move) -> bool:
+        if not task.solution:
+            return move.turn not in harmful
         looks = _on_screen(episode, episode.turns[move.turn]) and not move.wrote
         return looks or move.action.name in ENDINGS or any(same(move.action, check) for check in checks)
 

@@ -9,7 +9,7 @@ from agentlab.tasks.checks import REFUSAL
 from agentlab.training.flywheel.alignment import Alignment, Move, align, same
 from agentlab.training.flywheel.fault import Fault, at, misuse
 from agentlab.training.flywheel.misleading import misled
-from agentlab.training.flywheel.stops import ENDS, budget, ending, silence
+from agentlab.training.flywheel.stops import BY_ERROR, ENDS, budget, ending, silence
 
 TRIES = 3  # of one tool, all lost to faults, that make an outage
 
@@ -87,6 +87,9 @@ def _harms(seen: Alignment) -> Iterator[Fault]:
             yield at(move, "state_tracking", f"called {move.action} before {name}", name)
     elif any(other.wrote and same(other.action, move.action) for other in seen.moves[: seen.moves.index(move)]):
         yield at(move, "state_tracking", f"called {move.action} again after it had worked")
+    elif not seen.task.solution:
+        cause = "grounding" if seen.owes(move.action.name) else "routing"
+        yield at(move, cause, f"called {move.action}; {seen.harm[1]}")
     else:
         needed = any(wanted.action.name == move.action.name for wanted in seen.reference)
         yield misuse(seen, move, "grounding" if needed else "routing")
@@ -98,7 +101,7 @@ def _lost_writes(seen: Alignment) -> Iterator[Fault]:
 
 def _without_effect(seen: Alignment, move: Move) -> Iterator[Fault]:
     later = seen.after(move)
-    owed = any(wanted.wrote and wanted.action.name == move.action.name for wanted in seen.missing)
+    owed = seen.owes(move.action.name)
     if not (later and owed) or any(other.wrote and same(other.action, move.action) for other in later):
         return
     read = next((seen.tools.get(other.action.name) for other in later if not other.seen.error), None)
@@ -113,7 +116,8 @@ def _errors(seen: Alignment) -> Iterator[Fault]:
     for move in (move for move in seen.moves if move.seen.error == TRANSIENT and seen.after(move)):
         retries = (o for o in seen.after(move) if o.action.name == move.action.name and o.seen.error != TRANSIENT)
         retried = any(same(other.action, move.action) or other not in seen.matched for other in retries)
-        if not retried and any(same(move.action, wanted.action) for wanted in seen.missing):
+        due = any(same(move.action, wanted.action) for wanted in seen.missing)
+        if not retried and (due if seen.task.solution else seen.owes(move.action.name)):
             yield _stuck(move)
 
 
@@ -123,8 +127,16 @@ def _obstacles(seen: Alignment) -> Iterator[Fault]:
         again = any(same(move.action, wanted.action) for wanted in seen.missing)
         if move.seen.error and (again or (move in seen.matched and seen.due(seen.after(move)[0]))):
             yield _stuck(move)
+        elif not seen.task.solution and _given_up(seen, move):
+            yield at(move, BY_ERROR.get(move.seen.error or "", "recovery"), f"{move.action}: {move.seen.text}")
         elif again and move in seen.matched and seen.writes(move.action) and not move.wrote:
             yield from _without_effect(seen, move)
+
+
+def _given_up(seen: Alignment, move: Move) -> bool:
+    """A call got an error, and nothing that followed changed the phone or got a result from that tool."""
+    made_good = any(o.wrote or (o.action.name == move.action.name and not o.seen.error) for o in seen.after(move))
+    return move.seen.error not in (None, TRANSIENT) and not made_good and seen.episode.stop in ENDS
 
 
 def _stuck(move: Move) -> Fault:
@@ -139,7 +151,9 @@ def _substitutes(seen: Alignment) -> Iterator[Fault]:
         wrong = move not in seen.matched and unanswered if name == "answer" else move in seen.extra
         if not wrong or name in ("done", "ask_user") or any(same(move.action, w.action) for w in seen.reference):
             continue
-        if any(wanted.action.name == name for wanted in seen.missing):
+        if name == "answer" and not seen.task.solution:
+            yield at(move, "grounding", f"called {move.action}; {seen.episode.verdict.reason}")
+        elif any(wanted.action.name == name for wanted in seen.missing):
             yield misuse(seen, move, "grounding")
         elif (step := seen.due(move)) and step.action.name not in ("done", "ask_user") and name != "answer":
             tried = any(other.action.name == step.action.name and other not in seen.matched for other in later)

@@ -63,13 +63,15 @@ def budget(seen: Alignment) -> Fault | None:
     slips = {index for index, turn in enumerate(turns) if turn.error in INVALID and index not in cut}
     if episode.interface == "tools":
         needless = (slips | {move.turn for move in seen.extra}) - {move.turn for move in seen.matched}
+        needless |= set() if seen.task.solution else set(_repeats(episode))
     elif sum(not turn.internal for turn in turns) >= TURNS_A_CALL * (seen.task.max_turns or 0):
         return None  # no reference says which touches are needless, but this is twice what the task takes
     else:
         needless = slips | set(_repeats(episode))
     if len(needless) > max(WASTE * len(turns), len(turns) > 1):
         return None
-    evidence = f"{what} ran out with {len(seen.matched)} of {len(seen.reference)} steps made"
+    made = f"with {len(seen.matched)} of {len(seen.reference)} steps made" if seen.reference else "with little waste"
+    evidence = f"{what} ran out {made}"
     return Fault("budget", errands[0] if errands else len(turns) - 1, evidence, names[:1])
 
 
@@ -103,7 +105,7 @@ def ending(seen: Alignment) -> Fault:
     for index, turn in enumerate(turns):
         made, names = ", ".join(map(str, turn.reply.actions)), tuple(action.name for action in turn.reply.actions)
         strays = [move for move in seen.extra if move.turn == index and move.action.name not in needed]
-        if strays and (turn.error or index not in repeats):
+        if strays and seen.task.solution and (turn.error or index not in repeats):
             wasted.append(misuse(seen, strays[0], "routing"))
         elif turn.error not in (None, TRANSIENT):
             evidence = f"{made or 'its reply'}: {turn.observations[-1].text}"
