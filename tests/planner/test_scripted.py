@@ -3,7 +3,7 @@ from dataclasses import replace
 from agentlab.emulator import Faults
 from agentlab.harness import Rollout, run_episodes
 from agentlab.planner.scripted import noop, oracle, random_policy
-from agentlab.tasks import load_suite
+from agentlab.tasks import load_suite, step
 
 CORE = load_suite("core")
 
@@ -32,8 +32,8 @@ def test_the_oracle_does_not_claim_success_on_a_phone_that_never_works():
 
 
 def test_a_script_that_runs_out_gives_malformed_replies():
-    [episode] = run_episodes(oracle(), [replace(CORE.task("set_alarm"), solution=())])
-    assert (episode.stop, episode.turns[0].reply.problem) == ("malformed", "the script has ended")
+    [episode] = run_episodes(oracle(), [replace(CORE.task("set_alarm"), solution=(step("list_alarms"),))])
+    assert (episode.stop, episode.turns[-1].reply.problem) == ("malformed", "the script has ended")
 
 
 def test_noop_claims_success_at_once():
