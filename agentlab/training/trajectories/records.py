@@ -113,8 +113,9 @@ def _prompt_and_reply(fields: dict[str, Any]) -> tuple[str, list[Raw], list[Raw]
             raise InputError(f"{key} must be a list of messages")
         listed = _listed(given, "")
         name = "tau-bench" if key == "traj" else "sharegpt" if listed and "from" in listed[0] else "openai"
-        answered = reply and listed and role_of(listed[-1]) == "assistant"  # perhaps by the rejected reply
-        return name, listed[:-1] if answered else listed, reply
+        if reply and listed and role_of(listed[-1]) == "assistant":  # in a pair, that may be the rejected reply
+            return (name, listed[:-1], reply) if answer in PREFERRED else (name, listed, [])
+        return name, listed, reply
     if not reply or not (asked := [fields.pop(each) for each in PROMPTS if fields.get(each)]):
         if "role" in fields or "from" in fields:
             raise InputError('a single message; put those of each conversation in {"messages": [...]}')

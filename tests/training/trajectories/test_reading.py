@@ -118,6 +118,10 @@ def test_of_a_preference_only_the_preferred_reply_is_trained(record):
     assert [(turn.reply.thought, turn.masked) for turn in episode.turns] == [("Earlier.", "weight 0"), ("Good.", None)]
 
 
+def test_a_log_that_repeats_its_last_reply_is_trained_whole():
+    assert [turn.masked for turn in read(say("One."), ASK, say("Two."), completion="Two.").turns] == [None, None]
+
+
 def test_a_null_that_the_model_wrote_stays():
     for arguments in ('{"n": null}', {"n": None}):
         assert read(calling(("a", "f", arguments))).turns[0].reply.actions == (Action("f", {"n": None}),)
