@@ -194,9 +194,9 @@ def _user_memory(args: argparse.Namespace) -> "AbstractContextManager[Memory | N
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.cli.scores import scores
     from agentlab.experiments.evaluation import evaluation_tasks
-    from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, user_code
+    from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
     from agentlab.harness import Cast
-    from agentlab.inputs import watching
+    from agentlab.inputs import users_modules, watching
     from agentlab.outputs import claim
     from agentlab.tasks import load_suite
 
@@ -209,6 +209,7 @@ def _run(args: argparse.Namespace) -> Result:
         suite = load_suite(args.suite)
         evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)  # bad input, before a model loads
         _harness(args, suite)
+    files |= {str(module.__file__) for module in users_modules().values()}
     environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
     names = list(dict.fromkeys([args.policy, *roles.values()]))
     with (
@@ -224,7 +225,7 @@ def _run(args: argparse.Namespace) -> Result:
         harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
         harness = replace(harness, memory=memory) if memory else harness
         models = [served.identity, *(resuming.weights(name, each) for name, each in loaded.items())]
-        read = {path: input_fingerprint(path) for path in files} | user_code()
+        read = {path: input_fingerprint(path) for path in files}
         inputs = fingerprint([resuming.flags(args), repr(harness), repr(suite.skills), models, read])
         with claim(args.out, inputs) if args.out else nullcontext():
             batch = max(BATCH, sum(each.concurrency for each in served.policies))
@@ -255,7 +256,8 @@ def _play(
         chosen = {name: getattr(args, name) for name in ("split", "episodes", "held_out_episodes", "seed")}
         write_episodes(journal / "all.jsonl", evaluate(policy, suite, harness, journal=journal, **chosen, **how))
 
-    return read_episodes(stage(folder, "episodes", inputs, make) / "all.jsonl")
+    replies = [str(args.cache)] if args.cache else []  # they grow as the episodes run, and are no input
+    return read_episodes(stage(folder, "episodes", inputs, make, keyed=replies) / "all.jsonl")
 
 
 def _record(

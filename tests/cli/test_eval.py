@@ -147,6 +147,13 @@ def test_an_unfinished_evaluation_resumes_while_the_same_model_is_served(
     assert run.played == 1 if resumes else (run.played, usage["requests"]) == (3, 3)
 
 
+def test_a_cache_of_the_users_own_does_not_hinder_resuming(run, mock):
+    flags = ["--policy", f"{mock.url}#mock", "--episodes", "3", "--concurrency", "1", "--cache", "replies"]
+    run(*flags, interrupt_after=2)
+    run(*flags)
+    assert run.played == 1
+
+
 def test_a_users_memory_is_copied_and_kept_private(run, mock, tmp_path, monkeypatch):
     monkeypatch.setattr(embedding, "_model", lambda name: None)
     with Memory("ana.db", user="ana") as memory:
