@@ -98,7 +98,7 @@ def with_settings(episodes: pd.DataFrame) -> pd.DataFrame:
 
 def caveats(a: Arm, b: Arm) -> list[str]:
     """What the reader of a comparison should know about the rows that went into it."""
-    notes = []
+    notes = [f"A and B are {same}"] if (same := same_checkpoint(a.episodes, b.episodes)) else []
     if not (a.suite and b.suite):
         notes.append("suite versions were not checked: an input has no manifest that names one")
     if a.values("held_out") == [1]:
@@ -110,6 +110,14 @@ def caveats(a: Arm, b: Arm) -> list[str]:
         if first and second and first != second:
             notes.append(f"{column} differs: {first[0]} in A, {second[0]} in B")
     return notes
+
+
+def same_checkpoint(a: pd.DataFrame, b: pd.DataFrame) -> str:
+    """`the same checkpoint`, with the number of B's seeds where it holds only for some. Empty where it does not."""
+    if not (shared := set(values(a, "checkpoint")) & set(values(b, "checkpoint"))):
+        return ""
+    alike, seeds = b.loc[b["checkpoint"].isin(shared), "seed"].nunique(), b["seed"].nunique()
+    return "the same checkpoint" + (f" in {alike} of {seeds} seeds" if alike < seeds else "")
 
 
 def left_out(whole: Arm, chosen: Sequence[Arm | None], column: str) -> list[str]:

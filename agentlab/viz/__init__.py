@@ -1,5 +1,6 @@
 """Widgets, figures and the HTML report. Nothing here loads torch."""
 
+from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.bands import training_figure
 from agentlab.viz.blame import blame_figure
 from agentlab.viz.browser import run_browser
@@ -23,7 +24,7 @@ from agentlab.viz.rounds import (
     rounds_figure,
     rounds_table,
 )
-from agentlab.viz.saving import export
+from agentlab.viz.saving import export, exports
 from agentlab.viz.scaling import Scaling
 from agentlab.viz.stepper import episode_view
 from agentlab.viz.studies import (
@@ -38,7 +39,9 @@ from agentlab.viz.success import success_figure, template_figure
 from agentlab.viz.summary import conclusion, summary_table
 
 __all__ = [
+    "Ablation",
     "LongHistories",
+    "Measure",
     "Scaling",
     "blame_figure",
     "calibration_ablation",
@@ -50,6 +53,7 @@ __all__ = [
     "efficiency_ablation",
     "episode_view",
     "export",
+    "exports",
     "flywheel_ablation",
     "harness_ablation",
     "interface_ablation",

@@ -1,6 +1,6 @@
 """Arms with several seeds, compared on several measures: one object gives the figure, the tables and the conclusion."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from agentlab.errors import InputError
+from agentlab.errors import InputError, unknown
+from agentlab.experiments.arm_selection import same_checkpoint
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate, compare, estimate
-from agentlab.viz.arms import Arm, arms, colour, errors_note, setting, span
+from agentlab.viz.arms import Arm, arms, colour, errors_note, interval_name, setting, span
 from agentlab.viz.canvas import MUTED, Chart, literal, tidy
 from agentlab.viz.markup import count
 from agentlab.viz.summary import Conclusion
@@ -53,20 +54,38 @@ class Measure:
         return self.with_interval(value, found.interval, sign) + bounds
 
 
+SUCCESS = Measure("Success")
+TOKENS = Measure("Output tokens", "output_tokens", "tokens an episode")
+INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode")
+
+
 class Ablation:
     """`contrasts` are pairs (A, B), read as B less A. Those whose arms the results lack are left out.
 
-    Without any that fit, every other arm is set against the first.
+    Each arm that is in none of them is set against `reference`, unless it is among `only_drawn`. The reference is by
+    default the A of the first contrast, or without one the first arm. These further contrasts are corrected among
+    themselves, so that a new arm moves no verdict of the study's own.
     """
 
     def __init__(
-        self, results: Results, title: str, measures: Sequence[Measure], contrasts: Sequence[tuple[str, str]] = ()
+        self,
+        results: Results,
+        title: str = "The arms compared",
+        measures: Sequence[Measure] = (SUCCESS, TOKENS, INVALID),
+        contrasts: Sequence[tuple[str, str]] = (),
+        *,
+        reference: str | None = None,
+        only_drawn: Collection[str] = (),
     ) -> None:
         self.results, self.title, self.measures = results, title, tuple(measures)
         self.arms = {arm.name: arm for arm in arms(results)}
-        first, *others = self.arms
-        fitting = [pair for pair in contrasts if set(pair) <= self.arms.keys()]
-        self.contrasts = fitting or [(first, other) for other in others]
+        listed = [pair for pair in contrasts if set(pair) <= self.arms.keys()]
+        reference = reference or (listed[0][0] if listed else next(iter(self.arms)))
+        if reference not in self.arms:
+            raise unknown("arm", reference, self.arms)
+        covered = {reference, *only_drawn, *(name for pair in listed for name in pair)}
+        self._listed, self._further = listed, [(reference, name) for name in self.arms if name not in covered]
+        self.contrasts = self._listed + self._further
 
     def __repr__(self) -> str:
         return f"<Ablation: {self.title}>"
@@ -81,12 +100,13 @@ class Ablation:
         }
 
     def compare(self, measure: Measure, a: str, b: str) -> Comparison | None:
-        """Corrected for the number of contrasts. None where the arms have too little in common."""
+        """Corrected for the number of contrasts in its family. None where the arms have too little in common."""
         first, second = self._rows(measure, a), self._rows(measure, b)
         if first is None or second is None:
             return None
         margin = DEFAULT_MARGIN if measure.column in RATES else COST_MARGIN * first[measure.column].mean()
-        family, fixed = len(self.contrasts), measure.fixed_templates
+        family = len(self._further if (a, b) in self._further else self._listed or self._further) or 1
+        fixed = measure.fixed_templates
         try:
             return compare(first, second, measure.column, margin or None, family=family, fixed_templates=fixed)
         except InputError:
@@ -105,12 +125,19 @@ class Ablation:
         enough = measure.column in rows and len(judged.drop_duplicates(["template", "task_seed"])) > 1
         return rows if enough else None
 
+    def _same_checkpoint(self, a: str, b: str) -> str:
+        return same_checkpoint(self.arms[a].episodes, self.arms[b].episodes)
+
     def table(self) -> pd.DataFrame:
         """Each arm's mean with its 95% interval."""
         cells: dict[str, dict[str, str]] = {arm.title: {} for arm in self.arms.values()}
         for (measure, name), found in self.estimates.items():
             row = measure.title + (" (%)" if measure.scale == 100 else " an episode")
             cells[self.arms[name].title][row] = measure.describe(found)
+        for place, (name, arm) in enumerate(self.arms.items()):
+            earlier = ((other, self._same_checkpoint(other.name, name)) for other in [*self.arms.values()][:place])
+            if twin := next((f"As {other.title}: {same}" for other, same in earlier if same), None):
+                cells[arm.title]["Weights"] = twin
         return pd.DataFrame(cells).fillna("").rename_axis("Mean (95% interval)")
 
     def differences(self) -> pd.DataFrame:
@@ -121,12 +148,18 @@ class Ablation:
                 measure.title,
                 measure.describe(found),
                 f"{found.p_value:.3f}" if found.p_value >= 0.001 else "< 0.001",
-                found.verdict,
+                found.verdict + (f" ({same})" if (same := self._same_checkpoint(a, b)) else ""),
             )
             for (measure, a, b), found in self.comparisons.items()
         ]
-        columns = ["Contrast", "Measure", "Difference (95% interval)", "p", "Verdict"]
-        return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+        families = [found.family for found in self.comparisons.values()]
+        family = families[0] if len(set(families)) == 1 else 1
+        p_value = "p" if family == 1 else "Corrected p"
+        columns = ["Contrast", "Measure", f"Difference ({interval_name(family)})", p_value, "Verdict"]
+        table = pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+        if len(set(families)) > 1:
+            table.insert(2, "Correction", ["none" if each == 1 else f"Bonferroni for {each}" for each in families])
+        return table
 
     def conclusion(self) -> Conclusion:
         paragraphs = []
@@ -137,11 +170,19 @@ class Ablation:
                     verdicts[found.verdict].append(f"{measure.title.lower()} {measure.describe(found)}")
             text = " ".join(f"{word.title()}: {'; '.join(parts)}." for word, parts in verdicts.items() if parts)
             lead = f"{self.arms[b].title} against {self.arms[a].title}."
-            paragraphs.append((lead, text or "They share too few tasks to be compared."))
+            text = text or "They share too few tasks to be compared."
+            if same := self._same_checkpoint(a, b):
+                text = f"They are {same}, so training explains no difference there. {text}"
+            paragraphs.append((lead, text))
+        sizes = [len(family) for family in (self._listed, self._further) if family]
+        apart = ", and apart from those for ".join(count(size, "contrast") for size in sizes)
+        corrected = f"Bonferroni-corrected on each measure for {apart}, but " if max(sizes, default=1) > 1 else ""
+        one_seed = any(arm.episodes["seed"].nunique() == 1 for arm in self.arms.values())
         limits = (
-            f"{self.scale()}. Intervals are 95%, corrected for {count(len(self.contrasts), 'contrast')} on each "
-            "measure, but not for the number of measures. "
-            f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count." + self.errors_note()
+            f"{self.scale()}. Intervals are 95%, {corrected}not corrected for the number of measures. "
+            + ("With one training seed, they leave out the variation between seeds. " if one_seed else "")
+            + f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count."
+            + self.errors_note()
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
 

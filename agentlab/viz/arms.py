@@ -158,6 +158,11 @@ def ends(interval: tuple[float, float], sign: str = "") -> str:
     return " to ".join(f"{100 * end:{sign}z.1f}" for end in interval)
 
 
+def interval_name(family: int) -> str:
+    """Of an interval that is one of `family` made together."""
+    return "95% interval" if family == 1 else f"95% interval, Bonferroni for {family}"
+
+
 def errors_note(frames: Iterable[pd.DataFrame]) -> str:
     """A sentence, with a space before it, or nothing where every episode was judged."""
     if not (errors := sum(int(rows["success"].isna().sum()) for rows in frames)):

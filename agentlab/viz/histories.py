@@ -70,7 +70,8 @@ class LongHistories:
         # Nothing is trained, so a seed only adds questions, each with a subject and times drawn for it alone.
         pooled = replace(results, episodes=rows.assign(seed=0))
         measures = (ACCURACY, PLAIN, CHANGED, TIME, EVIDENCE, IN_WINDOW, READING)
-        self.ablation = Ablation(pooled, "Truncation against memory as the history grows", measures, contrasts)
+        heading = "Truncation against memory as the history grows"
+        self.ablation = Ablation(pooled, heading, measures, contrasts, only_drawn=[CONTROL])
 
     def __repr__(self) -> str:
         return f"<LongHistories: {self.scale()}>"
@@ -166,8 +167,9 @@ class LongHistories:
         whole = self.ablation.estimates.get((READING, arm_name(TRUNCATED, self.lengths[0])))
         reader = f" With the whole of the shortest history the reader gets {whole.mean:.1%} right." if whole else ""
         limits = (
-            f"{self.scale()}. Intervals are 95% over questions, corrected for {count(len(self.lengths), 'length')} but "
-            f"not for the number of measures.{reader} The histories are generated, and retrieval depends on their "
+            f"{self.scale()}. Intervals are 95% over questions, Bonferroni-corrected for "
+            f"{count(len(self.lengths), 'length')} but not for the number of measures."
+            f"{reader} The histories are generated, and retrieval depends on their "
             f"near misses.{self.ablation.errors_note()}"
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))

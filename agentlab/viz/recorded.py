@@ -6,6 +6,7 @@ from agentlab.errors import unknown
 from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, read_results
 from agentlab.files import bundled
+from agentlab.inputs import project_folder
 
 
 def load_results(experiment: str, folder: str | Path | None = None, profile: str = "tiny") -> Results:
@@ -16,7 +17,8 @@ def load_results(experiment: str, folder: str | Path | None = None, profile: str
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
     if folder:
-        results, source = read_results(folder), "Results from the folder given"
+        given = next((path for path in (Path(folder), project_folder() / folder) if path.exists()), folder)
+        results, source = read_results(given), "Results from the folder given"
     else:
         roots = [root / "data" / "results" for root in (Path(), Path(".."), bundled())]
         names = (f"{experiment}-{profile}", experiment)

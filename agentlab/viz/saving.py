@@ -3,13 +3,18 @@
 import io
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
+from agentlab.inputs import project_folder
 from agentlab.outputs import creating, numbered
+from agentlab.viz.markup import Html, block, join, lines, tag
 
 FORMATS = {Figure: (".png", ".pdf"), pd.DataFrame: (".md", ".tex")}
 LATEX = {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "λ": r"$\lambda$"}  # which pandas leaves
@@ -36,6 +41,52 @@ def export(item: Figure | pd.DataFrame, path: str | Path) -> list[Path]:
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
     return list(files)
+
+
+@dataclass(frozen=True, repr=False)
+class Exports:
+    """The files of each item. A notebook that is saved with this display holds no absolute path."""
+
+    folder: Path
+    files: dict[str, list[Path]]
+
+    def __repr__(self) -> str:
+        return "\n".join([self._heading(), *(" ".join(path.name for path in paths) for paths in self.files.values())])
+
+    def _repr_html_(self) -> str | None:
+        """Only for a kernel of a Jupyter server, which sets this variable. Links lead nowhere without the server."""
+        if "JPY_SESSION_NAME" not in os.environ or not _below(project_folder(), self.folder):
+            return None
+        links = lines(join(map(_link, paths), " · ") for paths in self.files.values())
+        above = tag("p", tag("small", "These links need a JupyterLab that was started in the project's folder."))
+        return str(block(tag("p", self._heading()), tag("p", links), None if _below(Path(), self.folder) else above))
+
+    def _heading(self) -> str:
+        if place := _below(project_folder(), self.folder):
+            return f"Saved in the project's folder {place.as_posix()}:"
+        return f"Saved outside the project, in the folder {Path(os.path.abspath(self.folder)).name}:"
+
+
+def exports(items: Mapping[str, Figure | pd.DataFrame], folder: str | Path | None = None) -> Exports:
+    """Export each item under its name. As the value of a cell, the result shows links that download the files.
+
+    The default folder is one that JupyterLab's file browser reaches: `figures` beside a notebook that runs in
+    `notebooks`, and `runs/figures` otherwise.
+    """
+    if not isinstance(items, Mapping):
+        raise InputError(f"exports takes a mapping of names to figures and tables, not {type(items).__name__}")
+    folder = Path(folder or ("runs/figures" if project_folder() == Path() else "figures"))
+    return Exports(folder, {name: export(item, folder / name) for name, item in items.items()})
+
+
+def _below(root: Path, path: Path) -> Path | None:
+    relative = Path(os.path.relpath(path, root))
+    return None if ".." in relative.parts else relative
+
+
+def _link(path: Path) -> Html:
+    """JupyterLab turns an address relative to the notebook into that of the file, and opens it unless `download`."""
+    return tag("a", path.name, href=quote(Path(os.path.relpath(path)).as_posix()), download=path.name)
 
 
 def _content(item: Figure | pd.DataFrame, suffix: str) -> bytes:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from agentlab.experiments.blanks import require
 from agentlab.experiments.results import Results
-from agentlab.viz.ablation import Ablation, Measure
+from agentlab.viz.ablation import INVALID, SUCCESS, TOKENS, Ablation, Measure
 from agentlab.viz.arms import Arm
 from agentlab.viz.planned import PlannedAblation
 
@@ -29,11 +29,8 @@ def _noted(arm: Arm) -> pd.DataFrame:
     return arm.trained[arm.trained["template"].isin(NOTED)]
 
 
-SUCCESS = Measure("Success")
 HELD_OUT = Measure("Success on held-out templates", rows=lambda arm: arm.held_out, fixed_templates=True)
-INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode")
 RECOVERY = Measure("Success after a fault", rows=_faulted, fixed_templates=True)
-TOKENS = Measure("Output tokens", "output_tokens", "tokens an episode")
 REASONING = Measure("Reasoning tokens", "reasoning_tokens", "tokens an episode")
 CALLS = Measure("Call tokens", "call_tokens", "tokens an episode")
 STEADY_SUCCESS = Measure("Success on the other tasks", rows=_steady)
@@ -59,7 +56,9 @@ def masking_ablation(results: Results) -> PlannedAblation:
 def calibration_ablation(results: Results, title: str = "CARE's calibration on and off") -> Ablation:
     """Each arm against the one that lacks one thing more: RL, the cost reward, and then the floor."""
     measures = (SUCCESS, FLAKY_SUCCESS, STEADY_SUCCESS, TOKENS, REASONING, CALLS, FLAKY_CALLS, HELD_OUT)
-    return Ablation(results, title, measures, [("sft", "vanilla"), ("vanilla", "care"), ("care", "uncalibrated")])
+    contrasts = [("sft", "vanilla"), ("vanilla", "care"), ("care", "uncalibrated")]
+    reference = "care" if "care" in results.episodes["arm"].array else None
+    return Ablation(results, title, measures, contrasts, reference=reference)
 
 
 def efficiency_ablation(results: Results) -> Ablation:
@@ -75,7 +74,9 @@ def efficiency_ablation(results: Results) -> Ablation:
     )
     contrasts = [(found[min(found)], found[max(found)]) for found in weights.values() if len(found) > 1]
     ordered = Results(episodes, results.manifest, results.curves, results.folder)
-    return Ablation(ordered, "Does the efficiency weight matter? (eq. 8)", (SUCCESS, TOKENS, CALLS), contrasts)
+    between = [found[weight] for found in weights.values() for weight in sorted(found)[1:-1]]
+    title = "Does the efficiency weight matter? (eq. 8)"
+    return Ablation(ordered, title, (SUCCESS, TOKENS, CALLS), contrasts, only_drawn=between)
 
 
 def interface_ablation(results: Results) -> Ablation:

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from agentlab import viz
+from agentlab.cli import main
 from agentlab.errors import InputError
 from agentlab.experiments.evaluation import record
-from agentlab.experiments.results import Results
+from agentlab.experiments.results import Results, write_results
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.viz import studies
@@ -92,6 +93,51 @@ def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path
         viz.export(ablation, tmp_path / "x")
 
 
+def test_any_arms_need_only_their_results():
+    results = made_up(care=(0.5, 0.5, 40), mine=(0.9, 0.9, 40))
+    ablation = viz.Ablation(replace(results, episodes=results.episodes.query("seed == 0")))
+    assert list(ablation.differences().loc["mine against CARE", "Verdict"].items()) == [
+        ("Success", "better"),
+        ("Output tokens", "equivalent"),
+        ("Invalid calls", "undecided"),
+    ]
+    assert "Difference (95% interval)" in ablation.differences() and "one training seed" in repr(ablation.conclusion())
+    assert len(ablation.figure().axes) == 3
+    with pytest.raises(InputError, match="did you mean 'care'"):
+        viz.Ablation(results, reference="cares")
+
+
+def test_an_arm_that_the_study_does_not_know_is_set_against_its_reference():
+    results = made_up(**dict.fromkeys(("vanilla", "care", "mine"), (0.5, 0.5, 40)))
+    assert viz.calibration_ablation(results).contrasts == [("vanilla", "care"), ("care", "mine")]
+    ablation = viz.Ablation(results, measures=[viz.Measure("Success")], contrasts=[("care", "vanilla")])
+    assert ablation.contrasts == [("care", "vanilla"), ("care", "mine")]
+    assert list(viz.Ablation(results).differences())[:2] == [
+        "Difference (95% interval, Bonferroni for 2)",
+        "Corrected p",
+    ]
+
+
+def test_further_arms_move_no_verdict_of_the_study():
+    results = made_up(**dict.fromkeys(("vanilla", "care", "mine", "yours"), (0.5, 0.5, 40)))
+    table = viz.Ablation(results, measures=[studies.SUCCESS], contrasts=[("vanilla", "care")]).differences()
+    assert list(table["Correction"]) == ["none", "Bonferroni for 2", "Bonferroni for 2"]
+
+
+def test_arms_that_share_their_weights_are_named(tmp_path, capsys):
+    rows = made_up(**dict.fromkeys(("care", "twin", "half", "hub"), (0.5, 0.5, 40))).episodes.query("seed < 2")
+    own = (rows["arm"] == "half") & (rows["seed"] == 1)
+    rows = rows.assign(checkpoint=("w" + rows["seed"].astype(str)).mask(own, "w9").mask(rows["arm"] == "hub"))
+    results = write_results(tmp_path, rows, command="", config={}, suite="core@1", seconds=0)
+    ablation = viz.Ablation(results, measures=[studies.SUCCESS])
+    same, partly = "the same checkpoint", "the same checkpoint in 1 of 2 seeds"
+    assert list(ablation.table().loc["Weights"]) == ["", f"As CARE: {same}", f"As CARE: {partly}", ""]
+    assert [text.partition(" ")[2] for text in ablation.differences()["Verdict"]] == [f"({same})", f"({partly})", ""]
+    assert repr(ablation.conclusion()).count(f"They are {same}") == 2
+    main(["compare", str(tmp_path)])
+    assert [line.split(" are ")[1] for line in capsys.readouterr().out.split("\n") if same in line] == [same, partly]
+
+
 def test_training_bands_are_over_seeds():
     steps = [(arm, seed, step, 0.4 + 0.1 * seed) for arm in ("vanilla", "care") for seed in range(3) for step in (1, 2)]
     curve = pd.DataFrame(steps, columns=["arm", "seed", "step", "success"])
@@ -129,6 +175,12 @@ def test_the_browser_without_whole_episodes_or_with_a_wrong_name(folders):
         viz.run_browser(folders[0], b="mixd")
     with pytest.raises(InputError, match="seed"):
         viz.run_browser(folders[0], seed=7)
+
+
+def test_a_relative_folder_is_also_found_from_the_project(folders, tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(tmp_path / "notebooks")
+    assert viz.load_results("calibration", "run0").folder.samefile(folders[0])
 
 
 def test_loading_says_where_the_results_are_from(folders, capsys):

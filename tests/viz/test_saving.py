@@ -41,3 +41,19 @@ def test_a_report_replaces_no_other_page(tmp_path):
     with pytest.raises(InputError, match="not a report of agentlab's"):
         viz.write_report(tmp_path)
     assert (tmp_path / "report.html").read_text() == "my own"
+
+
+def test_exports_name_their_folder_and_link_only_under_a_server(tmp_path, monkeypatch):
+    items, notebooks = {"a b": pd.DataFrame({"a": [1]})}, tmp_path / "project" / "notebooks"
+    notebooks.mkdir(parents=True)
+    monkeypatch.delenv("JPY_SESSION_NAME", raising=False)
+    monkeypatch.chdir(notebooks.parent)
+    assert repr(viz.exports(items)) == "Saved in the project's folder runs/figures:\na b.md a b.tex"
+    monkeypatch.chdir(notebooks)
+    beside = viz.exports(items)
+    assert "notebooks/figures:" in repr(beside) and beside._repr_html_() is None
+    monkeypatch.setenv("JPY_SESSION_NAME", "mine.ipynb")
+    assert '<a href="figures/a%20b.tex" download="a b.tex">' in beside._repr_html_()
+    assert 'href="../runs/a%20b.md"' in viz.exports(items, notebooks.parent / "runs")._repr_html_()
+    outside = viz.exports(items, tmp_path / "paper")
+    assert repr(outside).startswith("Saved outside the project, in the folder paper:") and not outside._repr_html_()
