@@ -1,10 +1,19 @@
 """The failures that callers tell apart. Any other exception is a bug."""
 
 import difflib
+import html
 from collections.abc import Iterable
 from typing import Any
 
 __all__ = ["AwaitingReview", "EnvironmentFailure", "InputError", "RunError"]
+
+REVIEW_PROMPT = (
+    '<div class="al-paused" role="status" style="border-left:3px solid #0072b2;padding:.3em .8em">'
+    "<style>.jp-OutputArea-child:has(.al-paused)+.jp-OutputArea-child{{display:none}}</style>"
+    "<b>Paused for review.</b> Once the release is decided, run this cell again to go on."
+    "<details><summary>To decide in a terminal</summary>"
+    '<pre style="white-space:pre-wrap">{message}</pre></details></div>'
+)
 
 
 class InputError(ValueError):
@@ -17,6 +26,17 @@ class RunError(RuntimeError):
 
 class AwaitingReview(RunError):
     """A run stopped at a release that a person must decide. The message gives the commands; the run then resumes."""
+
+    _prompted = False  # IPython renders an error twice: for the page, and for its history
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook. The cell still ends in this error, but a notebook shows a prompt in place of a traceback."""
+        from IPython.display import display
+
+        if not self._prompted:
+            display({"text/html": REVIEW_PROMPT.format(message=html.escape(str(self)))}, raw=True)
+            self._prompted = True
+        return [f"AwaitingReview: {self}"]
 
 
 class EnvironmentFailure(RuntimeError):

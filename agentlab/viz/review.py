@@ -31,17 +31,25 @@ class Review(Panel):
         self.releases = releases
         self.forms: dict[str, ContentForm] = {}  # what was typed stays while another release is looked at
         self.choice = widgets.Dropdown(description="Release", layout={"width": "auto"})
-        self.note = widgets.Text(description="Note", placeholder="why, for the log", layout={"flex": "1 1 20em"})
-        self.view, self.message, self.editor = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self.note = widgets.Text(
+            description="Note", placeholder="why, for the log", continuous_update=False, layout={"flex": "1 1 20em"}
+        )
+        self.view, self.reason, self.message = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.editor = widgets.VBox()
         self.approve = button("Approve", lambda: self._act(self._approve), "success")
         self.save = button("Save edit", lambda: self._act(self._save), "primary")
-        self.reject = button("Reject", lambda: self._act(lambda id: releases.reject(id, self.note.value)), "danger")
+        self.reject = button("Reject", lambda: self._ask(True), "danger")
+        self.confirm = button("Yes, reject it", lambda: self._act(self._reject), "danger")
+        self.cancel = button("Cancel", lambda: self._ask(False))
+        warning = block(tag("p", "A rejection is final, and the loop goes on from the release before. Reject it?"))
+        self.question = bar(widgets.HTML(warning), self.confirm, self.cancel)
         self.rollback = button(
             "Roll back to this", lambda: self._act(lambda id: releases.rollback(id, self.note.value))
         )
         self.refresh = button("Refresh", lambda: self._act(None))
         decisions = bar(self.note, self.approve, self.save, self.reject, self.rollback)
-        self.arrange(bar(self.choice, self.refresh), self.view, self.editor, decisions, self.message)
+        picker = bar(self.choice, self.refresh)
+        self.arrange(picker, self.view, self.editor, decisions, self.question, self.reason, self.message)
         self.choice.observe(self._show, "value")
         self._list(None)
 
@@ -65,17 +73,25 @@ class Review(Panel):
 
     def _show(self, _: object = None) -> None:
         self.view.value, self.message.value = block(self.static()), ""
-        status, current, id = "", None, self.choice.value
+        self._ask(False)
+        status, current, id, reason = "", None, self.choice.value, "There is no release to decide on."
         try:
             if id is not None:
+                self.releases[id].verify()
                 status, current = self.releases.status(id), self.releases.current
+                reason = _reason(self.releases, id)
             if status == "pending" and id not in self.forms:
                 self.forms[id] = ContentForm(self.releases[id].content)
         except InputError:  # the view says why
-            status = ""
+            status, reason = "", "A release that cannot be read cannot be decided."
+        self.reason.value = block(tag("p", reason))
         self.editor.children = (self.forms[id],) if status == "pending" else ()
         self.approve.disabled = self.save.disabled = self.reject.disabled = status != "pending"
         self.rollback.disabled = status not in ("approved", "rolled back") or bool(current and current.id == id)
+
+    def _ask(self, asking: bool) -> None:
+        self.question.layout.display = None if asking else "none"
+        self.confirm.disabled = not asking
 
     def _act(self, decide: Callable[[str], Release] | None) -> None:
         """What is refused leaves the form as the person filled it in."""
@@ -86,18 +102,45 @@ class Review(Panel):
                 return
             self._list((release := decide(self.choice.value)).id)
             now = "current" if release == self.releases.current else self.releases.status(release)
-            self.message.value = block(tag("p", f"{release.id} is {now}. Run the loop again to go on.", role="status"))
+            said = f"{release.id} is {now}. Run the loop again to go on."
+            if now == "pending":
+                said = f"Your edit is saved as {release.id}, which awaits review. Approve it when you are ready."
+            self.message.value = block(tag("p", tag("b", said), role="status"))
             self.note.value = ""
         except (InputError, OSError) as error:
             self.message.value = block(problem(error))
 
     def _approve(self, id: str) -> Release:
         if self.forms[id].content() != self.releases[id].content:
-            raise InputError("the form holds changes; press Save edit to approve them, or take them back")
+            raise InputError("the form holds changes; press Save edit first, or take them back")
         return self.releases.approve(id, self.note.value)
 
     def _save(self, id: str) -> Release:
-        return self.releases.edit(id, self.forms[id].content(), self.note.value)
+        return self.releases.edit(id, self.forms[id].content(), self.note.value, approve=False)
+
+    def _reject(self, id: str) -> Release:
+        self._ask(False)
+        return self.releases.reject(id, self.note.value)
+
+
+def _reason(releases: Releases, id: str) -> str:
+    """Why the buttons that are disabled for this release are so."""
+    status, by = releases.table().set_index("id").loc[id, ["status", "by"]]
+    if status == "pending":
+        return "This release awaits your decision. Only one that was approved can be rolled back to."
+    said = [f"This release is already {status} (by {by}), so it cannot be approved, edited or rejected."]
+    if releases.current == releases[id]:
+        said.append("It is the current one, so there is no rolling back to it.")
+    elif status not in ("approved", "rolled back"):
+        said.append("It was never approved, so there is no rolling back to it.")
+    if releases.pending:
+        said.append(f"Pick {releases.pending[-1].id} above, which awaits review.")
+    elif by.startswith("rule:"):
+        said.append(
+            'A decision stands even if `review` changes. To get a release to decide on, set review = "person" and '
+            "either add a round to `rounds` or give `out` a new folder."
+        )
+    return " ".join(said)
 
 
 def _report(releases: Releases, release: Release) -> Html:

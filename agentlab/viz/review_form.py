@@ -12,7 +12,8 @@ from agentlab.training.releases.content import retyped, without_groups
 from agentlab.viz.markup import block, count, tag
 from agentlab.viz.panel import bar
 
-WIDE = {"width": "98%"}
+# Sent once, on leaving the field: a click can overtake keystrokes that wait for a busy kernel.
+TYPED = {"continuous_update": False, "layout": {"width": "98%"}}
 
 
 class SkillForm(widgets.VBox):
@@ -21,7 +22,7 @@ class SkillForm(widgets.VBox):
         given = {**vars(skill), "tools": ", ".join(skill.tools)} if skill else {"version": "1"}
         self.fields = {
             name: (widgets.Textarea if name == "body" else widgets.Text)(
-                given.get(name, ""), description=name.capitalize(), layout=WIDE
+                given.get(name, ""), description=name.capitalize(), **TYPED
             )
             for name in ("name", "version", "description", "tools", "body")
         }
@@ -39,9 +40,7 @@ class SkillForm(widgets.VBox):
 class ContentForm(widgets.Accordion):
     def __init__(self, content: Content) -> None:
         self.original = content
-        self.instructions = widgets.Textarea(
-            content.instructions.encode(errors="replace").decode(), rows=8, layout=WIDE
-        )
+        self.instructions = widgets.Textarea(content.instructions.encode(errors="replace").decode(), rows=8, **TYPED)
         self._offered = self.instructions.value
         self.skills = [SkillForm(skill) for skill in (*(content.skills or ()), None)]
         groups = {**dict.fromkeys(content.data), **content.group_weights}
@@ -86,7 +85,7 @@ def _short(weight: float | None) -> str:
 
 def _number(weight: float | None) -> widgets.Text:
     """Text, since a browser's number field drops what it cannot read without a word."""
-    return widgets.Text(_short(weight), layout={"width": "8em"})
+    return widgets.Text(_short(weight), continuous_update=False, layout={"width": "8em"})
 
 
 def _read(fields: Mapping[str, widgets.Text], original: Mapping[str, float]) -> dict[str, float]:

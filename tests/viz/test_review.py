@@ -4,6 +4,7 @@ from pathlib import Path
 import ipywidgets as widgets
 import pytest
 
+from agentlab.errors import AwaitingReview
 from agentlab.tasks.skills import Skill, Skills
 from agentlab.training.releases import Content, Releases
 from agentlab.viz.review import review_panel
@@ -46,7 +47,10 @@ def test_an_edit_is_never_lost(store):
     panel.approve.click()
     assert "Save edit" in panel.message.value and store.pending
     panel.refresh.click()
+    before = store.current
     panel.save.click()
+    assert store.current == before and [release.id for release in store.pending] == [panel.choice.value]
+    panel.approve.click()
     content = store.current.content
     assert (content.instructions, [skill.body for skill in content.skills]) == (
         "Mine.",
@@ -56,10 +60,39 @@ def test_an_edit_is_never_lost(store):
     assert panel.choice.value == store.current.id
 
 
+def test_a_loop_waits_for_a_saved_edit_and_goes_on_with_the_last(store):
+    panel, (proposal,) = review_panel(store), store.pending
+    for text in ("Mine.", "Mine, again."):
+        panel.editor.children[0].instructions.value = text
+        panel.save.click()
+        with pytest.raises(AwaitingReview, match=panel.choice.value):
+            store.gate(proposal, "person")
+    panel.approve.click()
+    assert store.gate(proposal, "person").content.instructions == "Mine, again."
+
+
+def test_reject_asks_first(store):
+    panel, (proposal,) = review_panel(store), store.pending
+    panel.reject.click()
+    assert store.pending and panel.question.layout.display is None
+    panel.cancel.click()
+    assert store.pending and panel.confirm.disabled
+    panel.reject.click()
+    panel.confirm.click()
+    assert store.status(proposal) == "rejected" and "already rejected (by person)" in panel.reason.value
+
+
+def test_it_says_how_to_get_a_release_after_a_rule_has_decided(store):
+    store.gate(store.pending[0], "approve_all")
+    reason = review_panel(store).reason.value
+    assert all(part in reason for part in ("already approved (by rule:approve_all)", "current one", "add a round"))
+
+
 def test_a_decision_made_elsewhere_stands(store):
     panel = review_panel(store)
     store.approve(store.pending[0])
     panel.reject.click()
+    panel.confirm.click()
     assert "already approved" in panel.message.value
     later = store.propose(Content("x"), parent=store.current, round=3, evidence={})
     panel.refresh.click()

@@ -78,9 +78,15 @@ class Log:
             line.append(parent)
         return line[::-1]
 
+    def latest(self, id: str) -> str:
+        """A proposal, or the version that its edits have led to."""
+        while id in self.edits:
+            id = self.edits[id]
+        return id
+
     def outcome(self, id: str) -> Release:
         """What a loop goes on with after a decided release: it, its edited version, or the nearest that stands."""
-        line = self.lineage(self.edits.get(id, id))
+        line = self.lineage(self.latest(id))
         return next(self.releases[each] for each in reversed(line) if self.standing(each).status == APPROVED)
 
     def find(self, wanted: "str | Release") -> Release:

@@ -83,6 +83,8 @@ class Releases:
             raise unknown("review", review, REVIEWS)
         with self._writing() as log:
             (release := log.find(release)).verify()
+            if (edited := log.releases[log.latest(release.id)]) != release:
+                (release := edited).verify()
             if log.standing(release.id).status == PENDING:
                 if review == PERSON:
                     raise AwaitingReview(self._invitation(release))
@@ -98,8 +100,11 @@ class Releases:
     def reject(self, id: str | Release, note: str = "") -> Release:
         return self._decide(id, REJECTED, note)
 
-    def edit(self, id: str | Release, content: Content, note: str = "") -> Release:
-        """Approve `content` in place of a proposal, as a new release that keeps its evidence and quarantine."""
+    def edit(self, id: str | Release, content: Content, note: str = "", *, approve: bool = True) -> Release:
+        """Put `content` in place of a proposal, as a new release that keeps its evidence and quarantine.
+
+        It is approved at once, or without `approve` it awaits review as the proposal did.
+        """
         with self._writing() as log:
             _require_pending(log, proposal := log.find(id))
             new, record = self._identified(content, proposal.parent, proposal.round)
@@ -109,7 +114,8 @@ class Releases:
                 raise InputError(f"the edit gives release {new}, which exists and is {log.standing(new).status}")
             log.add(EDITED, proposal.id, PERSON, note)
             self._add(log, new, proposal.record | record, edited_from=proposal.id)
-            log.add(APPROVED, new, PERSON, note)
+            if approve:
+                log.add(APPROVED, new, PERSON, note)
             return log.releases[new]
 
     def rollback(self, id: str | Release, note: str = "") -> Release:
