@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -12,6 +13,6 @@ def test_the_phone_notebook_keeps_its_widgets_through_papermill(tmp_path):
     execute_notebook(NOTEBOOK, tmp_path / "out.ipynb", {"profile": "smoke", "eval_episodes": 20}, cwd=tmp_path)
     outputs = [output for cell in nbformat.read(tmp_path / "out.ipynb", 4).cells for output in cell.get("outputs", [])]
     shown = [output.data for output in outputs if "data" in output]
-    assert ["Goal: " in data["text/html"] for data in shown if WIDGET in data] == [True] * 3
+    assert ["Goal: " in static["text/html"] for live, static in pairwise(shown) if WIDGET in live] == [True] * 3
     assert "the oracle solves 20, claiming success at once solves 0" in shown[-1]["text/markdown"]
     assert [output for output in outputs if output.get("name") == "stderr"] == []
