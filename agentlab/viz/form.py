@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from agentlab.episode import Action, ToolSpec
+from agentlab.viz.handset import submits
 from agentlab.viz.markup import block, tag
 from agentlab.viz.panel import bar
 
@@ -14,17 +15,28 @@ from agentlab.viz.panel import bar
 class ToolForm(widgets.VBox):
     """The form checks nothing. A bad value goes to the phone, and comes back as the error that a model would see."""
 
-    def __init__(self, tools: Sequence[ToolSpec], submit: widgets.Button) -> None:
+    def __init__(self, submit: widgets.Button) -> None:
         super().__init__()
-        self._tools, self._submit = {tool.name: tool for tool in tools}, submit
-        self.tool = widgets.Dropdown(options=list(self._tools), description="Tool")
+        self._tools: dict[str, ToolSpec] = {}
+        self._submit = submit
+        self.tool = widgets.Dropdown(description="Tool")
         self.fields: dict[str, widgets.ValueWidget] = {}
-        self._about, self._inputs = widgets.HTML(), bar()
-        self.tool.observe(lambda _: self._build(), "value")
+        self._about, self._inputs = widgets.HTML(), submits(bar(), submit)
+        self.tool.observe(self._build, "value")
         self.children = (bar(self.tool, self._about), self._inputs)
+
+    def offer(self, tools: Sequence[ToolSpec]) -> None:
+        """The chosen tool stays chosen, if it is among them."""
+        if list(tools) == list(self._tools.values()):
+            return
+        chosen, self._tools = self.tool.value, {tool.name: tool for tool in tools}
+        self.tool.unobserve(self._build, "value")  # new options change the value more than once
+        self.tool.options = list(self._tools)
+        self.tool.value = chosen if chosen in self._tools else tools[0].name
+        self.tool.observe(self._build, "value")
         self._build()
 
-    def _build(self) -> None:
+    def _build(self, _: object = None) -> None:
         tool, old = self._tools[self.tool.value], self.fields
         required = tool.parameters.get("required", ())
         self.fields = {

@@ -6,16 +6,16 @@ from dataclasses import replace
 import ipywidgets as widgets
 
 from agentlab import planner
-from agentlab.episode import Episode, Policy
+from agentlab.episode import Episode, Policy, Verdict
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness
 from agentlab.planner.loading import SCRIPTED
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
-from agentlab.viz import handset
 from agentlab.viz.form import ToolForm
 from agentlab.viz.game import Game
-from agentlab.viz.markup import STYLE, Html, block, count, join, problem, tag
+from agentlab.viz.handset import Handset
+from agentlab.viz.markup import Html, block, count, join, problem, tag
 from agentlab.viz.panel import Panel, bar, button
 from agentlab.viz.screens import figure
 from agentlab.viz.stepper import Stepper
@@ -23,11 +23,17 @@ from agentlab.viz.trace import trace
 from agentlab.viz.transcript import heading, phone_table, turn_table
 
 MODEL = "a model"
+# The reasons of a real verdict give the answer away.
+NO_VERDICT = Verdict("failure", 0.0, "not judged: no verdict, which comes when the episode stops")
+LIMITS = {
+    "turn_budget": "the turns ran out",
+    "token_budget": "the output tokens ran out",
+    "repeating": "the same call gave the same result {harness.max_repeats} times in a row",
+    "malformed": "{harness.max_malformed} replies in a row held no call",
+}
 
 
 class Playground(Panel):
-    sheet = STYLE + handset.STYLE
-
     def __init__(self, suite: Suite, policy: Policy | str | None, harness: Harness | None, seed: int) -> None:
         super().__init__()
         self._suite, self._harness, self._seed = suite, harness, seed
@@ -56,17 +62,29 @@ class Playground(Panel):
         self.to_end = button("To the end", lambda: self._attempt(lambda: self._play(to_end=True)), "primary")
         self.undo = button("Undo", lambda: self._attempt(self._game.undo))
         self.restart = button("Restart", lambda: self._attempt(self._start))
-        self.message, self.stepper = widgets.HTML(), Stepper(pictures=False)
-        self.handset = handset.Handset(lambda action: self._attempt(lambda: self._game.operate(action)))
+        self.budget, self.message, self.stepper = widgets.HTML(), widgets.HTML(), Stepper(pictures=False)
+        self.handset = Handset(
+            lambda action: self._attempt(lambda: self._game.operate(action)),
+            lambda keys: self._attempt(lambda: self._game.type(keys)),
+        )
+        self.form = ToolForm(self.call)
+        for control in (self.call, self.one_turn, self.undo, *self.handset.buttons.values()):
+            control.add_class("al-once")
 
+        self._pickers = (self.template, self.split, self.index, self.goal)
         self._game = Game(self._task(), harness, seed)
-        self.form = ToolForm(self._game.tools, self.call)
-        for control in (self.template, self.split, self.index, self.goal):
-            control.observe(lambda change: self._attempt(lambda: self._choose(change.owner)), "value")
+        self._picked = self._values()  # those of the task that plays
+        self._setting_pickers = False
+        for control in self._pickers:
+            control.observe(lambda change: self._pick(change.owner), "value")
         self.policy.observe(lambda _: self._draw(), "value")
+        self.stepper.turn.observe(lambda _: self._draw_phone(), "value")
         playing = bar(self.policy, self.model, self.one_turn, self.to_end, self.undo, self.restart)
-        beside = widgets.VBox([self.form, playing, self.message, self.stepper], layout={"flex": "1 1 480px"})
+        beside = widgets.VBox(
+            [self.form, playing, self.budget, self.message, self.stepper], layout={"flex": "1 1 480px"}
+        )
         self.arrange(bar(self.template, self.split, self.index), self.goal, bar(self.handset, beside))
+        self.add_class("al-playground")
         self._draw()
 
     @property
@@ -96,15 +114,27 @@ class Playground(Panel):
             return replace(task, goal=goal, solution=(), checks=(), user=(), template="", split="", held_out=False)
         return task
 
-    def _choose(self, control: widgets.Widget) -> None:
-        if control is not self.goal:
-            self.goal.value = ""
-        self._start()
+    def _values(self) -> list[object]:
+        return [control.value for control in self._pickers]
+
+    def _pick(self, control: widgets.Widget) -> None:
+        """Whether or not the new task starts, the pickers end on the one that plays."""
+        if self._setting_pickers:
+            return
+        self._setting_pickers = True
+        try:
+            if control is not self.goal:
+                self.goal.value = ""
+            self._attempt(self._start)
+        finally:
+            for each, value in zip(self._pickers, self._picked, strict=True):
+                each.value = value
+            self._setting_pickers = False
 
     def _start(self) -> None:
-        task = self._task()
+        game = Game(self._task(), self._harness, self._seed)
         self._game.release()
-        self._game = Game(task, self._harness, self._seed)
+        self._game, self._picked = game, self._values()
 
     def _chosen_policy(self) -> Policy:
         name = self.model.value.strip() if self.policy.value == MODEL else self.policy.value
@@ -150,8 +180,48 @@ class Playground(Panel):
         self.call.disabled = self.one_turn.disabled = self.to_end.disabled = bool(rollout.stop)
         self.undo.disabled = not rollout.turns
         self.model.layout.display = None if self.policy.value == MODEL else "none"
-        self.handset.show(self._game.frame, enabled=not rollout.stop)
-        self.stepper.show(trace(self.episode, rollout.task), len(rollout.turns))
+        self.form.offer(self._game.tools)
+        self.budget.value = block(_budget(self._game))
+        replayed = trace(episode := self.episode, rollout.task)
+        shown = episode if rollout.stop else replace(episode, verdict=NO_VERDICT)
+        self.stepper.show(replace(replayed, episode=shown), len(rollout.turns))
+        self._draw_phone()
+
+    def _draw_phone(self) -> None:
+        """At an earlier turn of the stepper it is the screen on which that turn acted."""
+        game, at = self._game, self.stepper.turn.value
+        if at >= len(game.rollout.turns):
+            self.handset.show(game.frames[-1], _invitation(game), game.touchable)
+            return
+        seen = game.rollout.turns[at - 1].observations if at else ()
+        touches = [each.touched for each in seen if each.touched]
+        what = f"The screen on which turn {at} acted." if at else "The screen at the start."
+        self.handset.show(game.frames[max(at - 1, 0)], f"{what} Go to the last turn to play on.", False, touches)
+
+
+def _invitation(game: Game) -> str:
+    if game.rollout.stop:
+        return "The episode has stopped. Undo or Restart to play on."
+    if game.touchable:
+        return "Click on the picture to tap the phone. In a text field, type on your keyboard."
+    return "Use the tools. In this task only a sub-agent that works the screen can tap the phone."
+
+
+def _budget(game: Game) -> Html:
+    """A sub-agent's turns count against a budget of its own."""
+    rollout, harness, errand = game.rollout, game.rollout.harness, game.errand
+    turns = [turn for turn in rollout.turns if turn.parent == (errand.parent if errand else None)]
+    most_turns = errand.agent.turn_budget if errand else harness.turn_budget(rollout.task)
+    most_tokens = (errand and errand.agent.max_tokens) or harness.max_episode_tokens
+    tokens = sum(turn.reply.cost.output_tokens for turn in turns)
+    limit = LIMITS.get(rollout.stop or "")
+    return tag(
+        "p",
+        tag("b", f"It is the turn of {errand.agent.name}, with its tools. Its budget: " if errand else "Budget: "),
+        f"{len(turns)} of {count(most_turns, 'turn')}",
+        f" and {tokens:,} of {most_tokens:,} output tokens used. " if tokens else " used. ",
+        limit and tag("b", f"The episode has ended: {limit.format(harness=harness)}.", css="bad"),
+    )
 
 
 def playground(

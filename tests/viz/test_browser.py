@@ -34,9 +34,17 @@ CELLS = {
         "task = tasks.load_suite('core').task('battery_branch')\n"
         "viz.episode_view(harness.run_episodes(tasks.gui_oracle(), [task], harness.Harness.for_screens()))"
     ),
+    "review": (
+        "from agentlab.training.releases import Content, Releases\n"
+        "store = Releases('releases')\n"
+        "root = store.propose(Content('Before.'), parent=None, round=0, evidence={})\n"
+        "proposal = store.propose(Content('After.'), parent=root, round=1, evidence={})\n"
+        "viz.review_panel(store)"
+    ),
     "care": "viz.care_explorer()",
     "mask": "viz.loss_mask([(MARKUP, 'context'), ('\\n', 'context'), ('bad', 'masked'), (' good', 'trained')])",
     "conclusion": "results.episodes['arm'] = results.episodes['arm'].replace('care', MARKUP)\nviz.conclusion(results)",
+    "waiting": "store.gate(proposal, 'person')",  # the last, since it stops the run
 }
 
 
@@ -80,9 +88,9 @@ def lab(browser, server, requests):
     page.evaluate("() => { jupyterapp.shell.collapseLeft(); jupyterapp.commands.execute('notebook:run-all-cells'); }")
     cells = page.locator(".jp-Notebook .jp-CodeCell")
     errors = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
-    expect(cells.nth(len(CELLS) - 1).locator(".jp-OutputArea-output").or_(errors).first).to_be_attached()
-    assert errors.all_inner_texts() == []
-    yield {name: cells.nth(index).locator(".jp-OutputArea") for index, name in enumerate(CELLS)}
+    expect(errors.first).to_be_attached()
+    assert [text.split(":")[0] for text in errors.all_text_contents()] == ["AwaitingReview"], errors.all_text_contents()
+    yield {name: cells.nth(index).locator(".jp-OutputArea-child:visible") for index, name in enumerate(CELLS)}
     page.close()
 
 
@@ -162,11 +170,62 @@ def test_clicks_on_the_picture_operate_the_phone(lab):
     press(view, "key 9")
     expect(view.locator(".turns tbody tr")).to_have_count(4)
     view.get_by_placeholder("text to type").fill(":05")
-    press(view, "Type")
+    view.get_by_placeholder("text to type").press("Enter")
     expect(view.locator("pre")).to_contain_text("9:05")
     photograph(view, "playground_phone")
     picture.click(position={"x": 255, "y": 43})
     expect(view.locator("mark")).to_contain_text("9:05")
+
+
+def test_typing_after_a_tap_reaches_the_field_and_no_shortcut(lab):
+    view = lab["phone"]
+    press(view, "Restart")
+    press(view, "Notes")
+    press(view, "New note")
+    press(view, "Title")
+    view.page.keyboard.type("door is opex")  # at once, before the kernel has answered the tap
+    view.page.keyboard.press("Backspace")
+    view.page.keyboard.type("n")
+    expect(view.locator("pre")).to_contain_text("door is open")
+    expect(view.locator(".turns tbody tr")).to_have_count(4)
+    expect(view.page.locator(".jp-Notebook .jp-CodeCell")).to_have_count(len(CELLS))
+    photograph(view, "playground_typing")
+    press(view, "Previous")
+    expect(view).to_contain_text("The screen on which turn 3 acted")
+    photograph(view, "playground_previous")
+
+
+def test_a_double_click_is_one_action_and_enter_makes_the_call(lab):
+    view, turns = lab["phone"], lab["phone"].locator(".turns tbody tr")
+    press(view, "Restart")
+    expect(turns).to_have_count(0)
+    view.get_by_role("button", name="Call", exact=True).dblclick()
+    view.get_by_role("button", name="Settings", exact=True).dblclick()
+    view.get_by_role("button", name="Bluetooth", exact=True).dblclick()
+    enter(view, "name", "Ruth")
+    expect(view.locator("tr.now")).to_contain_text("Ruth")
+    expect(turns).to_have_count(4)
+
+
+def test_the_picker_goes_back_to_the_task_that_plays(lab):
+    view = lab["phone"]
+    view.get_by_label("Split", exact=True).select_option(label="train")
+    view.get_by_label("Task", exact=True).select_option(label="hotspot_blocked (held out)")
+    expect(view.get_by_role("alert")).to_contain_text("has no train split")
+    expect(view.get_by_label("Task", exact=True)).to_have_value("add_event")
+
+
+def test_waiting_for_a_review_is_a_prompt_and_reject_asks_first(lab):
+    expect(lab["waiting"]).to_have_count(1)
+    expect(lab["waiting"]).to_contain_text("Paused for review")
+    photograph(lab["waiting"], "review_waiting")
+    view = lab["review"]
+    view.get_by_role("button", name="Reject", exact=True).dblclick()
+    expect(view.get_by_role("button", name="Yes, reject it")).to_be_visible()
+    photograph(view, "review")
+    press(view, "Cancel")
+    press(view, "Approve")
+    expect(view).to_contain_text("already approved (by person)")
 
 
 def test_a_replay_shows_each_turns_screen(lab):
@@ -230,6 +289,24 @@ def test_the_lab_parsed_no_markup_and_asked_only_its_own_server(lab, server, req
     assert parsed.evaluate_all("(found) => found.map((each) => each.parentElement.textContent)") == []
     assert "leak" not in page.title()
     assert [url for url in requests if not url.startswith((server.split("/lab/")[0], "data:", "blob:"))] == []
+
+
+def test_a_notebook_that_is_saved_shut_down_and_reopened_shows_static_views(lab):
+    """It is the last test in the lab, since it ends the kernel."""
+    lab["setup"].page.evaluate(
+        """async () => {
+            const { context, sessionContext } = jupyterapp.shell.currentWidget;
+            await context.save();
+            await sessionContext.shutdown();
+            jupyterapp.shell.currentWidget.dispose();
+            await jupyterapp.commands.execute("docmanager:open", { path: "widgets.ipynb" });
+        }"""
+    )
+    expect(lab["setup"].page.get_by_text("model not found").first).to_be_attached()
+    for name, text in {"episodes": "Goal: ", "phone": "Playground.", "review": "+After."}.items():
+        expect(lab[name]).to_have_count(1)
+        expect(lab[name]).to_contain_text(text)
+    photograph(lab["phone"], "reopened")
 
 
 def test_the_report_offline(browser, folder, markup):

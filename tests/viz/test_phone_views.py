@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 
 import pytest
-from PIL import Image, ImageColor
+from PIL import Image, ImageChops, ImageColor
 
 from agentlab.emulator import SimulatedDevice
 from agentlab.episode import Action, Reply
+from agentlab.errors import InputError
 from agentlab.harness import Harness, Rollout, replay, run_episodes
 from agentlab.planner import oracle
 from agentlab.tasks import gui_oracle
@@ -28,7 +29,8 @@ def pictures(page):
 
 def tap(view, *labels):
     for label in labels:
-        next(spot for spot in view.handset.spots if label in spot.description.split(" | ")).click()
+        spot = next(spot for spot in view.handset.spots if label in spot.name.split(" | "))
+        view.handset.receive({"spot": spot.shown})
     assert view.message.value == ""
 
 
@@ -55,6 +57,70 @@ def test_a_task_is_done_by_calls_and_taps_together(core):
     for _ in range(7):
         view.undo.click()
     assert view.episode == before
+
+
+def test_keystrokes_that_follow_one_another_are_one_turn():
+    view = playground()
+    view.handset.receive({"keys": "x"})
+    assert "tap a text field" in view.message.value and not view.episode.turns
+    tap(view, "Notes", "New note", "Title")
+    for keys in ("door", " iz\bs", " open"):
+        view.handset.receive({"keys": keys})
+    assert [turn.reply.actions for turn in view.episode.turns[3:]] == [(Action("type", {"text": "door is open"}),)]
+    tap(view, "key s")
+    for keys in ("\b\b", "\b\b\bshut"):
+        view.handset.receive({"keys": keys})
+    assert view.episode.turns[-1].reply.actions == (Action("type", {"text": "door is shut", "clear": True}),)
+    view.handset.receive({"enter": True})
+    view.handset.receive({"keys": "Lock it"})
+    tap(view, "Save")
+    assert "door is shut, Lock it" in view.stepper.body.value and len(view.episode.turns) == 9
+
+
+def test_a_click_on_a_screen_that_has_gone_does_nothing():
+    view = playground()
+    spot = next(spot for spot in view.handset.spots if spot.name == "Settings")
+    for _ in range(2):
+        view.handset.receive({"spot": spot.shown})
+    assert len(view.episode.turns) == 1
+
+
+def test_an_earlier_turn_shows_its_screen_with_the_tap_marked():
+    view = playground()
+    launcher = view.handset.glass.picture
+    tap(view, "Settings", "Bluetooth")
+    latest = view.handset.glass.picture
+    view.stepper.back.click()
+    (x, y), shown = view.episode.turns[0].observations[0].touched, Image.open(io.BytesIO(view.handset.glass.picture))
+    assert shown.getpixel((x + RADIUS - 2, y)) == ImageColor.getrgb(MARK) and not view.handset.spots
+    assert ImageChops.difference(shown, Image.open(io.BytesIO(launcher))).getbbox()[2] <= x + RADIUS + 3
+    view.stepper.forward.click()
+    assert view.handset.glass.picture == latest and view.handset.spots
+
+
+def test_only_a_sub_agent_that_works_the_screen_is_touched():
+    view = playground("full")
+    view.template.value = "sunset_alarm_on_screen"
+    call(view, "get_sunset", day="Monday")
+    assert not view.handset.spots and "only a sub-agent" in view.handset.caption.value
+    with pytest.raises(InputError, match="has sub-agents"):
+        view._game.operate(Action("wait"))
+    view.undo.click()
+    assert not view.episode.turns
+    call(view, "screen_agent", goal="Set the alarm")
+    tap(view, "Alarms", "New alarm")
+    assert "turn of screen_agent" in view.budget.value and "2 of 40 turns" in view.budget.value
+    assert "terminate" in view.form.tool.options and "get_sunset" not in view.form.tool.options
+    view.to_end.click()
+    assert view.episode.success and sum(turn.handoff is not None for turn in view.episode.turns) == 1
+
+
+def test_a_touch_keeps_the_harnesss_skills_and_memory():
+    view = playground("full", harness=Harness(skills=True, memory=True))
+    supplied = view.episode.supplied
+    tap(view, "Home")
+    assert view.episode.supplied == supplied and supplied.guidance
+    assert {"load_skill", "search_memory"} <= set(view.form.tool.options)
 
 
 def test_scrolling_gestures_the_slider_and_the_shade():
@@ -94,7 +160,7 @@ def test_the_oracle_finishes_on_the_screen_after_a_touch(harness):
 def test_the_form_runs_a_command():
     view = playground()
     call(view, "cli_command", command="am start -a android.settings.SETTINGS")
-    assert view.episode.interface == "hybrid" and "Airplane mode" in [spot.description for spot in view.handset.spots]
+    assert view.episode.interface == "hybrid" and "Airplane mode" in [spot.name for spot in view.handset.spots]
 
 
 def test_undo_and_the_first_touch_ask_for_no_approval_again():

@@ -6,8 +6,10 @@ from agentlab import planner
 from agentlab.emulator import App
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
+from agentlab.harness import Harness, run_episodes
 from agentlab.tasks import Scenario, Suite
 from agentlab.viz import playground
+from agentlab.viz.markup import escape
 
 
 class Recorder:
@@ -165,11 +167,43 @@ def test_a_policy_that_does_not_answer_gives_a_message():
     assert "gave no reply" in view.message.value and not policy.live
 
 
-def test_a_task_that_does_not_exist_gives_a_message():
+def test_the_pickers_go_back_from_a_task_that_does_not_exist():
     view = playground()
     view.split.value = "train"
+    view.goal.value = "Do something nice"
+    call(view, "get_battery")
+    before = view.template.value, view.episode
     view.template.value = "hotspot_blocked"
     assert "has no train split" in view.message.value
+    assert (view.template.value, view.episode) == before and view.goal.value == "Do something nice"
+
+
+def test_the_form_has_the_tools_of_the_task_that_plays():
+    view = playground("full")
+    for template in ("airplane_with_bluetooth", "forget_code", "flight_through_two_agents"):
+        view.template.value = template
+        for turn in run_episodes(planner.oracle(), [view._game.rollout.task])[0].turns:
+            (action,) = turn.reply.actions
+            assert action.name in view.form.tool.options
+            view.form.action = lambda action=action: action
+            view.call.click()
+        assert view.episode.success
+
+
+def test_the_budget_is_shown_and_so_is_its_end():
+    view = playground(harness=Harness(max_turns=2))
+    call(view, "get_battery")
+    assert "1 of 2 turns" in view.budget.value and "ended" not in view.budget.value
+    call(view, "get_time")
+    assert "the turns ran out" in view.budget.value
+
+
+def test_the_verdict_is_hidden_until_the_episode_stops():
+    view = playground()
+    reason = view.episode.verdict.reason.split("; ")[0]
+    assert escape(reason) not in view.stepper.heading.value + view.static()
+    call(view, "done")
+    assert escape(reason) in view.stepper.heading.value
 
 
 def test_the_static_form_shows_the_task_and_the_phone():
