@@ -69,8 +69,6 @@ def test_the_answers_on_long_histories_are_judged_as_recorded():
 
 @pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"} | {"histories"}))
 def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
-    if name == "masking":
-        pytest.xfail("the design is committed before its runs are made")
     manifest = read_results(RECORDED / name).manifest
     planned = plan_runs(read_spec(ROOT / "notebooks" / "sweeps" / f"{name}.yaml"), tmp_path)
     assert f"notebooks/sweeps/{name}.yaml" in manifest["command"]

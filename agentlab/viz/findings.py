@@ -45,9 +45,10 @@ Anything else is undecided. Where the design left only one outcome possible, the
 whatever the interval, and the reason stands under the table. A study with fewer than five training seeds is a pilot.
 """
 MASKING_NOTE = """\
-Arms without a rate have a mistake rate of 0.1. The masks come from replay against the verifier and are nearly perfect,
-which those of imported data are not. Every seed has the same test tasks, and about half of their goals occur word for
-word in training. Notebook 04 has success against the turn budget. Success of each seed, in percent:
+This recording has one mistake rate, 0.1, and no primary contrast. `notebooks/sweeps/masking-doses.yaml` fixes one at
+0.3, and has not been run. The masks come from replay against the verifier and are nearly perfect, which those of
+imported data are not. Every seed has the same test tasks, and about half of their goals occur word for word in
+training. Notebook 04 has success against the turn budget. Success of each seed, in percent:
 """
 LADDER_NOTE = """\
 The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest

@@ -45,7 +45,7 @@ TEAM_INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode", fix
 
 
 def masking_ablation(results: Results) -> PlannedAblation:
-    """Masking against each other way to treat erroneous turns, at each mistake rate of sweeps/masking.yaml."""
+    """Masking against each other way to treat erroneous turns, at each mistake rate of sweeps/masking-doses.yaml."""
     others = ("dropped", "unmasked", "random")
     contrasts = [(f"{other}{dose}", f"masked{dose}") for dose in ("_0.3", "") for other in others]
     primary = (SUCCESS, "dropped_0.3", "masked_0.3")
