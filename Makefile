@@ -15,7 +15,7 @@ test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lab: .venv/.lab
-	$(BIN)/jupyter lab --ip=127.0.0.1 notebooks
+	$(BIN)/jupyter lab --ip=127.0.0.1 --FileContentsManager.preferred_dir=notebooks
 
 # Replace a recording in data/results with the run or the sweep in OUT.
 record: .venv/.core

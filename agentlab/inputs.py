@@ -5,7 +5,7 @@ import os
 import site
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -22,8 +22,9 @@ LIBRARIES = [
 
 Listener = Callable[[str, bool], None]  # is told a file's absolute path, and whether it is opened for writing
 
+_sources: dict[str, tuple[ModuleType, bytes]] = {}  # of the user's modules, as they were loaded
 _listeners: list[Listener] = []
-_listening = threading.local()  # a listener's own reading is nobody's input
+_listening = threading.local()
 
 
 def is_users(path: str) -> bool:
@@ -54,9 +55,40 @@ def _is_users_source(file: str) -> bool:
     return file.endswith(".py") and os.path.isabs(file) and is_users(file)
 
 
+def remember_modules() -> None:
+    """Note the source of those that are new, so that a later edit can be told."""
+    for name, module in users_modules().items():
+        if name not in _sources or _sources[name][0] is not module:
+            _sources[name] = (module, _source(module))
+
+
+def forget_edited_modules(also: Set[str]) -> None:
+    """If there are any, `also` go with them, since these may hold on to what the edited ones defined."""
+    loaded = users_modules()
+    edited = {
+        n for n, (module, text) in _sources.items() if loaded.get(n) is module and _source(module) not in (b"", text)
+    }
+    for name in edited:
+        with suppress(OSError, TypeError):  # bytecode cannot tell apart two edits of one length within a second
+            os.remove(vars(loaded[name]).get("__cached__"))  # type: ignore[arg-type]
+    for name in (edited | also) & loaded.keys() if edited else ():
+        del sys.modules[name]
+
+
+def _source(module: ModuleType) -> bytes:
+    with suppress(OSError):
+        return Path(str(module.__file__)).read_bytes()
+    return b""
+
+
 def project_folder() -> Path:
     """The working folder, or the one above it for a kernel that JupyterLab started in `notebooks`."""
     return Path(".." if Path.cwd().name == "notebooks" else ".")
+
+
+def in_project(path: str) -> str:
+    """A path that commands would find from the project's folder also works in a kernel that runs in `notebooks`."""
+    return path if os.path.exists(path) or not os.path.exists(there := project_folder() / path) else str(there)
 
 
 def listen(listener: Listener) -> None:
@@ -74,6 +106,16 @@ def watching(listener: Listener) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For bookkeeping, whose reading is nobody's input."""
+    before, _listening.now = getattr(_listening, "now", False), True
+    try:
+        yield
+    finally:
+        _listening.now = before
+
+
 @cache
 def _install() -> None:
     sys.addaudithook(_audit)
@@ -87,17 +129,16 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     else:
         words = arguments[1] if isinstance(arguments[1], list | tuple) else []
         paths, writes = [word for word in words[1:] if os.path.isfile(word)], False
-    _listening.now = True
-    try:
-        for path in (_source(os.path.abspath(os.fsdecode(each))) for each in paths if not isinstance(each, int)):
+    with unwatched():
+        for path in (
+            _without_bytecode(os.path.abspath(os.fsdecode(each))) for each in paths if not isinstance(each, int)
+        ):
             if is_users(path) and not os.path.isdir(path) and "__pycache__" not in path:
                 for listener in list(_listeners):
                     listener(path, writes)
-    finally:
-        _listening.now = False
 
 
-def _source(path: str) -> str:
+def _without_bytecode(path: str) -> str:
     """An import opens only the bytecode, if there is any."""
     with suppress(ValueError):
         return importlib.util.source_from_cache(path) if path.endswith(".pyc") else path

@@ -13,7 +13,15 @@ from agentlab.errors import InputError
 from agentlab.files import drafting, write_text
 
 MARK = ".inputs"  # the hash of what a folder's results are made from
-RESULTS = ("episodes.csv", "episodes.jsonl", "sample.jsonl", "manifest.json", "curve_*.csv", "report.html")
+RESULTS = (
+    "episodes.csv",
+    "episodes.jsonl",
+    "sample.jsonl",
+    "rollouts.jsonl",
+    "manifest.json",
+    "curve_*.csv",
+    "report.html",
+)
 
 
 @contextmanager

@@ -1,15 +1,19 @@
 """Progress as plain lines, which read the same in a terminal, a log and a saved notebook."""
 
+import re
 import time
 
 SECONDS_BETWEEN_LINES = 30
+FIRST_LINE = 5  # seconds
+LINE = re.compile(r"^.{1,100}: \d+/\d+, .{1,100}$", re.MULTILINE)
 
 
 class Progress:
     def __init__(self, label: str, total: int, done: int = 0) -> None:
         self.label, self.total, self.done = label, total, done
         self._first = done
-        self._start = self._shown = time.monotonic()
+        self._start = time.monotonic()
+        self._shown = self._start - SECONDS_BETWEEN_LINES + FIRST_LINE
 
     def advance(self, note: str = "") -> None:
         self.done += 1

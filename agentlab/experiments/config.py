@@ -1,18 +1,29 @@
 """Every parameter of a run, and how a profile's defaults and the given values make a configuration."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
+from agentlab.inputs import in_project
 from agentlab.planner.endpoint.naming import refuse_secrets
 from agentlab.planner.loading import SCRIPTED
-from agentlab.tasks.loading import BUILT_IN, FULL_NAMES, load_suite
+from agentlab.tasks.loading import BUILT_IN, FULL_NAMES, load_function, load_suite
+from agentlab.training.curation import MASKINGS
 
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
 TEAM_ROLES = {
@@ -36,6 +47,46 @@ def listed(value: str | float | Iterable[Any] | None) -> list[Any]:
     if isinstance(value, str):
         return [word for word in map(str.strip, re.split(r",(?!\s*[\w-]+\s*=)", value)) if word not in ("", "none")]
     return [] if value is None else list(value) if isinstance(value, Iterable) else [value]
+
+
+class Method(str):
+    """A parameter's value that names a function of the user's, as `module:function`."""
+
+    given: Callable[..., Any] | None = None
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """One that is only named in a notebook's cells is looked up at each use, as its cell may come later."""
+        return self.given or load_function(self, "the function")
+
+
+def _method(what: str, known: Sequence[str]) -> Any:
+    """The type of a parameter that takes one of `known`, `module:function` or a function."""
+
+    def read(value: Any) -> str:
+        if callable(value):
+            named = getattr(value, "func", value)
+            method = Method(f"{named.__module__}:{getattr(named, '__name__', type(named).__name__)}")
+            method.given = value
+            return method
+        if isinstance(value, Method) or value in known:
+            return value
+        if not isinstance(value, str) or ":" not in value:
+            raise unknown(what, value, [*known, "module:function"])
+        method = Method(value)
+        method.given = None if value.startswith("__main__:") else load_function(value, what)
+        return method
+
+    return Annotated[str, PlainValidator(read), PlainSerializer(lambda value: str.__str__(value), return_type=str)]
+
+
+ESTIMATORS = ("care", "vanilla", "relative")
+if TYPE_CHECKING:
+    Estimator = str
+    Masking = str
+    Rule = str
+else:
+    Estimator, Masking, Rule = _method("estimator", ESTIMATORS), _method("masking", MASKINGS), _method("rule", ())
 
 
 class Part(BaseModel):
@@ -75,6 +126,7 @@ class Model(Part):
 class Data(Part):
     demonstrations: Annotated[int, Field(ge=0)] = 600
     teacher: str | None = None
+    attempts: Count = 1
     trajectories: str | None = None
     wordiness: Share = 0.5
     mistake_rate: Share = 0.1
@@ -86,18 +138,18 @@ class Sft(Part):
     lora_rank: Annotated[int, Field(ge=0)] = 16
     frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
     optimizer: Literal["adamw", "muon"] = "adamw"
-    masking: Literal["masked", "unmasked", "dropped", "random"] = "masked"
+    masking: Masking = "masked"
     interleave: bool = False
     thin: bool = False
     sft_roles: tuple[str, ...] = ()
-    sft_steps: Count = 150
+    sft_steps: Annotated[int, Field(ge=0)] = 150
     sft_batch: Count = 4
     sft_accumulation: Count = 1
     sft_learning_rate: Positive = 2.5e-3
 
 
 class Rl(Part):
-    estimator: Literal["care", "vanilla", "relative"] = "care"
+    estimator: Estimator = "care"
     calibrate: bool = True
     p_low: Share = 0.25
     p_high: Share = 0.8
@@ -112,6 +164,12 @@ class Rl(Part):
     groups: Count = 5
     group_size: Annotated[int, Field(ge=2)] = 8
     rl_learning_rate: Positive = 2.5e-4
+    rl_masking: Rule | None = None
+    beta: NonNegative = 0.0
+    loss_type: Literal["grpo", "sapo", "bnpo", "dapo", "cispo", "dr_grpo"] = "grpo"
+    epsilon: Positive = 0.2
+    epsilon_high: Positive = 0.28
+    num_iterations: Count = 1
     curriculum: bool = False
     control_every: Annotated[int, Field(ge=0)] = 0
     control_episodes: Count = 40
@@ -171,10 +229,16 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
 
     @model_validator(mode="after")
     def _something_to_learn_from(self) -> Self:
-        if not self.demonstrations and (self.teacher or not self.trajectories):
+        if self.sft_steps and not self.demonstrations and (self.teacher or not self.trajectories):
             raise ValueError(
                 f"demonstrations must be 1 or more {'with a teacher' if self.teacher else 'without trajectories'}"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _teacher_that_knows_something(self) -> Self:
+        if self.teacher and TINY_SHAPE.fullmatch(self.teacher):
+            raise ValueError(f"the teacher {self.teacher!r} would have random weights; name a trained model's folder")
         return self
 
     @model_validator(mode="after")
@@ -211,6 +275,11 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
         return self
 
 
+Parts = Sequence[type[Part] | str]
+FREE_TEXT = [name for name, field in Config.model_fields.items() if field.annotation in (str, str | None)]
+BEFORE_RL: Parts = (Setting, Context, Model, Data, Sft)
+
+
 def names(*parts: type[Part] | str) -> list[str]:
     """Of the parameters in these parts. A name stands for itself."""
     return [name for part in parts for name in ([part] if isinstance(part, str) else part.model_fields)]
@@ -218,21 +287,24 @@ def names(*parts: type[Part] | str) -> list[str]:
 
 def named_files(config: Config) -> dict[str, str]:
     """The fingerprint for each parameter of free text that names a file or a folder, as a model in any role may."""
-    free = [name for name, field in Config.model_fields.items() if field.annotation in (str, str | None)]
-    texts = {name: text for name in free if (text := getattr(config, name)) and not _is_built_in(text)}
+    texts = {name: text for name in FREE_TEXT if (text := getattr(config, name)) and not _is_built_in(text)}
     return {name: found for name, text in texts.items() if (found := input_fingerprint(text))}
 
 
 def _is_built_in(text: str) -> bool:
     """Then it means that, even beside a folder of its name."""
-    return text in (*PROFILES, *BUILT_IN, *SCRIPTED) or bool(TINY_SHAPE.fullmatch(text))
+    return text in (*PROFILES, *BUILT_IN, *SCRIPTED, *ESTIMATORS, *MASKINGS) or bool(TINY_SHAPE.fullmatch(text))
 
 
 def idle(config: Config) -> dict[str, str]:
     """The parameters that others have switched off, each with what it needs in order to act."""
     c = config
     needs = (
-        ("calibrate p_low p_high lambda_progress lambda_efficiency", "the estimator 'care'", c.estimator == "care"),
+        ("calibrate", "the estimator 'care'", c.estimator == "care"),
+        ("p_low p_high lambda_progress lambda_efficiency", "the estimator 'care'", c.estimator not in ESTIMATORS[1:]),
+        ("attempts", "a teacher", c.teacher),
+        ("teacher attempts wordiness mistake_rate masking interleave thin sft_roles", "sft_steps", c.sft_steps),
+        ("demonstrations trajectories sft_batch sft_accumulation sft_learning_rate", "sft_steps", c.sft_steps),
         ("format_penalty replay", "the estimator 'relative'", c.estimator == "relative"),
         ("control_episodes", "control_every", c.control_every),
         ("frozen_layers", "a lora_rank above 0", c.lora_rank),
@@ -251,7 +323,11 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     given = {name: value for name, value in parameters.items() if value is not None}
     for name, value in given.items():
         refuse_secrets(value, f"parameter {name}")
+    texts = {name: text for name in FREE_TEXT if type(text := given.get(name)) is str and not _is_built_in(text)}
+    given |= {name: in_project(text) for name, text in texts.items()}
     defaults = PROFILES[profile]
+    if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
+        defaults = {**defaults, "list_tools": True}
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
@@ -286,6 +362,7 @@ def chosen(config: Config) -> dict[str, Any]:
         "teacher": None,
         "trajectories": None,
     }  # they move other defaults
-    defaults = dict(resolve(config.profile, **{name: getattr(config, name) for name in steering}))
-    defaults |= {"profile": None, **steering}
+    moved = {name: getattr(config, name) for name in steering} | ({} if config.sft_steps else {"sft_steps": 0})
+    defaults = dict(resolve(config.profile, **moved))
+    defaults |= {"profile": None, **steering} | ({} if config.sft_steps else {"sft_steps": None})
     return {name: value for name, value in config if value != defaults[name]}

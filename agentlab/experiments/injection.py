@@ -12,10 +12,10 @@ from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.experiments.flaws import PROSE, RAMBLING, WAYS, Flaw
 from agentlab.experiments.statistics import Estimate, estimate
 from agentlab.harness import Harness, run_episodes
+from agentlab.planner.calls import CUT_OFF
 from agentlab.planner.scripted import ScriptedPolicy, follow, persist
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.training.flywheel.diagnosis import SIDES, Diagnosis
-from agentlab.training.flywheel.stops import TOO_LONG
 
 SLIPS = 0.1  # of steps, before which the agent wastes a turn and does no harm
 CHARACTERS_A_TOKEN = 4
@@ -115,7 +115,7 @@ class _Agent:
             return replace(reply, cost=Cost(output_tokens=tokens))
         self._unsaid[context.handle] = reply
         text = text[: CHARACTERS_A_TOKEN * context.max_tokens]
-        return Reply(text=text, problem=TOO_LONG, cost=Cost(output_tokens=context.max_tokens))
+        return Reply(text=text, problem=CUT_OFF, cost=Cost(output_tokens=context.max_tokens))
 
     def _perform(self, action: Action, why: str) -> Generator[Reply, Observation, Observation]:
         if action in (PROSE.action, RAMBLING.action):

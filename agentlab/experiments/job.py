@@ -12,20 +12,9 @@ import psutil
 
 from agentlab.errors import InputError
 from agentlab.experiments import leakage, publishing
-from agentlab.experiments.config import (
-    Config,
-    Context,
-    Data,
-    Model,
-    Rl,
-    Rounds,
-    Setting,
-    Sft,
-    idle,
-    names,
-    resolve,
-)
+from agentlab.experiments.config import BEFORE_RL, Config, Rl, Rounds, idle, names, resolve
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.parameters import find_notebook
 from agentlab.experiments.provenance import publishable
 from agentlab.experiments.results import Results, read_results, write_results
 from agentlab.experiments.sweep.signature import COMPUTED, read_notebook
@@ -35,15 +24,15 @@ from agentlab.tasks import load_suite
 
 TOUR, SFT, RL = "01_phone_and_harness", "02_sft_cold_start", "03_care_grpo"
 MADE = (*RESULTS, f"notebooks/{SFT}.ipynb")
-BEFORE_RL = ("seed", *names(Setting, Context, Model, Data, Sft))
+SHARED = ("seed", *names(*BEFORE_RL))  # by the notebooks of SFT and RL
 
 
 def copy_project(target: Path) -> tuple[list[Path], list[Path]]:
-    """Copy the notebooks, sweeps and recorded results. Returns the files copied, and those that were left as found."""
+    """Copy the notebooks, sweeps, data and manual. Returns the files copied, and those that were left as found."""
     if target.exists() and not target.is_dir():
         raise InputError(f"{target}: not a folder")
     copied, kept, root = [], [], bundled()
-    for source in sorted(path for name in ("notebooks", "data") for path in (root / name).rglob("*")):
+    for source in sorted(path for name in ("notebooks", "data", "docs") for path in (root / name).rglob("*")):
         name = source.relative_to(root)
         if not source.is_file() or any(part.startswith(".") or part in ("runs", "__pycache__") for part in name.parts):
             continue
@@ -61,7 +50,7 @@ def main_job(out: Path | None, profile: str, parameters: dict[str, Any], command
 
     Without `out` the results go to `runs/PROFILE`, or to `runs/PROFILE-2` and so on where other inputs have taken that.
     """
-    sources = {name: _source(name) for name in (TOUR, SFT, RL)}
+    sources = {name: find_notebook(name) for name in (TOUR, SFT, RL)}
     config, given = _given(profile, parameters, sources)
     home, began = out or Path("runs", profile), time.monotonic()
     cache, draft = home / "cache", home / "cache" / "job"
@@ -78,9 +67,11 @@ def main_job(out: Path | None, profile: str, parameters: dict[str, Any], command
             )
 
         execute(TOUR)
-        execute(SFT, out=str(draft / SFT), cache=str(cache))
-        cold_start = _cold_start(read_results(draft / SFT).manifest, resolve(**given[SFT]), cache)
-        shutil.rmtree(draft / SFT)
+        cold_start = {}
+        if config.sft_steps:
+            execute(SFT, out=str(draft / SFT), cache=str(cache))
+            cold_start = _cold_start(read_results(draft / SFT).manifest, resolve(**given[SFT]), cache)
+            shutil.rmtree(draft / SFT)
         execute(RL, out=str(draft), cache=str(cache), **cold_start)
         results = read_results(draft)
         manifest = results.manifest
@@ -98,11 +89,6 @@ def main_job(out: Path | None, profile: str, parameters: dict[str, Any], command
         return read_results(publishing.publish(draft, home, fixed=bool(out))), cache
 
 
-def _source(name: str) -> Path:
-    source = Path("notebooks", f"{name}.ipynb")
-    return source if source.is_file() else bundled() / source
-
-
 def _given(
     profile: str, parameters: dict[str, Any], sources: dict[str, Path]
 ) -> tuple[Config, dict[str, dict[str, Any]]]:
@@ -114,7 +100,7 @@ def _given(
     cells = [_set_in(sources[name]) for name in (SFT, RL)]
     for cell in cells:
         for name, value in cell.items():
-            is_edit = name in BEFORE_RL and name not in parameters and (name, value) != ("seed", 0)
+            is_edit = name in SHARED and name not in parameters and (name, value) != ("seed", 0)
             if is_edit and edits.setdefault(name, value) != value:
                 raise InputError(
                     f"{name} is {edits[name]!r} in {sources[SFT]} and {value!r} in {sources[RL]}, which trains on "
@@ -130,7 +116,15 @@ def _given(
     values = config.model_dump(mode="json")
     given = {name: values[name] for name in ("profile", *edits, *parameters)}
     before_rl = {name: value for name, value in given.items() if name not in names(Rl)}
-    return config, {TOUR: before_rl, SFT: before_rl, RL: given}
+    return config, {
+        TOUR: {name: values[name] for name in given.keys() & _declared(sources[TOUR])},
+        SFT: before_rl,
+        RL: given,
+    }
+
+
+def _declared(notebook: Path) -> set[str]:
+    return set(read_notebook(notebook).parameters)
 
 
 def _set_in(notebook: Path) -> dict[str, Any]:
@@ -141,7 +135,7 @@ def _set_in(notebook: Path) -> dict[str, Any]:
 def _cold_start(manifest: dict[str, Any], expected: Config, cache: Path) -> dict[str, Any]:
     """For RL: the very model that SFT's notebook trained, whatever its cells did, with the parameters that they set."""
     foreseen = publishable(expected.model_dump(mode="json"))
-    computed = {name: manifest["config"][name] for name in BEFORE_RL if manifest["config"][name] != foreseen[name]}
+    computed = {name: manifest["config"][name] for name in SHARED if manifest["config"][name] != foreseen[name]}
     return computed | {"cold_start": str(cache / [*manifest["models"].values()][-1])}
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentlab import training
+from agentlab.digest import digest
 from agentlab.episode import Episode, Reply, Turn
 from agentlab.errors import InputError
 from agentlab.experiments import material
 from agentlab.experiments.config import Evaluation, Rl, Rounds
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.fingerprint import input_fingerprint
-from agentlab.experiments.own_code import digest
 from agentlab.experiments.run import Run
 from agentlab.files import write_text
 from agentlab.harness import run_episodes

@@ -13,7 +13,7 @@ from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
 from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam, run_episodes
-from agentlab.planner import random_policy
+from agentlab.planner import load_policy, random_policy
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE
 
@@ -43,15 +43,19 @@ def suite(config: Config) -> Suite:
         return whole
     for name in set(config.only_templates) - whole.templates.keys():
         raise unknown(f"template of {whole.id} in only_templates", name, whole.templates)
+    return _only(whole, config.only_templates)
+
+
+def _only(whole: Suite, names: Collection[str]) -> Suite:
     part = copy.copy(whole)
-    part.templates = {name: template for name, template in whole.templates.items() if name in config.only_templates}
+    part.templates = {name: template for name, template in whole.templates.items() if name in names}
     return part
 
 
 def train_tasks(suite: Suite, purpose: str, count: int, seed: int) -> list[Task]:
     """The trained templates in turn, so that any stretch of the list is balanced."""
     rng = random.Random(f"{purpose}/{seed}")
-    tasks = suite.tasks("train", count, start=rng.randrange(SPLIT_SIZE - count))
+    tasks = suite.tasks("train", count, start=rng.randrange(max(SPLIT_SIZE - count, 1)))
     if not tasks:
         raise InputError(f"suite {suite.id} has no template to train on")
     size = len({task.template for task in tasks})
@@ -85,14 +89,22 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
     if not config.demonstrations:
         return []
     seed = sft_seed(config)
-    tasks = train_tasks(suite, "sft", config.demonstrations, seed)
-    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher")}
+    tasks = train_tasks(suite if config.teacher else _solved(suite), "sft", config.demonstrations, seed)
+    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")}
+    if config.teacher == config.model:  # rejection sampling from the student, which is asked in its own format
+        manner["teacher"] = load_policy(config.model, call_format=config.call_format, precision=config.precision)
 
     def play(some: list[Task], under: Harness) -> list[Episode]:
         return training.demonstrations(some, under, seed=seed, batched=config.batched_actions, cache=cache, **manner)
 
     shown = _in_every_context(play, tasks, harness) if config.mixed_contexts else play(tasks, harness)
     return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
+
+
+def _solved(suite: Suite) -> Suite:
+    """The templates that have a reference solution, if any has."""
+    solved = [name for name, template in suite.templates.items() if not template.held_out and suite.task(name).solution]
+    return _only(suite, solved) if solved else suite
 
 
 def _in_every_context(

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,15 +42,15 @@ def execute_notebook(
     cwd: Path | None = None,
     timeout: float | None = None,
     threads: int | None = None,
-    echo: bool = False,
+    echo: bool | Callable[[str], object] = False,
     stop: threading.Event | None = None,
     ignoring: Sequence[str] | None = None,
 ) -> dict[str, str | None]:
     """Execute `source` on this interpreter and save it as `target`, also when it fails.
 
-    `timeout` is in seconds for the whole notebook. `echo` relays what cells print to standard error. Setting `stop`
-    ends the run from another thread. An InputError or AwaitingReview in the notebook is raised here; any other failure
-    is a RunError. With `ignoring`, it returns the user's files that the kernel read outside those places.
+    `timeout` is in seconds for the whole notebook. `echo` relays what cells print to standard error, or to a function.
+    Setting `stop` ends the run from another thread. An InputError or AwaitingReview in the notebook is raised here; any
+    other failure is a RunError. With `ignoring`, it returns the user's files that the kernel read outside those places.
     """
     if not source.is_file():
         raise InputError(f"{source}: no such notebook")
@@ -65,10 +65,16 @@ def execute_notebook(
             "parameters": {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in parameters.items()},
             "ignoring": ignoring,
             "cwd": str((cwd or Path()).absolute()),
-            "echo": echo,
+            "echo": bool(echo),
         }
         Path(scratch, JOB).write_bytes(pickle.dumps(job))  # JSON would turn the keys of a mapping into text
-        report = _follow(Path(scratch), {**os.environ, **limits}, timeout, stop or threading.Event())
+        report = _follow(
+            Path(scratch),
+            {**os.environ, **limits},
+            timeout,
+            stop or threading.Event(),
+            echo if callable(echo) else _to_stderr,
+        )
         reads = json.loads(Path(scratch, READS).read_bytes()) if "done" in report and ignoring is not None else {}
     if "input_error" in report:
         raise InputError(report["input_error"])
@@ -80,6 +86,10 @@ def execute_notebook(
     return lasting(reads, cwd or Path())
 
 
+def _to_stderr(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
+
+
 def _watch_kernel(scratch: str) -> None:
     """Runs in the kernel, before the first cell."""
     job = pickle.loads(Path(scratch, JOB).read_bytes())
@@ -87,7 +97,13 @@ def _watch_kernel(scratch: str) -> None:
     listen(Reads([scratch, *job["ignoring"]], lambda found: Path(scratch, READS).write_text(json.dumps(found))))
 
 
-def _follow(scratch: Path, environment: dict[str, str], timeout: float | None, stop: threading.Event) -> dict[str, Any]:
+def _follow(
+    scratch: Path,
+    environment: dict[str, str],
+    timeout: float | None,
+    stop: threading.Event,
+    relay: Callable[[str], object],
+) -> dict[str, Any]:
     """Start a supervisor, and gather what it reports until it ends."""
     with (scratch / "log").open("wb") as log:
         supervisor = subprocess.Popen(
@@ -117,7 +133,8 @@ def _follow(scratch: Path, environment: dict[str, str], timeout: float | None, s
         for line in lines:
             with suppress(json.JSONDecodeError):  # a line that a kill cut short, or that a start-up hook printed
                 report.update(json.loads(line))
-            print(report.pop("text", ""), end="", file=sys.stderr, flush=True)
+            if text := report.pop("text", ""):
+                relay(text)
     finally:
         ended.set()
         lines.close()

@@ -2,11 +2,12 @@
 
 import ast
 import difflib
+import json
 import math
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,14 +15,14 @@ from typing import Any
 
 import yaml
 
-from agentlab.errors import unknown
-from agentlab.experiments.config import Config
+from agentlab.errors import InputError, unknown
+from agentlab.experiments.config import BEFORE_RL, Config, names
 from agentlab.files import bundled
 from agentlab.inputs import project_folder
 from agentlab.planner.endpoint.naming import refuse_secrets
 
 # These say where things are, and not what is made. The main job sets `cold_start`, and a sweep `for_other_arms`.
-PLACES = ("out", "cache", "arm", "results", "cold_start", "for_other_arms")
+PLACES = ("out", "cache", "arm", "results", "cold_start", "for_other_arms", "defaults", "after")
 INJECTED = "# Parameters\n"  # how papermill's cell begins
 _GUESSED = re.compile(r"True|False|None|[-+]?(?:[\d_.]+(?:[eE][-+]?\d+)?|inf|nan)")
 
@@ -48,15 +49,52 @@ def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Pa
         if name not in (known := [*standard, *own, *declared]):
             raise unknown("parameter", name, known)
     corrected = {name for assigned in versions for name in assigned} - set(declared)
+    usual = [*Config.model_fields, "out", "cache", "arm"]
     for name, value in variables.items():
         plain = isinstance(value, str | int | float) and not name.startswith("_") and name not in corrected
-        if plain and name not in (*standard, *own) and difflib.get_close_matches(name.lower(), standard, cutoff=0.8):
-            raise unknown("parameter", name, standard)
+        if plain and name not in (*standard, *own) and difflib.get_close_matches(name.lower(), usual, cutoff=0.8):
+            raise unknown("parameter", name, usual)
     others = {name: variables[name] for name in (*declared, *own) if name in variables and name not in standard}
     for name, value in others.items():
         refuse_secrets({name: value}, f"parameter {name}")
-    given = {name: variables[name] for name in Config.model_fields if variables.get(name) is not None}
+    given = implied(variables) | _set_in(variables, Config.model_fields)
     return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected))
+
+
+def implied(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """What holds for the parameters that are `None`, ahead of the profile.
+
+    A notebook's `defaults` are the sizes of its study, which the profile `smoke` does without. `after` names the
+    notebook that trains the SFT model from which this one starts.
+    """
+    found = {} if variables.get("profile") == "smoke" else dict(variables.get("defaults") or {})
+    if variables.get("after"):
+        found |= _set_in(cells_of(variables["after"], "parameters"), names(*BEFORE_RL))
+    return found
+
+
+def _set_in(variables: Mapping[str, Any], wanted: Iterable[str]) -> dict[str, Any]:
+    return {name: variables[name] for name in wanted if variables.get(name) is not None}
+
+
+def find_notebook(name: str) -> Path:
+    """The project's comes before the package's, so that a user's edits count."""
+    places = (project_folder() / "notebooks", Path(), bundled() / "notebooks")
+    for file in (place / f"{name.removesuffix('.ipynb')}.ipynb" for place in places):
+        if file.is_file():
+            return file
+    raise InputError(f"no notebook {name!r} in the folder notebooks")
+
+
+def cells_of(notebook: str, *tags: str) -> dict[str, Any]:
+    """The variables that a notebook's cells with these tags define, as it was last saved."""
+    file, variables = find_notebook(notebook), {"__name__": "__main__"}
+    for cell in json.loads(file.read_bytes())["cells"]:
+        if cell["cell_type"] == "code" and set(tags) & set(cell["metadata"].get("tags", ())):
+            # One statement at a time, as a kernel compiles them, so that a function has the same hash in both.
+            for statement in ast.parse(re.sub(r"(?m)^[%!].*", "", "".join(cell["source"])), str(file)).body:
+                exec(compile(ast.Module([statement], []), f"<{file.name}>", "exec"), variables)
+    return variables
 
 
 def _assigned(cell: str) -> list[str]:

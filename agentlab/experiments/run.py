@@ -1,19 +1,20 @@
 """One configuration's way from a base model through SFT and RL to results. The notebooks call this."""
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from agentlab import training
+from agentlab.digest import digest
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import fits, leakage, material, publishing, stages
+from agentlab.experiments.cache import Cache, values
 from agentlab.experiments.config import (
     TEAM_ROLES,
     TINY_SHAPE,
@@ -21,43 +22,40 @@ from agentlab.experiments.config import (
     Context,
     Data,
     Evaluation,
-    Incidental,
+    Method,
     Model,
     Part,
+    Parts,
     Rl,
     Rounds,
     Setting,
     Sft,
     chosen,
     idle,
-    named_files,
     names,
     resolve,
 )
-from agentlab.experiments.evaluation import evaluate, record
-from agentlab.experiments.fingerprint import Reads, fingerprint, lasting, package_fingerprint, unchanged
-from agentlab.experiments.own_code import digest, own_code
-from agentlab.experiments.parameters import Parameters, command, read_parameters
+from agentlab.experiments.evaluation import evaluate, record, with_columns
+from agentlab.experiments.fingerprint import fingerprint, package_fingerprint
+from agentlab.experiments.parameters import Parameters, cells_of, command, read_parameters
 from agentlab.experiments.results import Results, read_results
-from agentlab.harness import Cast, Harness
-from agentlab.inputs import project_folder, watching
+from agentlab.harness import Cast, Harness, run_episodes
+from agentlab.inputs import project_folder
 from agentlab.reward import CareSchedule
 from agentlab.storage import read_episodes, write_episodes
-from agentlab.tasks import Suite
+from agentlab.tasks import Suite, Task
+from agentlab.training.advantages import Advantages, in_groups, rewarded
+from agentlab.training.curation import Mask
 from agentlab.training.preflight import check_setup
 
 if TYPE_CHECKING:
     from agentlab.planner import LocalPolicy
 
-T = TypeVar("T")
-Parts = Sequence[type[Part] | str]
+MakeTrainer = Callable[["Run", "LocalPolicy", Path], Any]
 
 STAGES = ("base", "sft", "rl")
 GROUPS: dict[str, type[Part] | str] = {"RL": Rl, "loop": Rounds}
 RELEASES = "releases"  # a loop's, in `out`
-
-# A user's code may count its own calls. That is no edit, so its hash after a run's work maps to the hash before.
-_SAME_CODE: dict[str, str] = {}
 
 
 def default_folder(profile: str) -> Path:
@@ -75,19 +73,6 @@ def stage_parts(config: Config, stage: str) -> Parts:
     return {"base": base, "sft": sft, "rl": [*sft, Context, Rl, "seed"]}[stage]
 
 
-@dataclass
-class _Shared:
-    """What a run has in common with its variants."""
-
-    own: dict[str, Any] = field(default_factory=dict)  # a notebook's further parameters, which any code might read
-    cold_start: Path | None = None
-    before_work: Callable[[], None] = lambda: None
-    made: dict[str, Any] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)  # by the folder of each stage
-    read: set[str] = field(default_factory=set)  # the user's files, whose content may now be anywhere in memory
-    code: dict[Any, str] = field(default_factory=dict)  # by suite, while work is under way
-
-
 class Run:
     """Each stage is made when it is first needed, kept in `cache`, and resumed after an interruption.
 
@@ -103,8 +88,10 @@ class Run:
         self.cache = Path(cache) if cache else Path(out or default_folder(config.profile), "cache")
         self.responses = self.cache / "responses"  # the replies of endpoints
         self.parameters = Parameters()
-        self._sft_seed = material.sft_seed(config)
-        self._shared = _Shared()
+        self.sft_seed = material.sft_seed(config)
+        self.trainers: dict[str, MakeTrainer] = {}
+        self._cache = Cache()
+        self._cold_start: Path | None = None  # the SFT model that the main job hands on
         self._loaded = material.suite(config)
 
     @classmethod
@@ -126,15 +113,25 @@ class Run:
         parameters = read_parameters(variables, [*own, *passed])
         run = cls(resolve(**parameters.given), variables.get("out"), variables.get("cache"), name)
         run.parameters = parameters
-        run._shared.own = {name: value for name, value in parameters.own.items() if name not in passed}
-        run._shared.before_work = run._check_out
+        run._cache.own = {name: value for name, value in parameters.own.items() if name not in passed}
+        run._cache.before_work = run._check_out
         for each in parameters.given.keys() & set(names(*(GROUPS.get(each, each) for each in unused))):
             raise InputError(f"parameter {each} has no effect in the notebook {name}; leave it out")
+        if variables.get("after") and (
+            trainer := cells_of(variables["after"], "parameters", "method").get("sft_trainer")
+        ):
+            run.use("sft", trainer)
         if variables.get("cold_start"):
-            run._shared.cold_start = Path(variables["cold_start"])
+            run._cold_start = Path(variables["cold_start"])
             for each in run._unlike_the_cold_start():
                 raise InputError(f"parameter {each} is not as the SFT model had it; set it where that is trained")
         return run
+
+    def use(self, stage: str, trainer: MakeTrainer) -> None:
+        """Train `sft` or `rl` with what `trainer(run, policy, folder)` returns. The function is in the stage's key."""
+        if stage not in STAGES[1:]:
+            raise unknown("training stage", stage, STAGES[1:])
+        self.trainers[stage] = trainer
 
     def refuse(self, *parameters: str, because: str) -> None:
         """For a study that sets these parameters itself."""
@@ -164,7 +161,8 @@ class Run:
     def variant(self, **changes: Any) -> "Run":
         """The same run with other parameters. It shares this one's folders, and what it has made so far."""
         other = type(self)(resolve(**{**dict(self.config), **changes}), self.out, self.cache, self.name)
-        other._shared, other._chose_out = self._shared, self._chose_out
+        other._cache, other._chose_out, other._cold_start = self._cache, self._chose_out, self._cold_start
+        other.trainers = dict(self.trainers)
         if not changes.keys() & {"suite", "only_templates"}:
             other._loaded = self._loaded
         return other
@@ -182,21 +180,49 @@ class Run:
     @property
     def harness(self) -> Harness:
         """As in training. An evaluation leaves out the `absent_roles`."""
-        return self._once(
-            "harness", self._key(Setting, Context, Data), lambda: material.harness(self.config, self.suite)
+        return self._cache.once(
+            self, "harness", [Setting, Context, Data], lambda: material.harness(self.config, self.suite)
         )
+
+    @property
+    def masking(self) -> str | Mask:
+        """As `training.curate` takes it."""
+        return self.config.masking.function if isinstance(self.config.masking, Method) else self.config.masking
+
+    @property
+    def advantages(self) -> Advantages:
+        """The function that `estimator` names."""
+        return fits.advantages(self.config)
+
+    @property
+    def rl_tasks(self) -> list[Task]:
+        return fits.rl_tasks(self.config, self.suite, "rl")
+
+    @property
+    def frozen_roles(self) -> list[str]:
+        """Those that the SFT model plays during RL and after it."""
+        c = self.config
+        return [role for role in TEAM_ROLES[c.team] if c.rl_roles and role not in c.rl_roles]
+
+    def trainer_options(self, stage: str) -> dict[str, Any]:
+        """The further arguments of `Training`: the optimizer, memory, TRL's settings and logging."""
+        return fits.trainer_options(self, stage)
+
+    def grpo_options(self, policy: "LocalPolicy") -> dict[str, Any]:
+        """Those of `grpo_trainer`: the harness, CARE's schedule, and any mask, judge, controller or curriculum."""
+        return fits.grpo_options(self, policy, self.harness)
 
     @property
     def demonstrations(self) -> list[Episode]:
         """All of them, with their erroneous turns marked, and then the user's `trajectories`."""
         play = partial(material.demonstrations, self.config, self.suite, self.harness, self.responses)
-        return self._once("demonstrations", self._key(Setting, Context, Data), play) + self._imported
+        return self._cache.once(self, "demonstrations", [Setting, Context, Data], play) + self._imported
 
     @property
     def curated(self) -> list[Episode]:
-        """What SFT trains on."""
-        curate = partial(training.curate, self.demonstrations, self.config.masking, self._sft_seed)
-        if kept := self._once("curated", self._key(Setting, Context, Data, "masking"), curate):
+        """The demonstrations under the parameter `masking`."""
+        curate = partial(training.curate, self.demonstrations, self.masking, self.sft_seed)
+        if kept := self._cache.once(self, "curated", [Setting, Context, Data, "masking"], curate):
             return kept
         first = self.demonstrations[0]
         if not self.config.demonstrations:
@@ -215,24 +241,56 @@ class Run:
         parts = stage_parts(self.config, stage)
         if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
             return self.config.model
-        if stage == "sft" and self._shared.cold_start and not self._unlike_the_cold_start():
-            return str(self._used(self._shared.cold_start).absolute())
+        if stage == "sft" and not self.config.sft_steps:
+            return self.checkpoint("base")
+        if stage == "sft" and self._cold_start and not self._unlike_the_cold_start():
+            return str(self._cache.used(self._cold_start).absolute())
         given = self.parameters.given.keys() - set(self.parameters.places.get("for_other_arms") or ())
         for name in given & set(names(*parts)) & idle(self.config).keys():
             raise InputError(f"parameter {name} has no effect without {idle(self.config)[name]}; leave it out")
-        key = self._key(*parts) | ({} if stage == "base" else {"from": self._model(STAGES[STAGES.index(stage) - 1])})
+        key = self._cache.key(self, parts) | (
+            {} if stage == "base" else {"from": self._model(STAGES[STAGES.index(stage) - 1])}
+        )
         make = {"base": self._make_tiny, "sft": self._make_sft, "rl": self._make_rl}[stage]
-        return str(self._stage(stage, key, make).absolute())
+        return str(self._cache.stage(self, stage, key, make).absolute())
 
     def train(self, stage: str) -> pd.DataFrame:
         """Finish `sft` or `rl`, and return its curve."""
         if stage not in STAGES[1:]:
             raise unknown("training stage", stage, STAGES[1:])
+        if stage == "sft" and not self.config.sft_steps:
+            raise InputError("sft_steps is 0, so there is no SFT; RL starts from the model as it is")
         return pd.read_csv(Path(self.checkpoint(stage), "curve.csv"))
+
+    def sample_groups(self, count: int) -> list[list[Episode]]:
+        """Rollouts of the model from which RL starts, on training tasks, as an estimator would get them."""
+        c, tasks = self.config, material.train_tasks(self.suite, "groups", count, self.config.seed)
+        repeated = [task for task in tasks for _ in range(c.group_size)]
+
+        def play(_: Path) -> list[Episode]:
+            policy, harness = self.policy("sft", temperature=1.0), self.harness
+            played = run_episodes(policy, repeated, harness, seed=c.seed, batch=c.batch_episodes)
+            return [rewarded(episode, task, harness) for episode, task in zip(played, repeated, strict=True)]
+
+        key = {"model": self._model("sft"), "count": count}
+        key |= self._cache.key(self, [*stage_parts(c, "sft"), Context, "seed", "group_size"])
+        groups = in_groups(self._cache.played(self, "groups", key, play), c.group_size)
+        return [judged for group in groups if (judged := [episode for episode in group if episode.success is not None])]
+
+    def rollouts(self) -> list[Episode]:
+        """A few of each RL step, with `step` and `advantage` in their metadata: the best, the worst and one other."""
+        return read_episodes(Path(self.checkpoint("rl"), fits.ROLLOUTS))
+
+    def label(self, stage: str) -> str:
+        """The name of the arm that a stage's model is."""
+        c = self.config
+        own = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator.rpartition(":")[2]
+        return self.parameters.places.get("arm") or (own if stage == "rl" else stage)
 
     def evaluate(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> list[Episode]:
         """`roles` hands roles of the team to the models that other runs have after that stage."""
         c, roles = self.config, roles or {}
+        stage = "base" if stage == "sft" and not c.sft_steps else stage
 
         def play(folder: Path) -> list[Episode]:
             return evaluate(
@@ -248,8 +306,10 @@ class Run:
             )
 
         key = {"model": self._model(stage), "roles": {role: run._model(stage) for role, run in roles.items()}}
-        key |= self._key(*stage_parts(c, stage), Context, Evaluation, "seed")
-        return self._played(f"evaluate_{stage}", key, play)
+        key |= self._cache.key(self, [*stage_parts(c, stage), Context, Evaluation, "seed"])
+        episodes = self._cache.played(self, f"evaluate_{stage}", key, play)
+        weights = {"checkpoint": _weights(self.checkpoint(stage))} if key["model"] and not roles else {}
+        return [with_columns(episode, weights) for episode in episodes]
 
     def players(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> Policy:
         """What `evaluate` plays with. A role that RL left frozen is played by the model from before RL."""
@@ -260,7 +320,7 @@ class Run:
             listed = read_settings(run.checkpoint(stage)).get("list_tools", True)
             return run.policy(stage, list_tools=listed, temperature=self.config.temperature)
 
-        cast = dict.fromkeys(self._frozen, load(self, "sft")) if stage == "rl" and self._frozen else {}
+        cast = dict.fromkeys(self.frozen_roles, load(self, "sft")) if stage == "rl" and self.frozen_roles else {}
         cast |= {role: load(run, stage) for role, run in (roles or {}).items()}
         return Cast(cast, load(self, stage)) if cast else load(self, stage)
 
@@ -269,9 +329,9 @@ class Run:
         c = self.config
         if last not in STAGES:
             raise unknown("stage", last, STAGES)
-        estimator = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator
-        done: dict[str, str] = {stage: stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages}
-        if (name := arm or (estimator if last == "rl" else last)) in done:
+        earlier = [stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages]
+        done: dict[str, str] = {stage: stage for stage in (each if c.sft_steps else "base" for each in earlier)}
+        if (name := arm or self.label(last)) in done:
             raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
         done[name] = last
         self._check_out()
@@ -281,6 +341,7 @@ class Run:
             {name: self.evaluate(stage) for name, stage in done.items()},
             {stage: self.train(stage) for stage in trained.values()},
             {"arm": arm} if arm else None,
+            rollouts=self.rollouts() if last == "rl" else (),
             models={name: Path(self.checkpoint(stage)).name for name, stage in trained.items()},
         )
 
@@ -290,24 +351,28 @@ class Run:
         curves: dict[str, pd.DataFrame],
         parameters: Mapping[str, Any] | None = None,
         suite: str | None = None,
+        rollouts: Sequence[Episode] = (),
         **extra: Any,
     ) -> Results:
         """Write a results folder. `parameters` are further ones of the notebook, for the manifest's command."""
         c = self.config
-        values = chosen(c) | {name: getattr(c, name) for name in self.parameters.given}
-        values |= {name: value for name, value in self.parameters.own.items() if value is not None}
+        given = chosen(c) | {name: getattr(c, name) for name in self.parameters.given}
+        given |= {name: value for name, value in self.parameters.own.items() if value is not None}
+        given |= {name: self.parameters.places[name] for name in self.parameters.injected & {"after"}}
         with publishing.drafting(self.cache) as draft:
+            if rollouts:
+                write_episodes(draft / fits.ROLLOUTS, rollouts)
             record(
                 draft,
                 arms,
                 seed=c.seed,
                 temperature=c.temperature,
-                command=command(self.name, values | dict(parameters or {})),
+                command=command(self.name, given | dict(parameters or {})),
                 config=c.model_dump(mode="json"),
                 suite=suite or self.suite.id,
-                seconds=sum(self._shared.seconds.values()),
+                seconds=sum(self._cache.seconds.values()),
                 curves=curves,
-                extra={"inputs": self._inputs(), "stage_seconds": self._stage_seconds(), **extra},
+                extra={"inputs": self._inputs(), "stage_seconds": self._cache.stage_seconds(), **extra},
             )
             if self._follows_releases:
                 publishing.supersede(draft, folder := self.out)
@@ -317,83 +382,11 @@ class Run:
 
     def stage(self, name: str, key: Mapping[str, Any], make: Callable[[Path], object], ignoring: Parts = ()) -> Path:
         """The cached folder of further work. It depends on `key`, and on every parameter but those in `ignoring`."""
-        return self._stage(name, self._key_without(ignoring) | {"key": dict(key)}, make)
+        return self._cache.stage(self, name, self._cache.key_without(self, ignoring) | {"key": dict(key)}, make)
 
     def played(self, name: str, key: Mapping[str, Any], play: Callable[[Path], list[Episode]]) -> list[Episode]:
         """The episodes of such a stage. If an environment broke in some of them, the next run plays it again."""
-        return self._played(name, self._key_without(()) | {"key": dict(key)}, play)
-
-    def _played(self, name: str, key: dict[str, Any], play: Callable[[Path], list[Episode]]) -> list[Episode]:
-        broken = fingerprint([name, key])
-
-        def make(folder: Path) -> bool:
-            write_episodes(folder / "episodes.jsonl", found := play(folder))
-            if any(episode.success is None for episode in found):
-                self._shared.made[broken] = read_episodes(folder / "episodes.jsonl")
-            return broken not in self._shared.made
-
-        folder = None if broken in self._shared.made else self._stage(name, key, make)
-        return self._shared.made.get(broken) or read_episodes(Path(str(folder), "episodes.jsonl"))
-
-    def _stage(self, name: str, key: dict[str, Any], make: Callable[[Path], object]) -> Path:
-        def work(folder: Path) -> object:
-            self._shared.before_work()
-            with self._working():
-                return make(folder)
-
-        keyed = [getattr(self.config, name) for name in named_files(self.config)]
-        return self._used(stages.stage(self.cache, name, key, work, read=sorted(self._shared.read), keyed=keyed))
-
-    def _used(self, folder: Path) -> Path:
-        self._shared.seconds[folder.name] = stages.record(folder).get("seconds", 0)
-        self._shared.read.update(stages.files_read(folder))
-        return folder
-
-    def _stage_seconds(self) -> dict[str, float]:
-        totals: dict[str, float] = {}
-        for folder, seconds in self._shared.seconds.items():
-            name = folder.rpartition("-")[0]
-            totals[name] = round(totals.get(name, 0) + seconds, 1)
-        return totals
-
-    def _once(self, what: str, key: dict[str, Any], make: Callable[[], T]) -> T:
-        """Kept in memory, for as long as the key and the files that were read for it stay the same."""
-        name = fingerprint([what, key])
-        if name not in self._shared.made or not unchanged(self._shared.made[name][1]):
-            keyed = [getattr(self.config, name) for name in named_files(self.config)]
-            with self._working(), watching(seen := Reads([self.cache, *keyed], self._shared.read.update)):
-                self._shared.made[name] = (make(), lasting(seen.found))
-        return self._shared.made[name][0]
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        if (tasks := (self.config.suite, self.config.only_templates)) in self._shared.code:
-            yield
-            return
-        before = self._shared.code[tasks] = self._code()
-        try:
-            yield
-        finally:
-            del self._shared.code[tasks]
-            _SAME_CODE.setdefault(self._code(), before)
-
-    def _code(self) -> str:
-        """Looked at anew each time, since a cell may have been edited and run."""
-        if code := self._shared.code.get((self.config.suite, self.config.only_templates)):
-            return code
-        now = own_code(self.suite, type(self), self._shared.own)
-        return _SAME_CODE.get(now, now)
-
-    def _key(self, *parts: type[Part] | str) -> dict[str, Any]:
-        return {"parameters": self._values(names(*parts)), "code": self._code()}
-
-    def _key_without(self, ignoring: Parts) -> dict[str, Any]:
-        return self._key(*Config.model_fields.keys() - {*names(Incidental, *ignoring)})
-
-    def _values(self, wanted: Collection[str]) -> dict[str, Any]:
-        """A parameter that names a file or a folder counts by its content."""
-        values = self.config.model_dump(mode="json") | {"sft_seed": self._sft_seed} | named_files(self.config)
-        return {name: value for name, value in values.items() if name in wanted}
+        return self._cache.played(self, name, self._cache.key_without(self) | {"key": dict(key)}, play)
 
     def _model(self, stage: str) -> str:
         """For a key. That of a model which agentlab did not make is in its parameters."""
@@ -401,16 +394,13 @@ class Run:
         return "" if folder == self.config.model else Path(folder).name
 
     def _unlike_the_cold_start(self) -> list[str]:
-        assert self._shared.cold_start
-        theirs = stages.record(self._shared.cold_start)["key"]["parameters"]
-        return [name for name, value in self._values(theirs).items() if value != theirs[name]]
+        theirs = stages.record(self._cold_start)["key"]["parameters"] if self._cold_start else {}
+        return [name for name, value in values(self, theirs).items() if value != theirs[name]]
 
     def _inputs(self) -> str:
         """A hash of all that the results are made from."""
-        start = self._shared.cold_start and self._shared.cold_start.name
-        return fingerprint(
-            [self.name, self._key_without(()), digest(self.parameters.own), start, package_fingerprint()]
-        )
+        start, key = self._cold_start and self._cold_start.name, self._cache.key_without(self)
+        return fingerprint([self.name, key, digest(self.parameters.own), start, package_fingerprint()])
 
     @property
     def _follows_releases(self) -> bool:
@@ -424,33 +414,35 @@ class Run:
             raise publishing.taken(self.out)
 
     @property
-    def _frozen(self) -> list[str]:
-        c = self.config
-        return [role for role in TEAM_ROLES[c.team] if c.rl_roles and role not in c.rl_roles]
-
-    @property
     def _imported(self) -> list[Episode]:
-        return self._once("imported", self._key(Setting, Data), lambda: leakage.imported(self.config, self.suite))
+        return self._cache.once(self, "imported", [Setting, Data], lambda: leakage.imported(self.config, self.suite))
 
     def _make_tiny(self, folder: Path) -> None:
         from agentlab.planner import LocalPolicy
         from agentlab.training.tiny import tiny_model
 
         c = self.config
-        tokenizer = self._once(
-            "tokenizer", self._key(Setting, Data), lambda: material.tokenizer(c, self.suite, self._imported)
-        )
+        make = partial(material.tokenizer, c, self.suite, self._imported)
+        tokenizer = self._cache.once(self, "tokenizer", [Setting, Data], make)
         shape = dict(zip(("width", "layers"), map(int, re.findall(r"\d+", c.model)), strict=False))
-        model = tiny_model(tokenizer, self._sft_seed, copying=c.interface == "gui", **shape)
+        model = tiny_model(tokenizer, self.sft_seed, copying=c.interface == "gui", **shape)
         LocalPolicy(model, tokenizer, list_tools=c.list_tools).save(folder)
 
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
-        tasks = material.train_tasks(self.suite, "sft", material.early_tasks(c), self._sft_seed)
+        tasks = material.train_tasks(self.suite, "sft", material.early_tasks(c), self.sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
-        fits.sft(c, folder, policy, self.curated, c.sft_steps, self._sft_seed)
+        fits.fit(folder, self.trainers.get("sft", fits.sft_trainer)(self, policy, folder / "trainer"))
 
     def _make_rl(self, folder: Path) -> None:
-        c, policy = self.config, self.policy("sft", temperature=1.0)
-        frozen = dict.fromkeys(self._frozen, self.policy("sft", temperature=1.0)) if self._frozen else None
-        fits.rl(self, folder, policy, fits.rl_tasks(c, self.suite, "rl"), self.harness, c.seed, frozen=frozen)
+        policy = self.policy("sft", temperature=1.0)
+        fits.fit(folder, self.trainers.get("rl", fits.rl_trainer)(self, policy, folder / "trainer"))
+
+
+def _weights(checkpoint: str) -> str:
+    """A hash that tells when two arms are one model. The letter keeps it from reading as a number."""
+    found = hashlib.sha256()
+    for path in sorted(Path(checkpoint).glob("*.safetensors")):
+        with path.open("rb") as file:
+            found.update(hashlib.file_digest(file, "sha256").digest())
+    return f"w{found.hexdigest()[:11]}"

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
+from agentlab.errors import RunError
 from agentlab.experiments.fingerprint import Reads, fingerprint, lasting, package_fingerprint, unchanged
-from agentlab.files import write_text
+from agentlab.files import naming, write_text
 from agentlab.inputs import watching
 
 FORMAT_VERSION = 1
@@ -48,9 +50,12 @@ def stage(
         seen = Reads([cache, *keyed], lambda found: write_text(folder / READS, json.dumps(earlier | found, indent=2)))
         for path in read:
             seen(path)
-        with watching(seen):
-            if make(folder) is False:
-                return folder
+        with watching(seen), naming(folder):
+            try:
+                if make(folder) is False:
+                    return folder
+            except SafetensorError as error:  # such as a full disk, for which it names no place
+                raise RunError(f"{folder}: {error}") from error
         write_text(folder / READS, json.dumps(found := lasting(files_read(folder)), indent=2))
         if (place := cache / f"{stem}{fingerprint(found)[:8]}") != folder:
             shutil.rmtree(place, ignore_errors=True)  # if there is one, it was made from the same

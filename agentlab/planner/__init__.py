@@ -1,4 +1,4 @@
-"""Policies. The names that load torch or the `openai` client are imported on first use."""
+"""Policies. The names that load torch or an HTTP client are imported on first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -5,13 +5,14 @@ import importlib
 import os
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from agentlab.errors import EnvironmentFailure, InputError, RunError, unknown
-from agentlab.inputs import users_modules
+from agentlab.inputs import forget_edited_modules, in_project, remember_modules, users_modules
 from agentlab.tasks.android import android
 from agentlab.tasks.core import core
 from agentlab.tasks.full import full
@@ -23,7 +24,6 @@ BUILT_IN = {"core": core, "rough": rough, "full": full, "android": android}
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
 FULL_NAMES = (full.name, full.id, full.id + EDITED)
 
-_sources: dict[str, tuple[ModuleType, bytes]] = {}  # of the user's modules, as they were loaded
 _suite_modules: set[str] = set()
 
 
@@ -66,6 +66,21 @@ def load_suite(name: str | Suite) -> Suite:
     return suites[variable]
 
 
+def load_function(name: str, what: str) -> Callable[..., Any]:
+    """`module:function`, found as a suite is. `what` is for messages."""
+    module_name, _, variable = (part.strip() for part in name.rpartition(":"))
+    try:
+        module = _module(module_name)
+    except (Exception, SystemExit) as error:  # the user's module may raise anything
+        raise InputError(f"{what} {name}: cannot import {module_name!r}: {explained(error)}") from error
+    if not callable(function := getattr(module, variable, None)):
+        advice = ". Commands and sweeps cannot see a notebook's cells: save the cell as a module, and name that"
+        raise InputError(
+            f"{what} {name}: {module_name} has no function {variable!r}{advice * (module_name == '__main__')}"
+        )
+    return function
+
+
 def _with_the_projects_skills(suite: Suite) -> Suite:
     """Those that `agentlab init` copied. Other skills make other tasks, so the version says if they were edited."""
     if (skills := Skills.read()) == suite.skills:
@@ -78,11 +93,11 @@ def _with_the_projects_skills(suite: Suite) -> Suite:
 def _module(name: str) -> ModuleType:
     if name == "__main__":
         return sys.modules[name]
-    path = Path(name).expanduser()
+    path = Path(in_project(f"{name.removesuffix('.py')}.py")).expanduser()
     folder, name = os.path.abspath(path.parent), path.name.removesuffix(".py")
     if folder not in sys.path:
         sys.path.append(folder)
-    _forget_edited_modules()
+    forget_edited_modules(_suite_modules)
     importlib.invalidate_caches()  # a notebook may have written the file a moment ago
     before = users_modules().keys()
     try:
@@ -97,32 +112,6 @@ def _module(name: str) -> ModuleType:
     finally:
         _suite_modules.update(users_modules().keys() - before - {name})
         remember_modules()
-
-
-def remember_modules() -> None:
-    """Note the source of those that are new, so that a later edit can be told."""
-    for name, module in users_modules().items():
-        if name not in _sources or _sources[name][0] is not module:
-            _sources[name] = (module, _source(module))
-
-
-def _forget_edited_modules() -> None:
-    """With them go all that a suite imported, since these may hold on to what the edited ones defined."""
-    loaded = users_modules()
-    edited = {
-        n for n, (module, text) in _sources.items() if loaded.get(n) is module and _source(module) not in (b"", text)
-    }
-    for name in edited:
-        with suppress(OSError, TypeError):  # bytecode cannot tell apart two edits of one length within a second
-            os.remove(vars(loaded[name]).get("__cached__"))  # type: ignore[arg-type]
-    for name in (edited | _suite_modules) & loaded.keys() if edited else ():
-        del sys.modules[name]
-
-
-def _source(module: ModuleType) -> bytes:
-    with suppress(OSError):
-        return Path(str(module.__file__)).read_bytes()
-    return b""
 
 
 def _executed(name: str, file: Path) -> ModuleType:

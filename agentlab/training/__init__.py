@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from agentlab.training.advantages import care, vanilla
 from agentlab.training.controller import Controller
-from agentlab.training.curation import curate, mark_errors, score_curation
+from agentlab.training.curation import curate, mark_errors, masked_by, score_curation
 from agentlab.training.curriculum import Curriculum
 from agentlab.training.demonstrator import demonstrations
 from agentlab.training.rows import token_kinds, tokenise
@@ -17,18 +18,21 @@ __all__ = [
     "Controller",
     "Curriculum",
     "Training",
+    "care",
     "curate",
     "demonstrations",
     "export_trajectories",
     "grpo_trainer",
     "import_trajectories",
     "mark_errors",
+    "masked_by",
     "read_trajectories",
     "score_curation",
     "sft_trainer",
     "token_kinds",
     "tokenise",
     "train",
+    "vanilla",
 ]
 
 

@@ -1,8 +1,10 @@
 """What runs beside a trainer: progress, checkpoints, and the state that the trainer does not know of."""
 
+import json
 import math
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +38,20 @@ class Carry(TrainerCallback):
 
 
 class Watch(TrainerCallback):
-    """Shows progress, and saves a checkpoint every so many seconds."""
+    """Shows progress, and saves a checkpoint every so many seconds. A step is `logging_steps` updates."""
 
     def __init__(self, label: str, shown: str, seconds: float) -> None:
         self.label, self.shown, self.seconds = label, shown, seconds
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._progress, self._saved = Progress(self.label, state.max_steps, state.global_step), time.monotonic()
+        self._progress = Progress(
+            self.label, state.max_steps // args.logging_steps, state.global_step // args.logging_steps
+        )
+        self._saved = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        due = [time.monotonic() - self._saved >= self.seconds and state.global_step < state.max_steps]
+        between = state.global_step < state.max_steps and not state.global_step % args.logging_steps
+        due = [between and time.monotonic() - self._saved >= self.seconds]
         control.should_save = broadcast_object_list(due)[0]  # every process must take part in a save
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
@@ -54,13 +60,32 @@ class Watch(TrainerCallback):
                 f"{self.label} diverged at step {state.global_step}; lower its learning rate of {args.learning_rate}"
             )
         if state.is_world_process_zero and "loss" in logs:
-            value = logs[self.shown]
-            self._progress.advance("" if value is None else f"{self.shown} {value:.2f}")
+            shown = [name for name in self.shown.split() if logs.get(name) is not None]
+            self._progress.advance(", ".join(f"{name.replace('_', ' ')} {logs[name]:.2f}" for name in shown))
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._saved = time.monotonic()
         if state.is_world_process_zero:
             (_checkpoint(args, state) / COMPLETE).touch()
+
+
+class Describe(TrainerCallback):
+    """Gives the loggers of `report_to` the run's configuration. They have started by the time that it is called."""
+
+    def __init__(self, config: Mapping[str, Any], boards: Sequence[Any]) -> None:
+        self.config, self.boards = dict(config), boards
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if not state.is_world_process_zero:
+            return
+        for board in self.boards:
+            board.tb_writer.add_text("agentlab", json.dumps(self.config, indent=2, default=str))
+        if "wandb" in args.report_to:
+            sys.modules["wandb"].config.update({"agentlab": self.config}, allow_val_change=True)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if "wandb" in args.report_to and state.is_world_process_zero:
+            sys.modules["wandb"].finish()  # or the next trainer of this process would log into the same run
 
 
 def _checkpoint(args: Any, state: Any) -> Path:

@@ -1,13 +1,14 @@
 """Finding erroneous turns from evidence, and choosing what the loss sees."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
+from numbers import Integral
 
 from agentlab.emulator import Faults
-from agentlab.episode import TRANSIENT, Action, Episode, Evidence, Turn
-from agentlab.errors import unknown
+from agentlab.episode import IMPORTED, TRANSIENT, Action, Episode, Evidence, Turn
+from agentlab.errors import InputError, unknown
 from agentlab.harness.loop import replaying
 from agentlab.tasks import Task
 from agentlab.tasks.backends import recorded_phone
@@ -15,6 +16,7 @@ from agentlab.tasks.checks import plain
 from agentlab.tasks.sub_agents import flattened
 
 MASKINGS = ("masked", "unmasked", "dropped", "random")
+Mask = Callable[[Episode], Collection[int]]  # the turns to leave out of the loss, counted from 0
 
 
 def mark_errors(episode: Episode, task: Task) -> Episode:
@@ -25,11 +27,15 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
     Nor is a change that the reference solution also makes and takes back, as when the user changes their mind, nor the
     first meeting with an error that it also meets, such as a service that is down.
 
+    What only the fork can tell is added to the metadata: the turns that were `harmful`, and those `foreseen` by the
+    reference solution.
+
     On the screen, a move is erroneous when it got an error, or when the same subgoal was then done by other actions.
     """
     if episode.interface != "tools":
         return _mark_moves(episode)
     turns, detours, dead_ends = [], None, None
+    found: dict[str, list[int]] = {"harmful": [], "foreseen": []}
     for index, (turn, (before, after)) in enumerate(zip(episode.turns, pairwise(_harms(episode, task)), strict=True)):
         later = (other for other in episode.turns[index + 1 :] if other.parent == turn.parent)
         vindicated = any(other.reply.actions == turn.reply.actions and not other.error for other in later)
@@ -38,16 +44,19 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
             detours = _detours(task) if detours is None else detours
             if made in detours:
                 detours.remove(made)
+                found["foreseen"].append(index)
             else:
                 reason = next((harm for harm in after if harm not in before), after[-1])
+                found["harmful"].append(index)
         elif turn.error not in (None, TRANSIENT) and not vindicated:
             dead_ends = _dead_ends(task) if dead_ends is None else dead_ends
             if (made, turn.error) in dead_ends:
                 dead_ends.remove((made, turn.error))
+                found["foreseen"].append(index)
             else:
                 reason = str(turn.observations[-1])
         turns.append(replace(turn, masked=reason))
-    return replace(episode, turns=tuple(turns))
+    return replace(episode, turns=tuple(turns), metadata=episode.metadata | found)
 
 
 def _harms(episode: Episode, task: Task) -> list[list[str]]:
@@ -123,15 +132,36 @@ def _opens(turn: Turn) -> bool:
     return [action.name for action in turn.reply.actions] == ["open"]
 
 
+def masked_by(rule: Mask, episode: Episode) -> Episode:
+    """With the rule's turns masked, and no others. An imported episode also keeps the marks that its file gave it."""
+    name, chosen = getattr(rule, "__name__", "the masking rule"), rule(episode)
+    turns = list(chosen) if isinstance(chosen, Collection | Iterator) else [chosen]
+    if any(
+        isinstance(turn, bool) or not isinstance(turn, Integral) or not 0 <= int(turn) < len(episode.turns)
+        for turn in turns
+    ):
+        raise InputError(
+            f"{name} must give turns from 0 to {len(episode.turns) - 1} for this episode, not {chosen!r:.100}"
+        )
+    masked = {*turns, *(i for i, turn in enumerate(episode.turns) if turn.masked and episode.stop == IMPORTED)}
+    marked = (
+        replace(t, masked=(t.masked or f"by {name}") if i in masked else None) for i, t in enumerate(episode.turns)
+    )
+    return replace(episode, turns=tuple(marked))
+
+
 def _all_masked(episode: Episode) -> bool:
     return bool(episode.turns) and all(turn.masked for turn in episode.turns)
 
 
-def curate(episodes: Sequence[Episode], masking: str = "masked", seed: int = 0) -> list[Episode]:
+def curate(episodes: Sequence[Episode], masking: str | Mask = "masked", seed: int = 0) -> list[Episode]:
     """The verified successes among marked episodes, with their erroneous turns treated as `masking` says.
 
-    One in which every turn is masked has nothing to teach, and is left out whatever the masking.
+    It names a treatment, or is a rule of your own. An episode in which every turn is masked has nothing to teach, and
+    is left out whatever the masking.
     """
+    if callable(masking):
+        return curate([masked_by(masking, episode) for episode in episodes if episode.success])
     if masking not in MASKINGS:
         raise unknown("masking", masking, MASKINGS)
     kept = [episode for episode in episodes if episode.success and not _all_masked(episode)]

@@ -1,4 +1,4 @@
-"""What the trajectory-relative estimator carries from step to step: running statistics and stored successes."""
+"""The trajectory-relative estimator, which carries running statistics and stored successes from step to step."""
 
 import json
 from collections.abc import Sequence
@@ -8,10 +8,8 @@ from pathlib import Path
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.files import write_text
-from agentlab.reward.care import Regime
 from agentlab.reward.relative import Running, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
-from agentlab.training.groups import Outcome, StepScore, in_groups, summarise
 
 FORMAT_VERSION = 1
 STATISTICS, SUCCESSES = "experience.json", "successes.jsonl"
@@ -23,32 +21,32 @@ class Experience:
     def __init__(self, estimator: TrajectoryRelative) -> None:
         self.estimator, self.running = estimator, Running()
         self._stored: dict[tuple[str, int, str], Episode] = {}  # with its reward as `metadata["replayed"]`
+        self.metrics: dict[str, float] = {}
 
-    def score(
-        self, outcomes: Sequence[Outcome], episodes: Sequence[Episode], size: int
-    ) -> tuple[StepScore, list[Episode]]:
-        """The step's score, and the episodes that it is for. Statistics and curves count only what was sampled."""
-        rewards = {
-            i: self.estimator.reward(o.grade, o.malformed) for i, o in enumerate(outcomes) if o.passed is not None
+    def prepare(self, groups: Sequence[Sequence[Episode]]) -> list[list[Episode]]:
+        """The groups to score. The statistics count only what was sampled, and no success that is replayed."""
+        self.running = self.running.plus(self._reward(episode) for group in groups for episode in group)
+        trained, replayed = [list(group) for group in groups], 0
+        for group in trained if self.estimator.replay else ():
+            key, passed = _task(group[0]), [episode for episode in group if episode.success]
+            for episode in passed:
+                if key not in self._stored or self._reward(episode) >= self._reward(self._stored[key]):
+                    self._stored[key] = replace(episode, metadata={"replayed": self._reward(episode)})
+            if not passed and key in self._stored:
+                group[-1], replayed = self._stored[key], replayed + 1
+        self.metrics = {
+            "replayed": replayed,
+            "running_mean": self.running.mean,
+            "running_deviation": self.running.deviation,
         }
-        self.running = self.running.plus(rewards.values())
-        groups = [counted for group in in_groups(range(len(outcomes)), size) if (counted := rewards.keys() & group)]
-        trained, replayed = list(episodes), 0
-        for group in map(sorted, groups if self.estimator.replay else ()):
-            key, passed = _task(episodes[group[0]]), [i for i in group if outcomes[i].passed]
-            for i in passed:
-                if key not in self._stored or rewards[i] >= self._stored[key].metadata["replayed"]:
-                    self._stored[key] = replace(episodes[i], metadata={"replayed": rewards[i]})
-            if not passed and (stored := self._stored.get(key)):
-                trained[group[-1]], rewards[group[-1]] = stored, stored.metadata["replayed"]
-                replayed += 1
-        advantages = [self.running.advantage(rewards[i]) if i in rewards else 0.0 for i in range(len(outcomes))]
-        regimes: list[Regime] = ["outcome"] * len(groups)
-        score = summarise(outcomes, size, advantages, regimes)
-        score.metrics.update(
-            replayed=replayed, running_mean=self.running.mean, running_deviation=self.running.deviation
-        )
-        return score, trained
+        return trained
+
+    def __call__(self, group: Sequence[Episode]) -> list[float]:
+        return [self.running.advantage(self._reward(episode)) for episode in group]
+
+    def _reward(self, episode: Episode) -> float:
+        notes = episode.metadata
+        return notes["replayed"] if "replayed" in notes else self.estimator.reward(notes["reward"], notes["malformed"])
 
     def save(self, folder: Path) -> None:
         write_text(folder / STATISTICS, json.dumps({"format_version": FORMAT_VERSION, **asdict(self.running)}))

@@ -4,7 +4,7 @@ import random
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from jinja2 import TemplateError
@@ -24,6 +24,7 @@ class Row:
     trained: tuple[int, ...]  # positions in `ids`, ascending and never 0
     logprobs: tuple[float, ...] = ()  # the sampler's, for each trained position
     masked: tuple[int, ...] = ()  # positions that a model wrote and that are left out of the loss
+    turns: tuple[int, ...] = field(default=(), compare=False, repr=False)  # the episode's, for each trained position
 
     @property
     def labels(self) -> list[int]:
@@ -59,7 +60,8 @@ def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
         if turn.masked:
             found[at] = replace(row, ids=ids, masked=row.masked + written)
         else:
-            found[at] = Row(ids, row.trained + written, row.logprobs + tokens.logprobs, row.masked)
+            turns = row.turns + (number - 1,) * len(written)
+            found[at] = Row(ids, row.trained + written, row.logprobs + tokens.logprobs, row.masked, turns)
     return found
 
 

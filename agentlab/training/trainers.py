@@ -2,13 +2,17 @@
 
 How they depart from stock TRL: a step's rows go through `Update`, which runs its own backward passes on the unwrapped
 model, so gradients are summed over processes here and not by DDP. GRPO's rollouts come from the episode loop and its
-advantages from `score_step`; the clipped surrogate is TRL's. Each batch of rollouts serves one update.
+advantages from a function of each group. The loss of each token is TRL's.
 """
 
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
@@ -21,13 +25,33 @@ from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.planner.local import LocalPolicy
 from agentlab.reward import CareSchedule, Judge
+from agentlab.storage import write_episodes
 from agentlab.tasks import Task
+from agentlab.training.advantages import Advantages, Scored, in_groups, rewarded, score_step
 from agentlab.training.controller import Controller
+from agentlab.training.curation import Mask, masked_by
 from agentlab.training.curriculum import Curriculum
-from agentlab.training.experience import Experience
-from agentlab.training.groups import Outcome, StepScore, in_groups, score_step
 from agentlab.training.rows import Row, rows, tokenise, within_window
 from agentlab.training.update import Update
+
+ROLLOUTS = "rollouts"  # a folder beside the checkpoints
+# TRL's loss types, by what each divides the tokens' losses by. The others need a whole episode in one row.
+AVERAGED_BY = {
+    "grpo": "episode",
+    "sapo": "episode",
+    "bnpo": "token",
+    "dapo": "token",
+    "cispo": "token",
+    "dr_grpo": "budget",
+}
+
+
+class _Tokens(NamedTuple):
+    advantage: Tensor
+    weight: Tensor
+    sampled: Tensor  # its log-probability then
+    fresh: Tensor  # 0 in an episode that is replayed
+    reference: Tensor  # its log-probability before RL, for the KL term
 
 
 class _OnPolicyModel:
@@ -42,10 +66,13 @@ class _OnPolicyModel:
     def create_model_card(self, *args: Any, **options: Any) -> None:
         """Checkpoints serve only to resume."""
 
+    def _trained(self) -> list[Tensor]:
+        return [parameter for parameter in self.policy.model.parameters() if parameter.requires_grad]
+
     def _sum_gradients(self) -> None:
         if self.accelerator.num_processes == 1 or not self.accelerator.sync_gradients:
             return
-        trained = [parameter for parameter in self.policy.model.parameters() if parameter.requires_grad]
+        trained = self._trained()
         flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
         total = self.accelerator.reduce(flat, "sum")
         for parameter, grad in zip(trained, total.split([p.numel() for p in trained]), strict=True):
@@ -77,9 +104,9 @@ class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
 
 
 class CareTrainer(_OnPolicyModel, GRPOTrainer):
-    """One group for each task, in order or as a `curriculum` picks them.
+    """A step is `collect`, `score`, `rows` and `update`. A subclass may replace any of them.
 
-    Without a schedule it is vanilla GRPO, unless it has `experience`.
+    It has one group for each task, in order or as a `curriculum` picks them.
     """
 
     def __init__(
@@ -90,11 +117,11 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         pack_tokens: int,
         *,
         harness: Harness,
+        advantages: Advantages,
         schedule: CareSchedule | None,
-        calibrate: bool,
         batch: int,
         environment: Callable[[Task], Environment],
-        experience: Experience | None = None,
+        masking: Mask | None = None,
         frozen: Mapping[str, Policy] | None = None,
         judge: Judge | None = None,
         controller: Controller | None = None,
@@ -102,124 +129,199 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         **options: Any,
     ) -> None:
         self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
-        self.schedule, self.calibrate, self.batch, self.environment = schedule, calibrate, batch, environment
-        self.experience, self.frozen, self.judge = experience, frozen or {}, judge
+        self.advantages, self.schedule, self.masking = advantages, schedule, masking
+        self.batch, self.environment, self.frozen, self.judge = batch, environment, frozen or {}, judge
         self.controller, self.curriculum = controller, curriculum
         dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
         _one_gpu(args)
+        beta, args.beta = args.beta, 0.0  # TRL would load a second model as the reference
         super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
+        self.beta = args.beta = beta
+        self.max_completion_length = 1  # Dr. GRPO's constant is in the tokens' weights
         self._logprobs = torch.zeros(0)
-        self._gap = 0.0  # the step's largest difference between the trainer's and the sampler's log-probability
+        self._measured: dict[str, float] = {}
+
+    def train(self, *args: Any, **options: Any) -> Any:
+        """The KL term's reference is the policy as it is now, before any checkpoint is loaded."""
+        self.beta = self.beta or self.args.beta
+        self._reference = [each.detach().clone() for each in self._trained()] if self.beta else []
+        return super().train(*args, **options)
 
     def training_step(self, model: Any, inputs: list[dict[str, Any]], num_items_in_batch: Any = None) -> Tensor:
         """`inputs` is this process's share of the step's rollouts. A group may span processes."""
-        self._consult()
-        began = time.perf_counter()
-        mine = slice(self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs))
-        # Every process has seen every outcome, so their curricula pick alike.
-        picked = (
-            self.curriculum.pick(self.args.generation_batch_size // self.num_generations) if self.curriculum else []
-        )
-        tasks = [task for task in picked for _ in range(self.num_generations)][mine]
-        tasks = tasks or [self.tasks[item["task"]] for item in inputs]
-        seeds = episode_seeds(("rl", self.args.seed, self.state.global_step), self.args.generation_batch_size)[mine]
-        players = Cast(self.frozen, self.policy) if self.frozen else self.policy
-        played = run_episodes(players, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
-        outcomes = self._outcomes(tasks, played)
-        score, episodes = self._score(outcomes, played, mine)
-        if self.controller:
-            score.metrics.update(self.controller.observe(score.metrics))
-        if self.curriculum:
-            passed = in_groups([outcome.passed for outcome in outcomes], self.num_generations)
-            score.metrics.update(self.curriculum.observe(picked, passed))
-        rolled_out = time.perf_counter()
-        self.policy.model.train()
-
-        batch: list[Row] = []
-        per_token: list[tuple[float, float, float, bool]] = []
-        for episode, advantage, weight in zip(episodes, score.advantages[mine], score.weights[mine], strict=True):
-            # A zero advantage has no gradient, and its weight is not handed to the others.
-            own = [row for row in rows(episode, self.frozen) if row.trained] if advantage else []
-            count = sum(len(row.trained) for row in own)
-            fresh = "replayed" not in episode.metadata
-            per_token += [(advantage, weight / count, logprob, fresh) for row in own for logprob in row.logprobs]
-            batch += own
-        loss, tokens, self._gap = torch.zeros((), device=self.args.device), 0, 0.0
-        if score.metrics["signal_groups"]:
-            loss, tokens = self._update(batch, torch.tensor(per_token, device=self.args.device).view(-1, 4))
-        else:
-            warnings.warn(
-                f"RL step {self.state.global_step + 1}: no group carries a signal, since the rollouts of each task all "
-                "got one reward, so nothing was learnt. If this goes on, change the SFT length or use larger groups",
-                stacklevel=1,
+        step, again = divmod(self.state.global_step, self.num_iterations)
+        began, metrics = time.perf_counter(), dict[str, float]()
+        if not again:
+            self._consult(step)
+            mine = slice(
+                self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs)
             )
-        timing = {"rollout_seconds": rolled_out - began, "update_seconds": time.perf_counter() - rolled_out}
-        for name, value in {**score.metrics, **timing, "update_tokens": tokens, "logprob_gap": self._gap}.items():
+            # Every process has seen every outcome, so their curricula pick alike.
+            picked = self.curriculum.pick(self._groups) if self.curriculum else []
+            tasks = [task for task in picked for _ in range(self.num_generations)][mine]
+            tasks = tasks or [self.tasks[item["task"]] for item in inputs]
+            seeds = episode_seeds(("rl", self.args.seed, step), self.args.generation_batch_size)[mine]
+            episodes = gather_object(self.collect(tasks, seeds))
+            scored, metrics = self.score(episodes)
+            metrics |= self._steer(metrics, picked, episodes) | {"rollout_seconds": time.perf_counter() - began}
+            self._keep(step, scored, metrics)
+            began, self._batch = time.perf_counter(), self.rows(scored[mine])
+        self.policy.model.train()
+        self._measured = {
+            "update_tokens": 0,
+            "logprob_gap": 0.0,
+            "clipped_share": 0.0,
+            **({"kl": 0.0} if self.beta else {}),
+        }
+        loss = self.update(*self._batch)
+        if again:
+            del self._measured["logprob_gap"]  # by now the weights have moved on from the sampler's
+        for name, value in {**metrics, "update_seconds": time.perf_counter() - began, **self._measured}.items():
             self._metrics["train"][name].append(value)
         return loss * self.accelerator.num_processes
 
-    def _consult(self) -> None:
+    def collect(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Episode]:
+        """Play each task once, and give each episode its reward."""
+        players = Cast(self.frozen, self.policy) if self.frozen else self.policy
+        played = run_episodes(players, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
+        said = self.judge(tasks, played) if self.judge else [None] * len(played)
+        return [rewarded(e, t, self.harness, self.frozen, j) for e, t, j in zip(played, tasks, said, strict=True)]
+
+    def score(self, episodes: Sequence[Episode]) -> tuple[list[Scored], dict[str, float]]:
+        """The advantages of every process's rollouts, and the step's statistics."""
+        return score_step(episodes, self.num_generations, self.advantages, self.schedule)
+
+    def rows(self, scored: Sequence[Scored]) -> tuple[list[Row], Tensor]:
+        """The rows to train on, and for each of their trained tokens a line with the fields of `_Tokens`."""
+        by_episode = [self._rows_of(each) for each in scored]
+        counts = [sum(len(row.trained) for row in own) for own in by_episode]
+        tokens, episodes = sum(gather_object(counts)), sum(gather_object([bool(each.weight) for each in scored]))
+        batch, lines = [], []
+        for each, own, count in zip(scored, by_episode, counts, strict=True):
+            # A zero advantage has no gradient but the KL term's, and its weight is not handed to the others.
+            if count and (self.beta or any(each.advantages)):
+                weight = {
+                    "episode": each.weight / count,
+                    "token": 1 / tokens,
+                    "budget": 1 / (episodes * self.harness.max_episode_tokens),
+                }[AVERAGED_BY[self.loss_type]]
+                fresh = "replayed" not in each.episode.metadata
+                pairs = (pair for row in own for pair in zip(row.turns, row.logprobs, strict=True))
+                lines += [(each.advantages[turn], weight, logprob, fresh, 0.0) for turn, logprob in pairs]
+                batch += own
+        per_token = torch.tensor(lines, device=self.args.device).view(-1, len(_Tokens._fields))
+        if self.beta:
+            per_token[:, -1] = self._reference_logprobs(batch)
+        return batch, per_token
+
+    def update(self, batch: list[Row], per_token: Tensor) -> Tensor:
+        """Add the gradient of TRL's loss. The trainer then takes the optimizer's step."""
+        update = Update(self.policy, batch, self.pack_tokens)
+        if not (passes := max(gather_object([update.passes]))):
+            return torch.zeros((), device=self.args.device)
+        loss = update.backward(lambda logprobs, at: self._surrogate(logprobs, _Tokens(*per_token[at].unbind(1))))
+        for _ in range(passes - update.passes):  # TRL's loss gathers metrics, so every process calls it equally often
+            self._surrogate(per_token.new_zeros(2), _Tokens(*per_token.new_zeros(len(_Tokens._fields), 2)))
+        self._sum_gradients()
+        self._measured["update_tokens"] = update.tokens_run
+        return loss
+
+    @property
+    def _groups(self) -> int:
+        return self.args.generation_batch_size // self.num_generations
+
+    def _consult(self, step: int) -> None:
         """Only the first process plays the dev tasks and asks, since two answers might differ."""
         if not self.controller:
             return
         if self.controller.due:
-            first = self.accelerator.is_main_process
-            decision = self.controller.propose(self.state.global_step, self.args.seed) if first else None
+            decision = self.controller.propose(step, self.args.seed) if self.accelerator.is_main_process else None
             self.controller.adopt(broadcast_object_list([decision])[0])
         self.schedule = self.controller.schedule
 
-    def _outcomes(self, tasks: list[Task], episodes: list[Episode]) -> list[Outcome]:
-        """Those of every process's rollouts."""
-        own = [Outcome.of(t, e, self.harness, self.frozen) for t, e in zip(tasks, episodes, strict=True)]
-        if self.judge:
-            own = [o._replace(judgement=j) for o, j in zip(own, self.judge(tasks, episodes), strict=True)]
-        return gather_object(own)
+    def _steer(self, metrics: dict[str, float], picked: list[Task], episodes: list[Episode]) -> dict[str, float]:
+        passed = in_groups([episode.success for episode in episodes], self.num_generations)
+        controlled = self.controller.observe(metrics) if self.controller else {}
+        return controlled | (self.curriculum.observe(picked, passed) if self.curriculum else {})
 
-    def _score(self, outcomes: list[Outcome], episodes: list[Episode], mine: slice) -> tuple[StepScore, list[Episode]]:
-        """The score of every process's rollouts, and this process's episodes to train on."""
-        if not self.experience:
-            return score_step(outcomes, self.num_generations, self.schedule, self.calibrate), episodes
-        score, trained = self.experience.score(outcomes, gather_object(episodes), self.num_generations)
-        for episode in trained[mine] if self.policy.compressor else ():
-            if "replayed" in episode.metadata:  # perhaps from a checkpoint, so its recalled texts must be met again
-                tokenise(episode, self.policy.format, self.frozen)
-        return score, trained[mine]
+    def _keep(self, step: int, scored: list[Scored], metrics: dict[str, float]) -> None:
+        """The rollouts that the step pushed towards most and least, where reward hacking shows first, and one other."""
+        if not metrics["signal_groups"]:
+            warnings.warn(
+                f"RL step {step + 1}: no group carries a signal, since the rollouts of each task all got one reward, "
+                "so nothing was learnt. If this goes on, change the SFT length or use larger groups",
+                stacklevel=1,
+            )
+        means = [fmean(each.advantages or [0]) for each in scored]
+        places = dict.fromkeys([means.index(max(means)), means.index(min(means)), step % len(scored)])
+        kept = [_for_reading(scored[i].episode, step=step + 1, advantage=means[i]) for i in places]
+        if self.accelerator.is_main_process:
+            write_episodes(Path(self.args.output_dir, ROLLOUTS, f"{step + 1:06}.jsonl"), kept)
 
-    def _update(self, batch: list[Row], per_token: Tensor) -> tuple[Tensor, int]:
-        update = Update(self.policy, batch, self.pack_tokens)
-        passes = max(gather_object([update.passes]))
-        loss = update.backward(lambda logprobs, tokens: self._surrogate(logprobs, *per_token[tokens].unbind(1)))
-        for _ in range(passes - update.passes):  # TRL's loss gathers metrics, so every process calls it equally often
-            self._surrogate(*per_token.new_zeros(5, 2))
-        self._sum_gradients()
-        return loss, update.tokens_run
+    def _rows_of(self, scored: Scored) -> list[Row]:
+        if not scored.weight:
+            return []
+        if self.policy.compressor and "replayed" in scored.episode.metadata:
+            tokenise(scored.episode, self.policy.format, self.frozen)  # its recalled texts must be met again
+        episode = masked_by(self.masking, scored.episode) if self.masking else scored.episode
+        return [row for row in rows(episode, self.frozen) if row.trained]
 
-    def _surrogate(
-        self, logprobs: Tensor, advantages: Tensor, weights: Tensor, sampled: Tensor, fresh: Tensor
-    ) -> Tensor:
+    def _reference_logprobs(self, batch: list[Row]) -> Tensor:
+        """Only the trained weights differ from the reference's, so they change places with it for one pass."""
+
+        def swap() -> None:
+            for place, parameter in enumerate(self._trained()):
+                parameter.data, self._reference[place] = self._reference[place], parameter.data
+
+        swap()
+        try:
+            return Update(self.policy, batch, self.pack_tokens).logprobs()
+        finally:
+            swap()
+
+    def _surrogate(self, logprobs: Tensor, tokens: _Tokens) -> Tensor:
         """TRL's loss on one row of trained tokens.
 
-        It divides the masked sum by max(1, sum of the mask). The weights of eq. 10 add up to 1 at most, so given as the
-        mask they yield the weighted sum.
+        It divides the masked sum by max(1, sum of the mask), or by a count that is given as 1 here. The weights add up
+        to 1 at most, so given as the mask they yield the weighted sum.
         """
-        self._logprobs = logprobs[None]
-        self._gap = max(self._gap, float(((logprobs.detach() - sampled) * fresh).abs().max()))
-        ids = torch.zeros_like(self._logprobs, dtype=torch.long)
+        self._logprobs, ids = logprobs[None], torch.zeros_like(logprobs[None], dtype=torch.long)
+        self._measure(logprobs.detach(), tokens)
         inputs = {
             "prompt_ids": ids[:, :0],
-            "prompt_mask": weights[None, :0],
+            "prompt_mask": tokens.weight[None, :0],
             "completion_ids": ids,
-            "completion_mask": weights[None],
-            "advantages": advantages[None],
-            "old_per_token_logps": sampled[None],
+            "completion_mask": tokens.weight[None],
+            "advantages": tokens.advantage[None],
+            "old_per_token_logps": tokens.sampled[None],
+            "ref_per_token_logps": tokens.reference[None],
+            "num_items_in_batch": logprobs.new_tensor(self.accelerator.num_processes),
         }
+        logged, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # the weights skew TRL's own means
         loss = self._compute_loss(self.policy.model, inputs)
-        self._metrics["train"].clear()  # TRL's token means would be skewed by the weights
+        self._metrics["train"] = logged
         return loss
+
+    def _measure(self, logprobs: Tensor, tokens: _Tokens) -> None:
+        measured, moved = self._measured, logprobs - tokens.sampled
+        measured["logprob_gap"] = max(measured["logprob_gap"], float((moved * tokens.fresh).abs().max()))
+        ratio, up = moved.exp(), tokens.advantage > 0
+        clipped = torch.where(
+            up, ratio > 1 + self.epsilon_high, (ratio < 1 - self.epsilon_low) & (tokens.advantage < 0)
+        )
+        measured["clipped_share"] += float(tokens.weight @ clipped.float())
+        if self.beta:
+            away = tokens.reference - logprobs
+            measured["kl"] += float(tokens.weight @ (away.exp() - away - 1))
 
     def _get_per_token_logps_and_entropies(self, *args: Any, **options: Any) -> tuple[Tensor, Tensor, None]:
         logprobs, self._logprobs = self._logprobs, torch.zeros(0)
         return logprobs, torch.zeros_like(logprobs), None
+
+
+def _for_reading(episode: Episode, **notes: Any) -> Episode:
+    turns = tuple(replace(turn, reply=replace(turn.reply, tokens=None)) for turn in episode.turns)
+    return replace(episode, turns=turns, metadata=episode.metadata | notes)
 
 
 def _one_gpu(args: Any) -> None:

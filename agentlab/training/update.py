@@ -57,6 +57,13 @@ class Update:
             total += self._settle(loss, self._plain_logits(batch), None, batch)
         return total
 
+    def logprobs(self) -> Tensor:
+        """Of all the rows' trained tokens, without a gradient."""
+        found = torch.zeros(self._offsets[-1], device=self.model.device)
+        with torch.no_grad():
+            self.backward(lambda logprobs, tokens: found.index_copy_(0, tokens, logprobs).sum())
+        return found
+
     def _through_trees(self, loss: Loss) -> Tensor:
         device = self.model.device
         with computing_in(self.policy.dtype, device):
@@ -95,7 +102,8 @@ class Update:
         tokens = torch.tensor([t for i in rows for t in range(self._offsets[i], self._offsets[i + 1])], device=device)
         lines = torch.arange(len(targets), device=device) if which is None else which
         share = loss(logits.float().log_softmax(-1)[lines, targets], tokens)
-        share.backward()
+        if torch.is_grad_enabled():
+            share.backward()
         return share.detach()
 
 

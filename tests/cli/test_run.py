@@ -1,26 +1,40 @@
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import product
+from math import sqrt
+from statistics import fmean, pstdev
 
 import nbformat
 import pytest
 
+from agentlab import training
 from agentlab.cli import main
-from agentlab.experiments import read_results
+from agentlab.episode import Verdict
+from agentlab.experiments import Run, read_results, resolve
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.parameters import cells_of
 from agentlab.experiments.sweep import run_sweep
+from agentlab.files import bundled
+from agentlab.planner import LocalPolicy
+from agentlab.tasks import load_suite
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """A new user's folder after `agentlab init`, two edits to notebook 02 and the main job, offline."""
+    """A new user's folder after `agentlab init`, edits to notebooks 02 and 03, and the main job, offline."""
     folder = tmp_path_factory.mktemp("project")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HUB_OFFLINE", "1")
         assert main(["init", str(folder)]) == 0
         sft = folder / "notebooks/02_sft_cold_start.ipynb"
         edited = sft.read_text().replace("sft_batch = None", "sft_batch = 6")
-        sft.write_text(edited.replace("sft_steps = None", "sft_steps = 2 * 25"))
+        edited = edited.replace("sft_steps = None", "sft_steps = 2 * 25")
+        sft.write_text(edited.replace("    return wrong", "    return wrong | {0}"))
+        rl = folder / "notebooks/03_care_grpo.ipynb"
+        rl.write_text(rl.read_text().replace("    rate = fmean(", "    return [0.25] * len(group)\\n    rate = fmean("))
         command = [sys.executable, "-m", "agentlab", "run", "--profile", "smoke", "-p", "lora_rank", "0", "--json"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -50,6 +64,32 @@ def test_rl_goes_on_from_the_model_of_the_edited_notebook(project):
     assert results.manifest["models"]["sft"] == trained.name and len(results.curves["sft"]) == 50
 
 
+def test_the_methods_in_the_cells_are_what_is_trained(project):
+    curves = read_results(project[0] / "runs/smoke").curves
+    assert curves["rl"]["advantage_scale"].tolist() == [0.25] * 2 and "no longer the library's" in project[2]
+    run = Run(resolve("smoke"), cache=project[0] / "runs/smoke/cache")
+    form = LocalPolicy.load(project[0] / project[1]["models"]["sft"]).format
+    kinds = [
+        kind for episode in run.curated for _, kind in training.token_kinds(training.tokenise(episode, form), form)
+    ]
+    assert curves["sft"]["tokens"].mean() < 0.8 * 6 * kinds.count("trained") / len(run.curated)  # no first turns
+
+
+def test_as_they_come_the_cells_are_the_librarys_methods(marked_demonstrations):
+    rule, full = cells_of("02_sft_cold_start", "method")["erroneous_turns"], load_suite("full").tasks("train", 93)
+    shown = map(training.mark_errors, training.demonstrations(full, mistake_rate=0.3), full)
+    for episode in (*marked_demonstrations, *shown):
+        assert rule(episode) == {index for index, turn in enumerate(episode.turns) if turn.masked}
+    variables = {"run": Run(resolve("smoke")), "fmean": fmean, "pstdev": pstdev, "sqrt": sqrt}
+    cells = nbformat.read(bundled() / "notebooks/03_care_grpo.ipynb", 4).cells
+    exec(next(cell.source for cell in cells if cell.source.startswith("def care")).rpartition("\n")[0], variables)
+    for wins, calibrate in product(range(9), (True, False)):
+        verdicts = [Verdict("success", 1, "")] * wins + [Verdict("failure", i / 9, "") for i in range(8 - wins)]
+        notes = [{"reward": float(i < wins), "cost": i / 10} for i in range(8)]
+        group = [replace(episode, verdict=v, metadata=n) for v, n in zip(verdicts, notes, strict=True)]
+        assert variables["care"](group, calibrate=calibrate) == training.care(group, calibrate=calibrate)
+
+
 @pytest.mark.parametrize(
     ("number", "parameters", "files"),
     [
@@ -59,12 +99,16 @@ def test_rl_goes_on_from_the_model_of_the_edited_notebook(project):
         ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
         ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),
         ("09", {}, {"teams_arms.png", "teams_judges.png", "teams_agreement.md"}),
-        ("10", {"demonstrations": 20, "sft_steps": 2, "eval_episodes": 4, "rival": "oracle"}, {"episodes.csv"}),
+        (
+            "10",
+            {"demonstrations": 20, "sft_steps": 2, "eval_episodes": 4, "rival": "noop"},
+            {"episodes.csv", "mine.pdf"},
+        ),
         ("11", {}, {"harness_arms.png", "harness_cost.pdf", "harness_means.md"}),
         ("12", {}, {"histories_lengths.png", "histories_means.md"}),
         (
             "13",
-            {"demonstrations": 200, "sft_steps": 50, "sft_batch": 6, "cache": "runs/smoke/cache"},
+            {"demonstrations": 20, "sft_steps": 2},
             {"flywheel_arms.png", "releases"},
         ),
         ("14", {}, {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"}),
@@ -78,16 +122,20 @@ def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number,
     assert files <= {path.name for path in tmp_path.iterdir()}
 
 
-def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch):
+def test_a_sweep_over_the_rl_notebook_shares_the_cold_start(project, monkeypatch, capsys):
     folder = project[0]
     monkeypatch.chdir(folder)
+    (folder / "own_method.py").write_text("def ranks(group): return [2.0, -2.0] * (len(group) // 2)")
     (folder / "arms.yaml").write_text(
         "notebook: notebooks/03_care_grpo.ipynb\n"
-        "parameters: {profile: smoke, cache: runs/smoke/cache, sft_learning_rate: 4e-3, sft_batch: 6, sft_steps: 50}\n"
-        "arms: {uncalibrated: {calibrate: off}}\n"
+        "parameters: {profile: smoke, cache: runs/smoke/cache, sft_learning_rate: 4e-3, report_to: tensorboard}\n"
+        "arms: {mine: {estimator: 'own_method:ranks'}}\n"
     )
     run_sweep(folder / "arms.yaml", folder / "arms")
-    assert set(read_results(folder / "arms").episodes["arm"]) == {"base", "sft", "uncalibrated"}
+    assert set(read_results(folder / "arms").episodes["arm"]) == {"base", "sft", "mine"}
+    assert read_results(folder / "arms").curves["rl"]["advantage_scale"].tolist() == [2, 2]
+    assert len(list(folder.glob("runs/smoke/cache/tensorboard/mine-seed0-rl-*/events*"))) == 1
+    assert re.search(r"mine seed=0: (RL|Evaluating rl): \d+/", capsys.readouterr().err)
     assert len(list(folder.glob("runs/smoke/cache/sft-*"))) == 1
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from agentlab.cli import main
+from agentlab.digest import digest
 from agentlab.errors import EnvironmentFailure
 from agentlab.experiments import Config, Run, resolve, stages
 from agentlab.experiments.config import Incidental, names
 from agentlab.experiments.evaluation import evaluate
-from agentlab.experiments.own_code import digest, own_code
+from agentlab.experiments.own_code import own_code
 from agentlab.planner import oracle
 from agentlab.tasks import Task, load_suite
 
@@ -178,7 +179,12 @@ def test_no_stage_reads_a_parameter_that_is_not_in_its_key(tmp_path, monkeypatch
 
     def read(config, name):
         caller = sys._getframe(1).f_code.co_name
-        if stack and name in Config.model_fields and name not in stack[-1][1] and caller not in ("<dictcomp>", "idle"):
+        if (
+            stack
+            and name in Config.model_fields
+            and name not in stack[-1][1]
+            and caller not in ("<dictcomp>", "idle", "label")
+        ):
             outside.setdefault(stack[-1][0], set()).add(name)
         return object.__getattribute__(config, name)
 

@@ -46,8 +46,9 @@ if __name__ == "__main__":
     seen, score_step, run_episodes = {}, trainers.score_step, trainers.run_episodes
 
     def scored(*args):
-        seen["advantages"] = (score := score_step(*args)).advantages
-        return score
+        found, metrics = score_step(*args)
+        seen["advantages"] = [each.advantages[0] for each in found]
+        return found, metrics
 
     def played(policy, own_tasks, *args, **options):
         seen["rollouts"] = len(own_tasks)

@@ -4,53 +4,80 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agentlab.harness import run_episodes
+from agentlab.episode import Verdict
+from agentlab.errors import InputError
+from agentlab.harness import Harness, run_episodes
 from agentlab.planner import oracle
 from agentlab.reward import CareSchedule, Judgement, TrajectoryRelative
+from agentlab.training.advantages import care, rewarded, score_step
 from agentlab.training.experience import Experience
-from agentlab.training.groups import Outcome, score_step
 
-WON, LOST, BROKEN = (Outcome(success, 0.0, 0.0, 1, 0) for success in (True, False, None))
-GARBLED = LOST._replace(malformed=True)
+WON, LOST, BROKEN = (("success", False), ("failure", False), ("environment_error", False))
+GARBLED, WON_GARBLED = ("failure", True), ("success", True)
 
 
 @pytest.fixture
 def rollouts(core_suite):
-    """Three of each of two tasks, told apart by their seeds."""
-    episodes = run_episodes(oracle(), [core_suite.task("set_alarm"), core_suite.task("text_contact")])
-    return [replace(episodes[index // 3], seed=index) for index in range(6)]
+    """Three of each of two tasks, told apart by their seeds, with these outcomes."""
+    tasks = [core_suite.task("set_alarm"), core_suite.task("text_contact")]
+    episodes = run_episodes(oracle(), tasks)
+
+    def make(outcomes, judgements=(None,) * 6):
+        for index, ((outcome, malformed), judgement) in enumerate(zip(outcomes, judgements, strict=True)):
+            episode = replace(episodes[index // 3], seed=index, verdict=Verdict(outcome, index / 5, ""))
+            episode = rewarded(episode, tasks[index // 3], Harness(), judgement=judgement)
+            yield replace(episode, metadata=episode.metadata | {"malformed": malformed})
+
+    return lambda *given: list(make(*given))
+
+
+def score(estimator, episodes, size=3, schedule=None):
+    scored, metrics = score_step(episodes, size, estimator, schedule)
+    return [s.advantages[0] for s in scored], [s.weight for s in scored], [s.episode.seed for s in scored], metrics
 
 
 def test_advantages_are_against_every_reward_so_far(rollouts):
     experience = Experience(TrajectoryRelative(replay=False))
-    experience.score([WON, WON, LOST, BROKEN, GARBLED, WON._replace(malformed=True)], rollouts, 3)
-    score, trained = experience.score([LOST] * 5 + [BROKEN], rollouts, 3)
+    score(experience, rollouts([WON, WON, LOST, BROKEN, GARBLED, WON_GARBLED]))
+    advantages, weights, trained, _ = score(experience, rollouts([LOST] * 5 + [BROKEN]))
     rewards = np.array([1, 1, 0, -0.5, 0.5, *[0] * 5])
-    assert score.advantages == pytest.approx([-rewards.mean() / rewards.std()] * 5 + [0], rel=1e-4)
-    assert score.weights == pytest.approx([1 / 6] * 3 + [1 / 4] * 2 + [0]) and trained == rollouts
+    assert advantages == pytest.approx([-rewards.mean() / rewards.std()] * 5 + [0], rel=1e-4)
+    assert weights == pytest.approx([1 / 6] * 3 + [1 / 4] * 2 + [0]) and trained == [*range(6)]
 
 
 def test_a_stored_success_joins_only_a_group_of_its_task_that_failed_whole(rollouts):
     experience = Experience(TrajectoryRelative())
-    _, trained = experience.score([WON, WON._replace(malformed=True), LOST, LOST, LOST, LOST], rollouts, 3)
-    assert trained == rollouts
-    score, trained = experience.score([LOST, LOST, BROKEN, LOST, LOST, LOST], rollouts, 3)
-    assert [episode.seed for episode in trained] == [0, 0, 2, 3, 4, 5]
-    assert [advantage > 0 for advantage in score.advantages] == [False, True, False, False, False, False]
-    assert (score.metrics["replayed"], score.metrics["success"]) == (1, 0)
-    assert score.metrics["running_mean"] == pytest.approx(1.5 / 11)
+    assert score(experience, rollouts([WON, WON_GARBLED, LOST, LOST, LOST, LOST]))[2] == [*range(6)]
+    advantages, _, trained, metrics = score(experience, rollouts([LOST, LOST, BROKEN, LOST, LOST, LOST]))
+    assert trained == [0, 0, 2, 3, 4, 5]
+    assert [advantage > 0 for advantage in advantages] == [False, True, False, False, False, False]
+    assert (metrics["replayed"], metrics["success"]) == (1, 0)
+    assert metrics["running_mean"] == pytest.approx(1.5 / 11)
 
 
 def test_a_stored_experience_opens(rollouts):
     experience = Experience(TrajectoryRelative())
     experience.load(Path(__file__).parents[1] / "fixtures" / "experience-v1")
-    assert experience.running.count == 6 and experience.score([LOST] * 6, rollouts, 3)[0].metrics["replayed"] == 1
+    assert experience.running.count == 6 and score(experience, rollouts([LOST] * 6))[3]["replayed"] == 1
 
 
-def test_a_judges_grade_is_the_reward_and_the_verifier_has_no_say():
-    labels = ["1", "3", None, "environment_error", "3"]
-    outcomes = [WON._replace(progress=i / 5, judgement=Judgement(label)) for i, label in enumerate(labels)]
-    score = score_step([*outcomes, BROKEN._replace(judgement=Judgement("5"))], 6, CareSchedule(), True)
-    assert score.advantages == pytest.approx([-(2**0.5), 0.5**0.5, 0, 0, 0.5**0.5, 0], rel=1e-4)
-    assert score.weights == pytest.approx([1 / 3, 1 / 3, 0, 0, 1 / 3, 0])
-    assert [score.metrics[name] for name in ("success", "unscored", "environment_errors")] == [1, 2, 1]
+def test_a_judges_grade_is_the_reward_and_the_verifier_has_no_say(rollouts):
+    said = [Judgement(label) for label in ("1", "3", None, "environment_error", "3", "5")]
+    advantages, weights, _, metrics = score(care, rollouts([WON] * 5 + [BROKEN], said), 6, CareSchedule())
+    assert advantages == pytest.approx([-(2**0.5), 0.5**0.5, 0, 0, 0.5**0.5, 0], rel=1e-4)
+    assert weights == pytest.approx([1 / 3, 1 / 3, 0, 0, 1 / 3, 0])
+    assert [metrics[name] for name in ("success", "unscored", "environment_errors")] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (lambda group: [1.0], "one advantage for each of the group's 3"),
+        (lambda group: None, "one advantage for each"),
+        (lambda group: [[1.0] * 99] * 3, "99 advantages for an episode of"),
+        (lambda group: np.zeros(3) * np.nan, "not finite"),
+    ],
+)
+def test_a_slip_in_an_estimator_is_explained(rollouts, estimator, message):
+    with pytest.raises(InputError, match=message):
+        score(estimator, rollouts([WON] * 6))

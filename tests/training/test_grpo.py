@@ -18,6 +18,7 @@ from agentlab.experiments import resolve
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy
 from agentlab.reward import CareSchedule, TrajectoryRelative, care_advantages
+from agentlab.storage import read_episodes
 from agentlab.training import Training, curate, demonstrations, grpo_trainer, sft_trainer, train, trainers
 from agentlab.training.controller import BOUNDS, Controller
 from agentlab.training.curriculum import STANDINGS, Curriculum
@@ -49,7 +50,7 @@ def checkpoint(tasks, tmp_path_factory):
 def step(checkpoint, tasks, tmp_path, monkeypatch, take_gradient):
     """Run one real step that moves nothing. Returns the policy, its episodes, the gradient and the step's log."""
 
-    def run(edit=lambda episode: episode, **options):
+    def run(edit=lambda episode: episode, trl=None, **options):
         policy, episodes, gradients = LocalPolicy.load(checkpoint, precision="float32"), [], []
 
         def play(*args, **kwargs):
@@ -61,7 +62,7 @@ def step(checkpoint, tasks, tmp_path, monkeypatch, take_gradient):
                 gradients.append(take_gradient(policy.model))
 
         monkeypatch.setattr(trainers, "run_episodes", play)
-        settings = Training(tmp_path, 1, 1e-3, pack_tokens=200)
+        settings = Training(tmp_path, 1, 1e-3, pack_tokens=200, trl=trl or {})
         trainer = grpo_trainer(policy, tasks, settings, **{"harness": HARNESS, "schedule": SCHEDULE, **options})
         assert isinstance(trainer, GRPOTrainer)
         trainer.args.max_grad_norm = 0
@@ -110,6 +111,85 @@ def test_the_gradient_is_eq_10_on_sampled_tokens_with_the_advantages_of_eq_9(ste
         assert log["outcome_share"] == 1 and log["signal_groups"] < 4  # so skipped rows kept their weight
     else:
         assert min(log["progress_share"], log["efficiency_share"]) > 0
+
+
+def leave_one_out(group):
+    total = sum(episode.success for episode in group)
+    return [episode.success - (total - episode.success) / (len(group) - 1) for episode in group]
+
+
+def discounted(group):
+    """An advantage for each turn."""
+    return [[a * 0.5**turn for turn in range(len(e.turns))] for a, e in zip(leave_one_out(group), group, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("advantages", "loss_type"), [(leave_one_out, "grpo"), (discounted, "dapo"), (discounted, "dr_grpo")]
+)
+def test_a_users_advantages_and_mask_give_the_gradient_of_each_loss_type(
+    step, plain_logprobs, take_gradient, advantages, loss_type
+):
+    def second_turn(episode):
+        return range(len(episode.turns))[1:2]
+
+    policy, episodes, gradient, log = step(advantages=advantages, masking=second_turn, trl={"loss_type": loss_type})
+    sums, counts = [], []
+    for group in (episodes[start : start + 8] for start in range(0, 32, 8)):
+        for episode, advantage in zip(group, advantages(group), strict=True):
+            logprobs = torch.cat([plain_logprobs(policy.model, row) for row in rows(episode)])
+            turns = torch.tensor([i for i, turn in enumerate(episode.turns) for _ in turn.reply.tokens.output])
+            weights = torch.tensor(advantage)[turns] if advantages is discounted else advantage
+            sums.append(-(weights * logprobs)[turns != 1].sum())
+            counts.append(int((turns != 1).sum()))
+    divisors = {"grpo": [32 * n for n in counts], "dapo": [sum(counts)] * 32, "dr_grpo": [32 * 256] * 32}[loss_type]
+    sum(total / divisor for total, divisor in zip(sums, divisors, strict=True)).backward()
+    assert close(gradient, take_gradient(policy.model))
+    sampled = [logprob for episode in episodes for turn in episode.turns for logprob in turn.reply.tokens.logprobs]
+    assert log["entropy"] == pytest.approx(-sum(sampled) / len(sampled), rel=1e-3)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_the_kl_term_is_against_the_start_and_a_batch_serves_several_updates(
+    checkpoint, tasks, tmp_path, monkeypatch, plain_logprobs, take_gradient, lora_rank
+):
+    policy, start = (LocalPolicy.load(checkpoint, lora_rank=lora_rank, precision="float32") for _ in range(2))
+    episodes, gradients = [], []
+
+    def alternating(group):
+        return [3, -1, 0, -2] * 2
+
+    class Textbook(TrainerCallback):
+        def on_pre_optimizer_step(self, args, state, *_, **__):
+            if state.global_step != 1:
+                return
+            got, kept = take_gradient(policy.model), episodes[:8]
+            for episode, advantage in zip(kept, alternating(kept), strict=True):
+                (row,) = rows(episode)
+                now, before = plain_logprobs(policy.model, row), plain_logprobs(start.model, row).detach()
+                ratio, away = (now - torch.tensor(row.logprobs)).exp(), before - now
+                gain = torch.minimum(ratio * advantage, ratio.clamp(0.99, 1.02) * advantage)
+                ((50 * (away.exp() - away - 1) - gain).mean() / 8).backward()
+            gradients.extend([got, take_gradient(policy.model)])
+
+    monkeypatch.setattr(
+        trainers, "run_episodes", lambda *a, **k: episodes.extend(run_episodes(*a, **k)) or episodes[-8:]
+    )
+    trl = {"beta": 50, "epsilon": 0.01, "epsilon_high": 0.02, "num_iterations": 2, "max_grad_norm": 0}
+    settings = Training(tmp_path, 2, 3e-3, trl=trl | {"use_bias_correction_kl": False})
+    trainer = grpo_trainer(policy, tasks[3:], settings, advantages=alternating, harness=HARNESS, groups=1)
+    trainer.add_callback(Textbook())
+    curve = train(trainer)
+    assert close(*gradients) and len(episodes) == 16 and curve["step"].tolist() == [1, 2]
+    assert curve["kl"].min() > 0 and curve["clipped_share"].max() > 0 and curve["logprob_gap"].max() < 1e-4
+    kept = [read_episodes(file) for file in sorted(Path(trainer.args.output_dir).glob("rollouts/*"))]
+    assert [step[0].metadata["step"] for step in kept] == [1, 2]
+    assert kept[0][0].metadata["advantage"] == 3
+
+
+@pytest.mark.parametrize("trl", [{"importance_sampling_level": "sequence"}, {"loss_type": "vespo"}, {"max_steps": 3}])
+def test_a_setting_of_trls_that_could_not_act_is_refused(checkpoint, tasks, tmp_path, trl):
+    with pytest.raises(InputError, match="unknown"):
+        grpo_trainer(LocalPolicy.load(checkpoint), tasks, Training(tmp_path, 1, 1e-3, trl=trl), harness=HARNESS)
 
 
 def test_the_floor_changes_the_gradient(step):
@@ -168,9 +248,11 @@ def test_every_step_samples_from_the_current_weights(checkpoint, tasks, tmp_path
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
 @pytest.mark.parametrize("stage", ["sft", "rl"])
 def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tasks, tmp_path, stage, optimizer, interrupt):
+    trl = {"beta": 0.1} if (stage, optimizer) == ("rl", "muon") else {}
+
     def make(folder):
         policy = LocalPolicy.load(checkpoint, lora_rank=4 if optimizer == "adamw" else 0, precision="float32")
-        settings = Training(tmp_path / folder, 5, 1e-3, optimizer=optimizer, checkpoint_seconds=0)
+        settings = Training(tmp_path / folder, 5, 1e-3, optimizer=optimizer, checkpoint_seconds=0, trl=trl)
         if stage == "sft":
             return sft_trainer(policy, demonstrations(tasks * 2), settings, batch=2)
         return grpo_trainer(policy, tasks * 3, settings, harness=HARNESS, groups=2, group_size=4)
@@ -225,7 +307,7 @@ def test_a_decision_scores_the_next_steps_and_a_refusal_is_on_the_curve(steered,
     answer = {"p_low": 0.5, "p_high": 0.6, "lambda_progress": 0.6, "lambda_efficiency": 0}
     mock.script = [mock.says(json.dumps(answer)), mock.says(json.dumps(answer | {"p_high": 1}))]
     used, score_step = [], trainers.score_step
-    monkeypatch.setattr(trainers, "score_step", lambda *args: used.append(args[2]) or score_step(*args))
+    monkeypatch.setattr(trainers, "score_step", lambda *args: used.append(args[3]) or score_step(*args))
     curve = train(steered(3, controller=Controller(1, mock.policy())))
     assert used[:2] == [CareSchedule(), CareSchedule(**answer)]
     assert [CareSchedule(**row) for row in curve[list(BOUNDS)].to_dict("records")] == used
@@ -234,6 +316,7 @@ def test_a_decision_scores_the_next_steps_and_a_refusal_is_on_the_curve(steered,
 
 def test_each_way_of_steering_is_a_job_of_its_own(steered):
     ways = [{}, {"controller": Controller(2)}, {"controller": Controller(3)}, {"dev": True}]
+    ways += [{"advantages": leave_one_out}, {"advantages": discounted}, {"calibrate": False}]
     ways += [
         {"curriculum": each} for each in (Curriculum(), Curriculum(adaptive=False), Curriculum({"leak_secret": 0}))
     ]

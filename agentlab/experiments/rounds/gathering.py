@@ -123,7 +123,9 @@ def _build(run: Run, harness: Harness, aims: Sequence[Gap], seed: int) -> Built:
 
 
 def _solve(run: Run, harness: Harness, tasks: list[Task], seed: int) -> list[Episode]:
-    manner: dict[str, Any] = {name: getattr(run.config, name) for name in ("wordiness", "mistake_rate", "teacher")}
+    manner: dict[str, Any] = {
+        name: getattr(run.config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")
+    }
     shown = training.demonstrations(tasks, harness, seed=seed, cache=run.responses, **manner)
     return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
 

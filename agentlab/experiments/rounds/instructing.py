@@ -51,7 +51,8 @@ def instructed(run: Run) -> tuple[Path, list[Episode]]:
         raise InputError("no demonstration under varied instructions succeeded; check the budgets, or raise them")
 
     def make(folder: Path) -> None:
-        fits.sft(c, folder, run.policy("sft"), shown, c.instruction_steps, material.sft_seed(c), LATER_RATE)
+        policy, steps = run.policy("sft"), c.instruction_steps
+        fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", shown, steps, rate_share=LATER_RATE))
 
     return step(run, "instructed", {}, make).absolute(), shown
 

@@ -12,7 +12,7 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import fits
-from agentlab.experiments.config import Incidental, names
+from agentlab.experiments.config import Incidental, chosen, names
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.rounds import instructing
 from agentlab.experiments.rounds.evidence import evidence
@@ -23,6 +23,7 @@ from agentlab.harness import Harness
 from agentlab.harness.loop import episode_seeds
 from agentlab.reward import CareSchedule
 from agentlab.tasks import Skills
+from agentlab.training.curriculum import Curriculum
 from agentlab.training.flywheel.blueprints import Blueprint
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
@@ -83,6 +84,8 @@ class Loop:
         given: dict[str, Any] = {"skills": skills, "memory": memory}
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
         same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
+        # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
+        same |= {"attempts", "rl_masking", *fits.TRL} - chosen(run.config).keys()
         setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
@@ -215,7 +218,8 @@ class Loop:
             weights = dict.fromkeys(groups, 0.0) | dict(content.group_weights)
             count = c.round_sft_steps * c.sft_batch * c.sft_accumulation
             episodes = mix(groups, weights, count, template_weights=content.template_weights, seed=seed)
-            fits.sft(c, folder, fits.load(c, now.model), episodes, c.round_sft_steps, seed, instructing.LATER_RATE)
+            policy, how = fits.load(c, now.model), (c.round_sft_steps, seed, instructing.LATER_RATE)
+            fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", episodes, *how))
 
         key = {"model": now.model.name, "release": now.release.id, "instructed": self._start[0].name, "round": seed}
         return step(run, "round_sft", key, make)
@@ -231,7 +235,10 @@ class Loop:
 
         def make(folder: Path) -> None:
             policy = fits.load(c, now.model, temperature=1.0)
-            fits.rl(run, folder, policy, tasks, now.harness, seed, schedule=schedule, weights=weights, rates=rates)
+            curriculum = Curriculum(weights, rates=rates, adaptive=c.curriculum) if c.curriculum or weights else None
+            changes = {"harness": now.harness, "curriculum": curriculum}
+            steered = {"schedule": schedule} if c.estimator == "care" else {}
+            fits.fit(folder, fits.rl_trainer(run, policy, folder / "trainer", tasks, seed, **changes, **steered))
 
         key = {"model": now.model.name, "harness": harness_key(now.harness), "tasks": tasks_key(tasks), "round": seed}
         return step(run, "round_rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)

@@ -19,9 +19,11 @@ from agentlab.experiments.stages import READS, files_read
 from agentlab.experiments.sweep.plan import Run
 from agentlab.files import write_text
 from agentlab.planner.endpoint.secrets import without_secrets
+from agentlab.progress import LINE
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+PROGRESS = "progress.txt"  # the latest line of it, which reaches the terminal from any node
 PRODUCTS = ("notebook.ipynb", "episodes.csv", "manifest.json")
 
 
@@ -77,12 +79,19 @@ def attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Ou
 def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
     source, target = run.folder / "source.ipynb", run.folder / "notebook.ipynb"
     start = time.monotonic()
+
+    def note(text: str) -> None:
+        if lines := LINE.findall(text):
+            with suppress(OSError):
+                write_text(run.folder / PROGRESS, without_secrets(lines[-1]))
+
     if (run.folder / "manifest.json").exists():
         set_aside(run.folder, (RECORD, target.name))
-    (run.folder / RECORD).unlink(missing_ok=True)
+    for name in (RECORD, PROGRESS):
+        (run.folder / name).unlink(missing_ok=True)
     try:
         write_text(source, launch.notebook)
-        limits: dict[str, Any] = {"timeout": launch.timeout, "threads": launch.threads, "stop": stop}
+        limits: dict[str, Any] = {"timeout": launch.timeout, "threads": launch.threads, "stop": stop, "echo": note}
         reads = execute_notebook(source, target, run.parameters, cwd=launch.cwd, ignoring=run.outputs, **limits)
         write_text(run.folder / READS, json.dumps(reads, indent=2) + "\n")
     except (InputError, RunError, OSError) as error:

@@ -27,6 +27,15 @@ class Part:
     record: dict[str, Any]
     tables: dict[str, pd.DataFrame]
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """What the run says that it did comes before what it was asked to do."""
+        reported = self.manifest.get("config")
+        return {
+            name: reported.get(name, value) if isinstance(reported, dict) else value
+            for name, value in self.run.config.items()
+        }
+
     def current(self, arm: object) -> str:
         """A run's label changes when the grid gains a parameter, although its key stays."""
         return self.run.arm if str(arm) == self.record["arm"] else str(arm)
@@ -55,7 +64,7 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
     tables = {name: pd.concat(found.values(), ignore_index=True) for name, found in blocks.items()}
     samples = "".join(dict.fromkeys(line for part in parts for line in _samples(part, label)))
 
-    configs = [part.run.config for part in parts]
+    configs = [part.config for part in parts]
     common = {name: value for name, value in configs[0].items() if all(each.get(name) == value for each in configs)}
     with drafting(out / "runs") as draft:
         if samples:
@@ -121,6 +130,6 @@ def _describe(part: Part, common: dict[str, Any]) -> dict[str, Any]:
     return {
         "key": part.run.key,
         "arm": part.run.arm,
-        "config": {name: value for name, value in part.run.config.items() if name not in common},
+        "config": {name: value for name, value in part.config.items() if name not in common},
         **{name: part.manifest.get(name) for name in ("commit", "hardware", "seconds")},
     }

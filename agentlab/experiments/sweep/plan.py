@@ -10,10 +10,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from agentlab.digest import digest
 from agentlab.errors import InputError
 from agentlab.experiments.config import Config, idle, named_files, resolve
 from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, package_fingerprint
-from agentlab.experiments.own_code import digest, own_code
+from agentlab.experiments.own_code import own_code
+from agentlab.experiments.parameters import implied
 from agentlab.experiments.sweep.signature import COMPUTED
 from agentlab.experiments.sweep.spec import Setting, Spec
 from agentlab.tasks.loading import load_suite
@@ -126,7 +128,8 @@ def _resolve(spec: Spec, settings: dict[str, Setting]) -> dict[str, Any]:
     if "profile" not in notebook.parameters:
         return values
     try:
-        return values | resolve(**{name: values[name] for name in values.keys() & Config.model_fields}).model_dump()
+        given = {name: values[name] for name in values.keys() & Config.model_fields if values[name] is not None}
+        return values | resolve(**(implied(values) if notebook.reads_every_parameter else {}) | given).model_dump()
     except InputError as error:
         blamed = [word for word in re.findall(r"\w+", str(error)) if word in settings]
         place = settings[blamed[0]].entry.place if blamed else f"{notebook.path}, parameters cell"
@@ -137,7 +140,7 @@ def _possible_paths(spec: Spec, config: dict[str, Any]) -> Iterator[str]:
     """Of agentlab's own parameters, `split = "test"` is a choice, even beside a folder of that name."""
     configured = "profile" in spec.notebook.parameters
     choices = Config.model_fields.keys() - named_files(_configuration(config)).keys() if configured else set()
-    for name in config.keys() - choices - {*spec.outputs, "arm"}:
+    for name in config.keys() - choices - {*spec.outputs, "arm", "after", "defaults"}:
         yield from _texts(config[name])
 
 

@@ -4,7 +4,9 @@ import math
 import os
 import shlex
 import sys
-from contextlib import closing
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from agentlab.errors import InputError
 from agentlab.experiments.fingerprint import code_fingerprint, input_fingerprint
 from agentlab.experiments.results import read_results
 from agentlab.experiments.stages import files_read
-from agentlab.experiments.sweep.attempt import Launch, Outcome, finished_record
+from agentlab.experiments.sweep.attempt import PROGRESS, Launch, Outcome, finished_record
 from agentlab.experiments.sweep.cluster import run_on_ray
 from agentlab.experiments.sweep.local import run_locally
 from agentlab.experiments.sweep.merge import merge_results
@@ -24,6 +26,8 @@ from agentlab.experiments.sweep.plan import Run, plan_runs
 from agentlab.experiments.sweep.spec import Spec, read_spec
 from agentlab.experiments.tables import format_table
 from agentlab.files import write_text
+
+WATCH_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,11 @@ def _execute(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> 
         launch = Launch(spec.notebook.text, Path.cwd(), spec.timeout, math.ceil(needs["CPU"]))
         endings = run_on_ray(runs, launch, jobs or len(runs), ray, needs)
     outcomes = {}
-    with closing(endings), tqdm(total=len(runs), desc=spec.path.stem, unit="run", smoothing=0) as bar:
+    with (
+        closing(endings),
+        tqdm(total=len(runs), desc=spec.path.stem, unit="run", smoothing=0) as bar,
+        _shown(runs, bar),
+    ):
         for run, outcome in endings:
             outcomes[run.key] = outcome
             if outcome.status == "failed":
@@ -107,6 +115,32 @@ def _execute(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> 
             else:
                 bar.total -= 1  # another sweep's run took no time here, and would spoil the estimate
     return outcomes
+
+
+@contextmanager
+def _shown(runs: list[Run], bar: tqdm) -> Iterator[None]:
+    """Print each run's stage and latest figures as they change."""
+    over = threading.Event()
+
+    def lines() -> dict[str, str]:
+        found = {}
+        for run in runs:
+            with suppress(OSError):
+                found[run.key] = f"{run.name}: {(run.folder / PROGRESS).read_text(encoding='utf-8')}"
+        return found
+
+    def watch(before: dict[str, str]) -> None:
+        while not over.wait(WATCH_SECONDS):
+            for key, line in lines().items():
+                if line != before.get(key):
+                    bar.write(line, file=sys.stderr)
+                    before[key] = line
+
+    threading.Thread(target=watch, args=(lines(),), daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _warn_of_changes(runs: list[Run]) -> None:

@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from pydantic_core import from_json
 
+from agentlab.planner.calls import CUT_OFF
+
 _THINKING = re.compile(r"\A\s*<think>(.*?)(?:</think>\s*|\Z)|\A(.*?)</think>\s*", re.DOTALL)  # a template may open it
 MAX_COUNT = 10**9
-# Why an answer cannot be run. A local model's reply has the first two in the same words.
-TOO_LONG, FULL = "reply too long", "the model's context is full"
+# Why an answer cannot be run, beside being cut off. A local model's reply has the first in the same words.
+FULL = "the model's context is full"
 UNREADABLE, FILTERED = "the tool call cannot be read", "stopped by the content filter"
 
 
@@ -44,7 +46,7 @@ def read_answer(response: Any, max_tokens: int) -> Answer:
         content, reasoning = content[thinking.end() :], reasoning + (thinking[1] or thinking[2] or "")
     # vLLM and Ollama give `tool_calls` as the finish reason of whatever they could parse from a reply that was cut off.
     cut = finish == "length" or (_count(response.get("usage"), "completion_tokens") or 0) >= max_tokens
-    problem = FILTERED if finish == "content_filter" else TOO_LONG if cut else ""
+    problem = FILTERED if finish == "content_filter" else CUT_OFF if cut else ""
     return Answer(content=content, reasoning=reasoning.strip(), calls=calls, problem=problem, **_usage(response))
 
 

@@ -8,7 +8,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from agentlab.errors import EnvironmentFailure, RunError
-from agentlab.planner.endpoint.answers import FILTERED, TOO_LONG, UNREADABLE, Answer
+from agentlab.planner.calls import CUT_OFF
+from agentlab.planner.endpoint.answers import FILTERED, UNREADABLE, Answer
 from agentlab.planner.endpoint.keys import Key
 from agentlab.planner.endpoint.secrets import without_secrets
 
@@ -28,7 +29,7 @@ _ABOUT_THE_REPLY = {
         r"|could not parse region|transform placeholder .* is missing",  # transformers serve
         re.I,
     ),
-    TOO_LONG: re.compile(r"output limit was reached", re.I),  # OpenAI, when reasoning took the whole limit
+    CUT_OFF: re.compile(r"output limit was reached", re.I),  # OpenAI, when reasoning took the whole limit
     FILTERED: re.compile(r"content_filter|content_policy_violation"),
 }
 

@@ -8,13 +8,13 @@ from itertools import takewhile
 from agentlab.episode import INVALID, MALFORMED, TRANSIENT, Episode, Turn
 from agentlab.harness.errands import OUT_OF_BUDGET
 from agentlab.harness.harness import TURNS_A_CALL
+from agentlab.planner.calls import CUT_OFF
 from agentlab.tasks.sub_agents import everyone
 from agentlab.training.flywheel.alignment import Alignment
 from agentlab.training.flywheel.fault import Fault, misuse
 
 WASTE = 0.25  # the largest share of needless turns on a right path
 ENDS = ("finished", "refused", "gave_up")
-TOO_LONG = "reply too long"
 BY_ERROR = {
     MALFORMED: "malformed",
     "unknown_tool": "routing",
@@ -26,7 +26,7 @@ BY_ERROR = {
 def cut_off(episode: Episode) -> bool:
     """Whether any budget ran out: the episode's, a sub-agent's or a reply's."""
     return episode.stop in ("turn_budget", "token_budget") or any(
-        turn.reply.problem == TOO_LONG or _ran_out(turn) for turn in episode.turns
+        turn.reply.problem == CUT_OFF or _ran_out(turn) for turn in episode.turns
     )
 
 
@@ -47,7 +47,7 @@ def _repeats(episode: Episode) -> list[int]:
 def budget(seen: Alignment) -> Fault | None:
     episode, turns = seen.episode, seen.episode.turns
     names = tuple(wanted.action.name for wanted in seen.reference if wanted not in seen.matched.values())
-    cut = [index for index, turn in enumerate(turns) if turn.reply.problem == TOO_LONG and _begins(turn, names)]
+    cut = [index for index, turn in enumerate(turns) if turn.reply.problem == CUT_OFF and _begins(turn, names)]
     # A budget that a task sets for its sub-agent is an obstacle, and not the harness's choice.
     own = {agent.name for agent in everyone(seen.task.sub_agents) if agent.max_turns or agent.max_tokens}
     errands = [
@@ -55,7 +55,7 @@ def budget(seen: Alignment) -> Fault | None:
     ]
     if episode.stop in ("turn_budget", "token_budget"):
         what = f"the {episode.stop.replace('_', ' ')}"
-        cut += [len(turns) - 1] if turns[-1].reply.problem == TOO_LONG and episode.stop == "token_budget" else []
+        cut += [len(turns) - 1] if turns[-1].reply.problem == CUT_OFF and episode.stop == "token_budget" else []
     elif errands or (cut and episode.stop == MALFORMED):
         what = "a sub-agent's budget" if errands else "the reply budget"
     else:
