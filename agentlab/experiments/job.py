@@ -140,7 +140,7 @@ def _cold_start(manifest: dict[str, Any], expected: Config, cache: Path) -> dict
 
 
 def _check_out(out: Path, command: str, config: Config) -> None:
-    """What can be told before the work. Edits to code show only in the results, which are then refused."""
+    """Refuse before the work what would be refused after it."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder")
     if (earlier := publishing.manifest_of(out)) is None:

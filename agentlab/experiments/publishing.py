@@ -16,7 +16,7 @@ from agentlab.experiments.provenance import publishable
 from agentlab.experiments.results import REQUIRED, read_results
 from agentlab.outputs import RESULTS, numbered, writing
 
-EARLIER = "earlier"  # the folder for results that a sweep or a loop has gone beyond
+EARLIER = "earlier"  # the folder for results that the same command has gone beyond
 
 
 @contextmanager
@@ -27,26 +27,30 @@ def drafting(near: Path) -> Iterator[Path]:
 
 
 def publish(draft: Path, folder: Path, *, fixed: bool = True) -> Path:
-    """Unless the folder is `fixed`, results of other inputs in it send these to `FOLDER-2` and so on."""
+    """Unless the folder is `fixed`, results of other inputs in it send these to `FOLDER-2` and so on.
+
+    A fixed one takes the same command again after an edit to its code or files, and sets its earlier results aside.
+    """
     for place in [folder] if fixed else numbered(folder):
         with writing(place):
-            if holds_all(draft, place):
-                _move(_files(draft), draft, place, _results(place))
+            commands = {(manifest_of(each) or {}).get("command") for each in (draft, place)}
+            if holds_all(draft, place) or (fixed and len(commands) == 1):
+                supersede(draft, place)
                 return place
     raise taken(folder)
 
 
 def supersede(draft: Path, folder: Path) -> None:
-    """For a folder that a sweep or a loop keeps up to date. What would be lost is set aside."""
+    """What would be lost is set aside. A sweep and a loop keep their folders up to date in this way."""
     with writing(folder):
         if not holds_all(draft, folder):
-            set_aside(folder)
+            set_aside(folder, [str(file.relative_to(draft)) for file in _files(draft)])
         _move(_files(draft), draft, folder, _results(folder))
 
 
 def set_aside(folder: Path, more: Iterable[str] = ()) -> None:
     """Move a folder's results to `earlier/1`, or the next number."""
-    if files := [*(file for name in more for file in folder.glob(name)), *_results(folder)]:
+    if files := _in_order({*(folder / name for name in more if (folder / name).exists()), *_results(folder)}):
         place = next(path for number in itertools.count(1) if not (path := folder / EARLIER / str(number)).exists())
         _move(files, folder, place, ())
         print(f"The results that were in {folder} are now in {place}", flush=True)

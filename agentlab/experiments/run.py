@@ -76,7 +76,7 @@ def stage_parts(config: Config, stage: str) -> Parts:
 class Run:
     """Each stage is made when it is first needed, kept in `cache`, and resumed after an interruption.
 
-    Results go to `out`, which must hold none of other inputs. Without it they go to `runs/PROFILE/NAME`, beside the
+    Results go to `out`, which must hold none of other parameters. Without it they go to `runs/PROFILE/NAME`, beside the
     cache of `agentlab run`, or to `NAME-2` and so on where that is taken.
     """
 

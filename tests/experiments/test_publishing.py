@@ -40,12 +40,13 @@ def test_a_chosen_folder_may_gain_results_and_lose_none(write):
     write("out")
     write("out", ["good", "bad"])
     before = content("out")
-    for arms, parameters in ((["good"], {}), (["good", "bad"], {"seed": 1})):
-        with pytest.raises(InputError, match="out: holds results that other inputs made"):
-            write("out", arms, **parameters)
+    with pytest.raises(InputError, match="out: holds results that other inputs made"):
+        write("out", ["good", "bad"], seed=1)
     with pytest.raises(InputError, match="other inputs"):  # before any training
         Run(resolve("smoke", seed=1), "out").record("sft")
     assert content("out") == before
+    write("out", ["bad"])  # the same parameters, as after an edit to the code
+    assert [set(read_results(each).episodes["arm"]) for each in ("out", "out/earlier/1")] == [{"bad"}, {"good", "bad"}]
 
 
 def test_a_users_own_table_stays(write):
