@@ -22,6 +22,7 @@ from agentlab.files import bundled
 from agentlab.outputs import RESULTS, is_free, writing
 from agentlab.tasks import load_suite
 
+MADE_BY_USE = ("runs", "figures", "__pycache__")  # folders of a checkout that a new project does not get
 TOUR, SFT, RL = "01_phone_and_harness", "02_sft_cold_start", "03_care_grpo"
 MADE = (*RESULTS, f"notebooks/{SFT}.ipynb")
 SHARED = ("seed", *names(*BEFORE_RL))  # by the notebooks of SFT and RL
@@ -34,7 +35,7 @@ def copy_project(target: Path) -> tuple[list[Path], list[Path]]:
     copied, kept, root = [], [], bundled()
     for source in sorted(path for name in ("notebooks", "data", "docs") for path in (root / name).rglob("*")):
         name = source.relative_to(root)
-        if not source.is_file() or any(part.startswith(".") or part in ("runs", "__pycache__") for part in name.parts):
+        if not source.is_file() or any(part.startswith(".") or part in MADE_BY_USE for part in name.parts):
             continue
         if (target / name).exists():
             kept.append(name)
