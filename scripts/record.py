@@ -14,14 +14,15 @@ import nbformat
 from agentlab.experiments import read_results
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.results import Results
-from agentlab.harness.loop import episode_seeds
-from agentlab.storage import read_episodes, write_episodes
+from agentlab.experiments.samples import sample_rows, whole_episodes
+from agentlab.storage import write_episodes
 from agentlab.viz import success_figure
 from agentlab.viz.findings import findings
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
 LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"  # dies with its kernel; the static form beside it stays
+SWEEP_TEMPLATES = 10
 FIRST_FIGURE = "04"  # those before it are the main job
 
 
@@ -35,16 +36,14 @@ def record_run(out: Path, results: Results) -> None:
 
 
 def record_sweep(out: Path, results: Results) -> None:
-    """Under the folder's name. The sample is cut to every second template of the first seed."""
+    """Under the folder's name. The sample is of the first seed, and is chosen again now that the arms are together."""
     sweep = results.manifest["sweep"]
     if len(sweep["runs"]) < sweep["planned"]:
         sys.exit(f"{out}: only {len(sweep['runs'])} of {sweep['planned']} runs have finished")
     curves = (f"curve_{name}.csv" for name in results.curves if name != "sft" or "rl" not in results.curves)
     target = _copy(out, out.resolve().name, ("episodes.csv", *curves, "manifest.json"))
-    (_, seed), rows = next(iter(results.episodes.groupby(["arm", "seed"], sort=False)))
-    seeds, templates = set(episode_seeds(seed, len(rows))), set(rows["template"].unique()[::2])
-    sample = read_episodes(out / "sample.jsonl")
-    write_episodes(target / "sample.jsonl", (e for e in sample if e.seed in seeds and e.template in templates))
+    first = results.episodes[results.episodes["seed"] == results.episodes["seed"].iloc[0]]
+    write_episodes(target / "sample.jsonl", whole_episodes(results, sample_rows(first, SWEEP_TEMPLATES)).values())
 
 
 def _copy(out: Path, name: str, patterns: tuple[str, ...]) -> Path:

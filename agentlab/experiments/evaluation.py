@@ -13,13 +13,12 @@ from agentlab.episode import Environment, Episode, Policy
 from agentlab.errors import InputError
 from agentlab.experiments.journal import Journal
 from agentlab.experiments.results import Results, write_results
+from agentlab.experiments.samples import sample_rows
 from agentlab.harness import Harness, Memory, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.progress import Progress
 from agentlab.storage import to_frame, write_episodes
 from agentlab.tasks import Suite, Task
-
-SAMPLE = 24
 
 
 def evaluate(
@@ -95,7 +94,7 @@ def cost_per_1000_tasks(episodes: Sequence[Episode]) -> float | None:
 def record(
     folder: Path, arms: Mapping[str, Sequence[Episode]], *, seed: int, temperature: float, **manifest: Any
 ) -> Results:
-    """Write a results folder, with every episode in `episodes.jsonl` and each template's first in `sample.jsonl`.
+    """Write a results folder, with every episode in `episodes.jsonl` and the most telling in `sample.jsonl`.
 
     What an episode has in `metadata["columns"]` joins its row of the table.
     """
@@ -105,7 +104,7 @@ def record(
     table = table.join(pd.DataFrame([episode.metadata.get("columns", {}) for episode in episodes]))
     (folder / "manifest.json").unlink(missing_ok=True)  # an old manifest must never vouch for new episodes
     write_episodes(folder / "episodes.jsonl", episodes)
-    write_episodes(folder / "sample.jsonl", [episode for found in labelled.values() for episode in _sample(found)])
+    write_episodes(folder / "sample.jsonl", [episodes[index] for index in sample_rows(table).index])
     return write_results(folder, table[["arm", "seed", *table.columns.drop(["arm", "seed"])]], **manifest)
 
 
@@ -113,10 +112,3 @@ def with_columns(episode: Episode, columns: Mapping[str, Any]) -> Episode:
     return replace(
         episode, metadata={**episode.metadata, "columns": {**episode.metadata.get("columns", {}), **columns}}
     )
-
-
-def _sample(episodes: Sequence[Episode]) -> list[Episode]:
-    first: dict[str, Episode] = {}
-    for episode in episodes:
-        first.setdefault(episode.template, episode)
-    return list(first.values())[:SAMPLE]

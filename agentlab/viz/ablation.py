@@ -15,6 +15,7 @@ from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate
 from agentlab.viz.arms import Arm, arms, colour, errors_note, interval_name, setting, span
 from agentlab.viz.canvas import MUTED, Chart, literal, tidy
 from agentlab.viz.markup import count
+from agentlab.viz.saving import captioned
 from agentlab.viz.summary import Conclusion
 
 COST_MARGIN = 0.05  # of the first arm's mean
@@ -138,7 +139,8 @@ class Ablation:
             earlier = ((other, self._same_checkpoint(other.name, name)) for other in [*self.arms.values()][:place])
             if twin := next((f"As {other.title}: {same}" for other, same in earlier if same), None):
                 cells[arm.title]["Weights"] = twin
-        return pd.DataFrame(cells).fillna("").rename_axis("Mean (95% interval)")
+        table = pd.DataFrame(cells).fillna("").rename_axis("Mean (95% interval)")
+        return captioned(table, f"{self.setting()}. Means with uncorrected 95% intervals.")
 
     def differences(self) -> pd.DataFrame:
         """Each contrast on each measure, with its corrected interval and p-value."""
@@ -159,7 +161,7 @@ class Ablation:
         table = pd.DataFrame(rows, columns=columns).set_index(columns[:2])
         if len(set(families)) > 1:
             table.insert(2, "Correction", ["none" if each == 1 else f"Bonferroni for {each}" for each in families])
-        return table
+        return captioned(table, self.setting())
 
     def conclusion(self) -> Conclusion:
         paragraphs = []
@@ -189,6 +191,9 @@ class Ablation:
     def errors_note(self) -> str:
         return errors_note(arm.episodes for arm in self.arms.values())
 
+    def setting(self) -> str:
+        return " · ".join(filter(None, (setting(self.results, list(self.arms.values())), self.scale())))
+
     def scale(self) -> str:
         trained = [arm.trained for arm in self.arms.values()]
         seeds = span([rows["seed"].nunique() for rows in trained], "seed")
@@ -202,7 +207,7 @@ class Ablation:
             raise InputError(f"the results hold too few judged episodes to draw {self.title!r}")
         columns = 2 if len(measures) == 4 else min(COLUMNS, len(measures))
         rows = -(-len(measures) // columns)
-        figure = Chart(10, 1.2 + rows * (1.0 + 0.36 * len(self.arms)))
+        figure = Chart(10, 1.2 + rows * (1.0 + 0.44 * len(self.arms)))
         figure.headline(self.title)
         panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
         for axes, measure in zip(panels, measures, strict=False):
@@ -211,9 +216,9 @@ class Ablation:
             axes.set_visible(False)
         fixed = "* With the templates fixed." if any(measure.fixed_templates for measure in measures) else ""
         figure.caption(
-            f"{setting(self.results, list(self.arms.values()))} · {self.scale()}",
-            "Dots are seeds. Lines are 95% intervals over seeds, templates and tasks. Arms share their tasks, so a "
-            f"difference can be decided where their lines overlap. {fixed}",
+            self.setting(),
+            "Dots are seeds, and diamonds their mean. Lines are uncorrected 95% intervals over seeds, templates and "
+            f"tasks. Arms share their tasks, so a difference can be decided where their lines overlap. {fixed}",
             self.errors_note() and f"Dotted lines are bounds.{self.errors_note()}",
         )
         return figure
@@ -234,11 +239,11 @@ class Ablation:
                 if found.bounds:
                     axes.plot([measure.scale * end for end in found.bounds], [place - 0.22] * 2, "|:", color=MUTED)
                 axes.plot(mean, place + 0.22, "D", color="#222222", markersize=4)
-                axes.annotate(
-                    measure.number(found.mean), (1.01, place), xycoords=("axes fraction", "data"), va="center", size=9.5
-                )
+                below: dict = {"textcoords": "offset points", "ha": "center", "va": "top", "size": 8.5}
+                axes.annotate(measure.number(found.mean), (mean, place + 0.22), (0, -4), **below)
+        axes.margins(x=0.1)
         tidy(axes, measure.title + "*" * measure.fixed_templates, grid="x")
         axes.set_yticks(range(len(self.arms)), [literal(arm.title) for arm in self.arms.values()])
-        axes.set(ylabel="", ylim=(len(self.arms) - 0.45, -0.45))
+        axes.set(ylabel="", ylim=(len(self.arms) - 0.15, -0.4))
         axes.set_xlabel(measure.unit[0].upper() + measure.unit[1:], color=MUTED)
         axes.tick_params(axis="y", length=0)

@@ -11,6 +11,7 @@ import pandas as pd
 from agentlab.errors import InputError
 from agentlab.experiments.arm_selection import USUAL, last_round, with_settings
 from agentlab.experiments.blanks import filled, values
+from agentlab.experiments.config import listed
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import Estimate, estimate
 from agentlab.viz.markup import count
@@ -178,14 +179,25 @@ def configuration(results: Results) -> dict:
     return config if isinstance(config, dict) else {}
 
 
-def setting(results: Results, shown: list[Arm] | None = None) -> str:
-    """The model and the suite, and the split and temperature of the arms that are shown."""
+def ladder_models(results: Results) -> str:
+    """Empty unless these are a ladder's results, for which the configuration's `model` is not used."""
+    ladder = listed(results.manifest.get("ladder") or configuration(results).get("ladder"))
+    return ", ".join(str(name).rpartition("/")[2] for name in ladder)
+
+
+def setting(results: Results, shown: list[Arm] | None = None, without: str = "") -> str:
+    """The model, the profile and the suite, and the split and temperature of the arms that are shown.
+
+    `without` is a parameter that the study does not depend on.
+    """
     frames = [rows for arm in shown or () for rows in (arm.trained, arm.held_out)]
-    model, suite = configuration(results).get("model"), results.manifest.get("suite")
+    config, suite = configuration(results) | {without: None}, results.manifest.get("suite")
+    model, profile = ladder_models(results) or str(config.get("model") or ""), config.get("profile")
     splits = " and ".join(str(split) for split in _values(frames, "split"))
     temperatures = " and ".join(f"{value:g}" for value in _values(frames, "temperature"))
     parts = (
-        model,
+        f"model {model}" if re.fullmatch(r"[\w.-]+", model) else model,  # a bare `tiny` would name nothing
+        profile and f"profile {profile}",
         suite and f"suite {suite}",
         splits and f"{splits} split",
         temperatures and f"temperature {temperatures}",

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from agentlab.errors import InputError
 from agentlab.experiments.forks import Blame
 from agentlab.experiments.results import Results
-from agentlab.viz.arms import colour, title
+from agentlab.viz.arms import colour, setting, title
 from agentlab.viz.canvas import Chart, tidy
 from agentlab.viz.markup import count
 
@@ -24,7 +24,8 @@ def blame_figure(blames: Sequence[Blame] | Results) -> Figure:
         columns = {name: name.removeprefix(PREFIX) for name in blames.episodes if name.startswith(PREFIX)}
         forked = blames.episodes.dropna(subset=list(columns), how="all").rename(columns=columns)
         tables = {title(str(arm)): rows[list(columns.values())] == 1 for arm, rows in forked.groupby("arm", sort=False)}
-        source = f"Failures of {count(forked['seed'].nunique(), 'seed')} on {blames.manifest.get('suite', 'the suite')}"
+        source = f"Failures of {count(forked['seed'].nunique(), 'seed')}"
+        source += f" ({where})" if (where := setting(blames)) else ""
     elif blames:
         tables = {
             "": pd.DataFrame([{role: role in each.rescued_by for role in each.forks} for each in blames]).eq(True)

@@ -1,6 +1,6 @@
 """Two runs, template by template and episode by episode."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.arm_selection import last_round
 from agentlab.experiments.results import Results, read_results
-from agentlab.harness.loop import episode_seeds
+from agentlab.experiments.samples import Reader, whole_episodes
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
 from agentlab.viz.markup import Html, block, count, join, problem, row, table, tag
@@ -32,23 +32,23 @@ class _Run:
     seed: int
     rows: pd.DataFrame
     results: Results
-    read: Callable[[Path], list[Episode]]
+    read: Reader
 
     @cached_property
     def episodes(self) -> dict[TaskKey, Episode]:
-        """Those that are stored whole. An episode's sampling seed tells which evaluation it is from."""
-        own = set(episode_seeds(self.seed, len(self.rows)))
-        found = (episode for path in self._files() if path.is_file() for episode in self.read(path))
-        if "round" in self.rows:
-            found = (e for e in found if e.metadata.get("columns", {}).get("round") == self.rows["round"].iloc[0])
-        return {(e.template, e.task_seed): e for e in found if e.metadata.get("arm") == self.arm and e.seed in own}
+        """Those that are stored whole."""
+        return {(e.template, e.task_seed): e for e in whole_episodes(self.results, self.rows, self.read).values()}
 
-    def _files(self) -> Iterator[Path]:
-        if folder := self.results.folder:
-            yield from (folder / "sample.jsonl", folder / "episodes.jsonl")
-            for run in self.results.manifest.get("sweep", {}).get("runs", ()):
-                if run["config"].get("seed", self.seed) == self.seed:
-                    yield folder / "runs" / Path(run["key"]).name / "episodes.jsonl"
+    @cached_property
+    def tasks(self) -> pd.DataFrame:
+        """The success and the output on each judged task."""
+        judged = self.rows.dropna(subset="success")
+        return judged.groupby(["template", "task_seed"])[["success", "output_tokens"]].mean()
+
+    def outcome(self, key: TaskKey) -> str:
+        if key in self.episodes:
+            return outcome(self.episodes[key])
+        return {1: "success", 0: "failure"}.get(self.tasks["success"].get(key), "not judged") + " (not kept)"
 
 
 class RunBrowser(Panel):
@@ -71,14 +71,13 @@ class RunBrowser(Panel):
     def _pick_runs(self) -> None:
         a, b = self.a.value, self.b.value
         self.templates.value = block(_by_template(a, b))
-        pairs = {key: (one, b.episodes[key]) for key, one in a.episodes.items() if key in b.episodes}
-        order = sorted(pairs, key=lambda key: (pairs[key][0].success == pairs[key][1].success, key))
+        goals = {key: episode.goal for run in (a, b) for key, episode in run.episodes.items()}
         self.task.options = [
-            (f"{key[0]} · A {outcome(one)}, B {outcome(two)} · {clip(one.goal, 60)}", key)
-            for key in order
-            for one, two in [pairs[key]]
+            (f"{key[0]} · A {a.outcome(key)}, B {b.outcome(key)} · {clip(goals[key], 60)}", key)
+            for key in _telling_first(a, b)
         ]
-        self.task.index = 0 if order else None
+        self.task.index = 0 if goals else None
+        self.task.disabled = not goals
         self._pick_task()
 
     def _pick_task(self) -> None:
@@ -86,14 +85,16 @@ class RunBrowser(Panel):
 
     def _side_by_side(self) -> Html:
         runs, key = (self.a.value, self.b.value), self.task.value
-        if not all(key in run.episodes for run in runs):
-            return tag("p", "No task has a whole episode in both runs. A recording keeps some of its first seed only.")
+        if key is None:
+            return tag("p", "No task has a whole episode in these runs. A recording keeps some of its first seed only.")
         halves = (
             tag(
                 "div",
                 tag("p", tag("b", f"{letter}: {run.name}")),
-                transcript(trace(run.episodes[key], None, self._suite)),
-                style="flex:1 1 24em;min-width:0",
+                transcript(trace(run.episodes[key], None, self._suite))
+                if key in run.episodes
+                else tag("p", f"This run's episode: {run.outcome(key)}."),
+                style="flex:1 1 42em;min-width:0",
             )
             for letter, run in zip("AB", runs, strict=True)
         )
@@ -106,19 +107,48 @@ class RunBrowser(Panel):
         return join([heading, _by_template(self.a.value, self.b.value), self._side_by_side()])
 
 
+def _shared_tasks(a: _Run, b: _Run) -> pd.DataFrame:
+    return a.tasks.add_suffix("_a").join(b.tasks.add_suffix("_b"), how="inner")
+
+
+def _ranked_templates(tasks: pd.DataFrame) -> pd.DataFrame:
+    """The largest difference first."""
+    means = tasks.groupby("template").mean().assign(tasks=tasks.groupby("template").size())
+    means["gap"] = means["success_b"] - means["success_a"]
+    means["longer"] = (means["output_tokens_b"] - means["output_tokens_a"]).abs()
+    return means.sort_values(["gap", "longer"], key=abs, ascending=False)
+
+
+def _telling_first(a: _Run, b: _Run) -> list[TaskKey]:
+    """The tasks that can be opened: those with both episodes, and of these first where they differ, then failures."""
+    places = {template: place for place, template in enumerate(_ranked_templates(_shared_tasks(a, b)).index)}
+
+    def order(key: TaskKey) -> tuple:
+        found = [run.episodes[key].success for run in (a, b) if key in run.episodes]
+        return len(found) == 1, len(set(found)) == 1, all(found), places.get(key[0], len(places)), key
+
+    return sorted(a.episodes.keys() | b.episodes.keys(), key=order)
+
+
+def _kept(a: _Run, b: _Run, tasks: pd.DataFrame) -> str:
+    """What can be opened, where that is not everything."""
+    both = a.episodes.keys() & b.episodes.keys()
+    if both >= set(tasks.index):
+        return ""
+    differing = set(tasks.index[tasks["success_a"] != tasks["success_b"]])
+    return (
+        f" Only a sample of the episodes is stored here. The runs differ on {count(len(differing), 'task')}, of which "
+        f"{len(differing & both)} can be read side by side. The folder that a run or a sweep writes has every episode."
+    )
+
+
 def _by_template(a: _Run, b: _Run) -> Html:
     suites = {run.results.manifest.get("suite") for run in (a, b)} - {None}
     if len(suites) > 1:
         return problem(f"These runs are from different suites ({', '.join(sorted(map(str, suites)))}).")
-    keys, measures = ["template", "task_seed"], ["success", "output_tokens"]
-    first, second = (run.rows.dropna(subset="success").groupby(keys)[measures].mean() for run in (a, b))
-    tasks = first.add_suffix("_a").join(second.add_suffix("_b"), how="inner")
-    if tasks.empty:
+    if (tasks := _shared_tasks(a, b)).empty:
         return problem("These runs share no judged task.")
-    means = tasks.groupby("template").mean().assign(tasks=tasks.groupby("template").size())
-    means["gap"] = means["success_b"] - means["success_a"]
-    means["longer"] = (means["output_tokens_b"] - means["output_tokens_a"]).abs()
-    ranked = means.sort_values(["gap", "longer"], key=abs, ascending=False)
+    failed = Counter(key[0] for run in {a, b} for key, episode in run.episodes.items() if episode.success is False)
     lines = (
         row(
             [
@@ -129,15 +159,16 @@ def _by_template(a: _Run, b: _Run) -> Html:
                 tag("b", f"{100 * each.gap:+.0f}", css="good" if each.gap > 0 else "bad") if each.gap else "0",
                 f"{each.output_tokens_a:.0f}",
                 f"{each.output_tokens_b:.0f}",
+                failed[each.Index] or "none",
             ]
         )
-        for each in ranked.itertuples()
+        for each in _ranked_templates(tasks).itertuples()
     )
-    header = ["Template", "Tasks", "Success A", "Success B", "B less A", "Tokens A", "Tokens B"]
+    header = ["Template", "Tasks", "Success A", "Success B", "B less A", "Tokens A", "Tokens B", "Failures to open"]
     errors = sum(int(run.rows["success"].isna().sum()) for run in (a, b))
     left_out = f" Left out: {count(errors, 'environment error')}." if errors else ""
     advice = "Largest difference first. One seed and a few tasks show where to look, and no more."
-    note = tag("p", tag("small", advice + left_out))
+    note = tag("p", tag("small", advice + left_out + _kept(a, b, tasks)))
     return join([tag("div", table(header, lines), style="max-height:19em;overflow-y:auto"), note])
 
 

@@ -1,14 +1,18 @@
 """What all figures share."""
 
 import io
+import re
 import textwrap
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 MUTED = "#555555"
 CAPTION_POINTS = 8.5
+MINUS = re.compile(r"(?<![^\s(\[])-(?=\d)")  # a hyphen that begins a number
 
 
 class Chart(Figure):
@@ -17,6 +21,11 @@ class Chart(Figure):
     def __init__(self, width: float, height: float) -> None:
         layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08)
         super().__init__(figsize=(width, height), dpi=100, layout=layout, facecolor="white")
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            text.set_text(MINUS.sub("\N{MINUS SIGN}", text.get_text()))
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from agentlab.errors import InputError
 from agentlab.reward import CareSchedule, GroupScore, score_group
-from agentlab.viz.markup import Html, block, join, problem, row, table, tag
+from agentlab.viz.markup import Html, block, join, row, table, tag
 from agentlab.viz.panel import Panel, bar
 
 Group = tuple[Sequence[float | None], Sequence[float], Sequence[float]]  # success, progress, cost
@@ -21,6 +21,8 @@ ILLUSTRATIVE: Group = (
     [0.75, 0.6, 0.5, 0.5, 0.4, 0.25, 0.2, 0.0],
     [0.30, 0.55, 0.25, 0.70, 0.40, 0.35, 0.60, 0.45],
 )
+STEP = 0.01
+RANGES = {"p_low": (0.0, 0.98), "p_high": (0.01, 0.99)}  # CARE needs 0 <= p_low < p_high < 1
 BAR_PIXELS = 110  # each side of zero
 
 
@@ -38,9 +40,14 @@ class CareExplorer(Panel):
 
         look = {"style": {"description_width": "130px"}, "layout": {"width": "380px"}}
         self.sliders = {
-            name: widgets.FloatSlider(value, max=max(value, 1.0), step=0.01, description=name, **look)
+            name: widgets.FloatSlider(
+                value, min=min(value, low), max=max(value, high), step=STEP, description=name, **look
+            )
             for name, value in asdict(schedule).items()
+            for low, high in [RANGES.get(name, (0.0, 1.0))]
         }
+        for name in RANGES:
+            self.sliders[name].observe(self._keep_apart, "value")
         self.successes = widgets.IntSlider(self._wins, max=len(judged), description="successes", **look)
         self.floor = widgets.Checkbox(calibrate, description="calibration floor", **look)
         self.view = widgets.HTML()
@@ -54,6 +61,16 @@ class CareExplorer(Panel):
         values = ", ".join(f"{name} {slider.value:g}" for name, slider in self.sliders.items())
         setting = f"{values}, floor {'on' if self.floor.value else 'off'}. Run the notebook to move them."
         return join([tag("p", setting), self._scored()])
+
+    def _keep_apart(self, change: dict) -> None:
+        """A threshold that reaches the other pushes it along."""
+        low, high = self.sliders["p_low"], self.sliders["p_high"]
+        if round(high.value - low.value, 10) > 0:
+            return
+        if change["owner"] is low:
+            high.value = low.value + STEP
+        else:
+            low.value = high.value - STEP
 
     def _draw(self) -> None:
         self.view.value = block(self._scored())
@@ -81,10 +98,7 @@ class CareExplorer(Panel):
         )
 
     def _scored(self) -> Html:
-        try:
-            schedule = CareSchedule(**{name: round(slider.value, 10) for name, slider in self.sliders.items()})
-        except InputError as error:
-            return problem(error)
+        schedule = CareSchedule(**{name: round(slider.value, 10) for name, slider in self.sliders.items()})
         success, progress = self._members()
         floor = self.floor.value
         score = score_group(success, progress, self._cost, schedule, floor)

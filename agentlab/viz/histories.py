@@ -18,6 +18,7 @@ from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.arms import Arm, colour, of_capability, setting, title
 from agentlab.viz.canvas import Chart, tidy
 from agentlab.viz.markup import STYLE, Html, block, count, details, join, lines, row, table, tag
+from agentlab.viz.saving import captioned
 from agentlab.viz.summary import Conclusion
 
 DESIGN = ("window", "recalled", "embedder", "near_misses")
@@ -79,8 +80,9 @@ class LongHistories:
     def setting(self) -> str:
         window, recalled, embedder, near_misses = (self._design[name] for name in DESIGN)
         search = "keywords alone" if embedder == "keywords" else f"keywords and {embedder}"
+        reader = setting(self.results, list(self.ablation.arms.values()), without="profile")
         return (
-            f"{setting(self.results, list(self.ablation.arms.values()))} · a window of {int(window):,} tokens against "
+            f"{reader} · a window of {int(window):,} tokens against "
             f"{count(int(recalled), 'record')} by {search} · {100 * near_misses:g}% near misses"
         )
 
@@ -114,11 +116,13 @@ class LongHistories:
 
     def table(self) -> pd.DataFrame:
         """Each arm's rates, with their 95% intervals."""
-        return self.ablation.table().T.rename_axis(index="Arm", columns=None)
+        table = self.ablation.table().T.rename_axis(index="Arm", columns=None)
+        return captioned(table, f"{self.setting()} · {self.scale()}. Rates with uncorrected 95% intervals.")
 
     def differences(self) -> pd.DataFrame:
         """Memory less truncation at each length, paired by question."""
-        return self.ablation.differences().drop(READING.title, level="Measure", errors="ignore")
+        table = self.ablation.differences().drop(READING.title, level="Measure", errors="ignore")
+        return captioned(table, f"{self.setting()} · {self.scale()}")
 
     def figure(self) -> Figure:
         figure = Chart(11, 7.2)

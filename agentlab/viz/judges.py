@@ -10,6 +10,7 @@ from agentlab.experiments.results import Results
 from agentlab.viz.arms import setting
 from agentlab.viz.canvas import Chart, literal
 from agentlab.viz.markup import count
+from agentlab.viz.saving import captioned
 
 PREFIX = "judge:"
 OUTCOMES = ["pass", "failed", "unscored"]
@@ -43,7 +44,7 @@ def judge_table(results: Results) -> pd.DataFrame:
                 "Cohen's kappa": f"{(agreed / total - chance) / (1 - chance):z.2f}" if chance < 1 else "",
                 "Failures passed": f"{scored[1, 0]} of {scored[1].sum()}",
             }
-    return pd.DataFrame(rows).T.fillna("").rename_axis("Judge")
+    return captioned(pd.DataFrame(rows).T.fillna("").rename_axis("Judge"), setting(results))
 
 
 def judge_figure(results: Results) -> Figure:

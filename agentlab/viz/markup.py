@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 
 # Tints are translucent and text inherits its colour, so that light and dark themes both work.
 STYLE = """
-.al{line-height:1.45;overflow-wrap:anywhere}
+.al{line-height:1.45;overflow-wrap:break-word}
 .al p{margin:.35em 0!important}
 .al table{border-collapse:collapse;margin:.4em 0!important;table-layout:auto!important;font-size:inherit!important}
 .al th,.al td{vertical-align:top!important;padding:.25em .6em;border-bottom:1px solid #8884}
-.al th{white-space:nowrap}
 .al code{background:none!important;padding:0!important;white-space:pre-wrap}
 .al small{opacity:.8}
 .al summary{cursor:pointer}
@@ -19,7 +18,7 @@ STYLE = """
 .al .bad{background:#d55e0038}
 .al mark{background:#e69f0048}
 .al .now{background:#0072b222;box-shadow:inset 3px 0 #0072b2}
-.al .later{opacity:.35}
+.al .later{opacity:.55}
 """.replace("\n", "")
 LEFT = "text-align:left"  # inline, since JupyterLab drops the style sheets of an untrusted notebook
 
@@ -60,7 +59,8 @@ def row(cells: Iterable[object], css: str = "") -> Html:
 
 def table(header: Sequence[object], rows: Iterable[Html], css: str = "") -> Html:
     head = tag("thead", tag("tr", *(tag("th", name, style=LEFT) for name in header))) if header else None
-    return tag("table", head, tag("tbody", *rows), css=css)
+    # No word is broken to fit, so where a table is too wide it scrolls, and the page does not.
+    return tag("div", tag("table", head, tag("tbody", *rows), css=css), style="overflow-x:auto")
 
 
 def details(summary: object, *children: object) -> Html:

@@ -9,7 +9,10 @@ function step(to) {
   turn = Math.max(Math.min(1, rows.length), Math.min(to, rows.length));
   rows.forEach((row, index) => {
     row.className = index + 1 === turn ? "now" : index + 1 > turn ? "later" : "";
+    row.querySelector(".acted-on")?.toggleAttribute("open", index + 1 === turn);
   });
+  // Back returns to this very turn. A browser would restore only the picker, and tell nobody.
+  history.replaceState({ task: picker.selectedIndex, arm, turn }, "");
   document.getElementById("turn").textContent = `Turn ${turn} of ${rows.length}`;
   document.getElementById("previous").disabled = turn <= 1;
   document.getElementById("next").disabled = turn === rows.length;
@@ -22,7 +25,7 @@ function show(chosen, buttons) {
     button.setAttribute("aria-pressed", episode === chosen);
   }
   rows = [...chosen.querySelectorAll(".turns tbody tr")];
-  step(rows.length);
+  step(1);
 }
 
 function pick() {
@@ -39,10 +42,18 @@ function pick() {
   show(episodes.find((episode) => episode.dataset.arm === arm) ?? episodes.at(-1), buttons);
 }
 
+// On a narrow screen a turn's cells stand one below the other, each after the name of its column.
+for (const cell of document.querySelectorAll(".turns td")) {
+  cell.dataset.column = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent;
+}
+
 if (picker) {
   picker.onchange = pick;
   document.getElementById("previous").onclick = () => step(turn - 1);
   document.getElementById("next").onclick = () => step(turn + 1);
   document.getElementById("controls").hidden = false;
+  const left = history.state;
+  if (left?.task < tasks.length) [picker.selectedIndex, arm] = [left.task, left.arm];
   pick();
+  step(left?.turn ?? 1);
 }

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, read_results
+from agentlab.experiments.samples import has_every_episode, sample_rows, whole_episodes
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
 from agentlab.viz.arms import TITLES, arms, colour, configuration, setting
@@ -31,12 +33,12 @@ CURVES: dict[str, tuple[Callable[[Results], Figure], str]] = {
 
 
 def write_report(folder: str | Path) -> Path:
-    """Write `report.html` into a results folder. Curves and `sample.jsonl` are shown where the folder has them."""
+    """Write `report.html` into a results folder. Curves and whole episodes are shown where the folder has them."""
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: not a results folder")
-    results, sample = read_results(folder), folder / "sample.jsonl"
-    episodes = read_episodes(sample) if sample.exists() else []
+    results = read_results(folder)
+    episodes = _sample(results)
     drawn = [name for name in CURVES if len(results.curves.get(name, ()))]
     curves = [_image(CURVES[name][0](results), CURVES[name][1]) for name in drawn]
     script = _asset("report.js")
@@ -60,7 +62,7 @@ def write_report(folder: str | Path) -> Path:
         _image(success_figure(results), "Success of each arm, with 95% intervals"),
         _summary(summary_table(results)),
         tag("h2", "Episodes"),
-        _episodes(episodes) if episodes else tag("p", "This folder has no sample of episodes."),
+        _episodes(results, episodes) if episodes else tag("p", "This folder has no sample of episodes."),
         tag("h2", "Templates"),
         _image(template_figure(results), "Success by template and arm"),
         tag("h2", "Training") if curves else None,
@@ -101,7 +103,7 @@ def _summary(frame: pd.DataFrame) -> Html:
         for arm, *cells in frame.itertuples()
     )
     note = "Episodes, tokens and invalid calls are those of the trained templates; the last two are means per episode."
-    return join([tag("div", table(["arm", *frame.columns], rows), css="wide"), tag("p", tag("small", note))])
+    return join([table(["arm", *frame.columns], rows, "wide"), tag("p", tag("small", note))])
 
 
 def _pairs(values: dict) -> Html:
@@ -111,15 +113,51 @@ def _pairs(values: dict) -> Html:
     return table((), (row([tag("b", name), shown(value)]) for name, value in values.items()), "pairs")
 
 
-def _episodes(episodes: list[Episode]) -> Html:
-    """Every episode is in the page, and the script only hides those that are not picked."""
-    tasks: dict[tuple[str, int, str], list[Episode]] = {}
+def _sample(results: Results) -> list[Episode]:
+    """Chosen from all episodes where the folder has them. Each is named by its seed if there are several."""
+    if not has_every_episode(results):
+        sample = Path(results.folder or "", "sample.jsonl")
+        return read_episodes(sample) if sample.exists() else []
+    seeds = results.episodes["seed"]
+    found = whole_episodes(results, sample_rows(results.episodes))
+    if seeds.nunique() == 1:
+        return list(found.values())
+    return [replace(e, metadata={**e.metadata, "training_seed": int(seeds[index])}) for index, e in found.items()]
+
+
+def _without_failures(results: Results, episodes: list[Episode]) -> Html | None:
+    """Names the templates whose failures the figures show, but of which none can be opened here."""
+    kept, missing = {(_arm(e), e.template) for e in episodes if e.success is False}, []
+    for arm in arms(results):
+        rates = arm.episodes.groupby("template")["success"].mean().sort_values(kind="stable")
+        if names := [str(name) for name in rates.index[rates < 1] if (arm.name, name) not in kept]:
+            missing.append(tag("p", tag("b", arm.title), f": {', '.join(names)}"))
+    where = "viz.run_browser opens them all" if has_every_episode(results) else "this folder does not store them"
+    summary = f"Some templates' failures are not in this sample, and {where}"
+    return details(summary, *missing) if missing else None
+
+
+def _episodes(results: Results, episodes: list[Episode]) -> Html:
+    """Every episode is in the page, and the script only hides those that are not picked.
+
+    The last arm's worst template comes first, and of each template the tasks that this arm fails.
+    """
+    last = arms(results)[-1]
+    rates = last.episodes.groupby("template")["success"].mean().fillna(1)
+    tasks: dict[tuple[str, int, str, object], list[Episode]] = {}
     for episode in episodes:
-        tasks.setdefault((episode.template, episode.task_seed, episode.goal), []).append(episode)
+        key = (episode.template, episode.task_seed, episode.goal, episode.metadata.get("training_seed"))
+        tasks.setdefault(key, []).append(episode)
+
+    def order(played: list[Episode]) -> tuple:
+        fails = any(_arm(episode) == last.name and episode.success is False for episode in played)
+        return rates.get(played[0].template, 1), played[0].template, not fails
+
     options, sections = [], []
-    for (template, _, goal), played in tasks.items():
+    for (template, _, goal, seed), played in sorted(tasks.items(), key=lambda item: order(item[1])):
         outcomes = ", ".join(f"{_title(episode)}: {outcome(episode)}" for episode in played)
-        options.append(tag("option", f"{template} · {clip(goal, 50)} ({outcomes})"))
+        where = template if seed is None else f"{template} · seed {seed}"
+        options.append(tag("option", f"{where} · {outcomes} · {clip(goal, 50)}"))
         articles = (
             tag(
                 "article",
@@ -134,13 +172,13 @@ def _episodes(episodes: list[Episode]) -> Html:
         sections.append(tag("section", *articles, css="task"))
     controls = tag(
         "div",
-        tag("p", tag("label", "Task ", for_="task"), tag("select", *options, id="task")),
+        tag("p", tag("label", "Task ", for_="task"), tag("select", *options, id="task", autocomplete="off")),
         tag("p", id="arms"),
         tag("p", tag("button", "Previous", id="previous"), tag("button", "Next", id="next"), tag("span", id="turn")),
         id="controls",
         hidden="",
     )
-    return join([controls, *sections])
+    return join([_without_failures(results, episodes), controls, *sections])
 
 
 def _arm(episode: Episode) -> str:

@@ -14,6 +14,7 @@ from agentlab.experiments.statistics import Estimate, compare, estimate
 from agentlab.viz.ablation import Ablation, Measure
 from agentlab.viz.arms import arms, colour, setting, span, title
 from agentlab.viz.canvas import Chart, literal, tidy
+from agentlab.viz.saving import captioned
 from agentlab.viz.studies import HELD_OUT, INVALID, SUCCESS, TOKENS
 
 TOLD = {"reversed": "#cc79a7", "silent": "#8c8c8c", "asked": "#009e73"}
@@ -55,7 +56,8 @@ def rounds_table(results: Results) -> pd.DataFrame:
     cells: dict[str, dict[int, str]] = {}
     for (arm, number), found in _by_round(results).items():
         cells.setdefault(title(arm), {})[number] = SUCCESS.describe(found)
-    return pd.DataFrame(cells).fillna("").rename_axis("Round")
+    caption = f"{setting(results, arms(results))}. Success (%) with uncorrected 95% intervals, the templates fixed."
+    return captioned(pd.DataFrame(cells).fillna("").rename_axis("Round"), caption)
 
 
 def rounds_figure(results: Results) -> Figure:
@@ -137,7 +139,8 @@ def response_table(results: Results) -> pd.DataFrame:
             gap = "too few episodes"
         rows.append((MODELS.get(model, model), practice, *means, gap))
     columns = ["Model", "Practice", *(name.title() for name in TOLD), "Asked less reversed (95% interval)"]
-    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+    caption = f"{setting(results, arms(results))}. The intervals are not corrected for their number."
+    return captioned(pd.DataFrame(rows, columns=columns).set_index(columns[:2]), caption)
 
 
 def response_figure(results: Results) -> Figure:

@@ -3,21 +3,39 @@
 import io
 import os
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
 from agentlab.inputs import project_folder
 from agentlab.outputs import creating, numbered
+from agentlab.viz.canvas import MINUS
 from agentlab.viz.markup import Html, block, join, lines, tag
 
 FORMATS = {Figure: (".png", ".pdf"), pd.DataFrame: (".md", ".tex")}
-LATEX = {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "λ": r"$\lambda$"}  # which pandas leaves
+LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[*"},  # at the start of a row, the line break before it would take them
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "λ": r"$\lambda$",
+        "\N{MINUS SIGN}": "$-$",
+    }
+)
+HEADER_WIDTH = 26  # characters, so that a long heading does not widen its column
+SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
 def export(item: Figure | pd.DataFrame, path: str | Path) -> list[Path]:
@@ -79,6 +97,12 @@ def exports(items: Mapping[str, Figure | pd.DataFrame], folder: str | Path | Non
     return Exports(folder, {name: export(item, folder / name) for name, item in items.items()})
 
 
+def captioned(table: pd.DataFrame, caption: str) -> pd.DataFrame:
+    """Its exports carry this line, which says what the numbers are of."""
+    table.attrs["caption"] = caption
+    return table
+
+
 def _below(root: Path, path: Path) -> Path | None:
     relative = Path(os.path.relpath(path, root))
     return None if ".." in relative.parts else relative
@@ -92,12 +116,16 @@ def _link(path: Path) -> Html:
 def _content(item: Figure | pd.DataFrame, suffix: str) -> bytes:
     """The same bytes whenever the item is the same, so that exporting it again adds no file."""
     if isinstance(item, pd.DataFrame):
-        return (markdown(item) if suffix == ".md" else latex(item)).encode()
+        caption = " ".join(str(item.attrs.get("caption", "")).split())
+        if suffix == ".md":
+            return (markdown(item) + (caption and f"\n{_markdown_text(caption)}\n")).encode()
+        return ((caption and f"% {caption}\n") + latex(item)).encode()
     for axes in item.axes if item.get_constrained_layout() else ():
         if (place := axes.get_subplotspec()) and axes.get_in_layout():
             axes.set_subplotspec(place)  # the layout starts from where the last drawing left it, and so would drift
     metadata = {"CreationDate": None} if suffix == ".pdf" else None
-    item.savefig(image := io.BytesIO(), format=suffix[1:], dpi=200, metadata=metadata)
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3
+        item.savefig(image := io.BytesIO(), format=suffix[1:], dpi=200, metadata=metadata)
     return image.getvalue()
 
 
@@ -106,19 +134,43 @@ def _has_room(path: Path, data: bytes) -> bool:
 
 
 def markdown(table: pd.DataFrame) -> str:
-    flat = _flat(table)
-    rows = [list(flat.columns), ["---"] * flat.shape[1], *flat.to_numpy().tolist()]
-    cells = ([re.sub(r"[\\`*_\[\]<>&|$]", r"\\\g<0>", " ".join(str(cell).split())) for cell in row] for row in rows)
-    return "".join(f"| {' | '.join(row)} |\n" for row in cells)
+    header, *body = _cells(table)
+    return "".join(f"| {' | '.join(map(_markdown_text, row))} |\n" for row in (header, ["---"] * len(header), *body))
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>&|$]", r"\\\g<0>", text)
 
 
 def latex(table: pd.DataFrame) -> str:
-    """For the booktabs package."""
-    style = _flat(table).style.hide().format(str, escape="latex").format_index(escape="latex", axis="columns")
-    text = style.to_latex(hrules=True)
-    return text.translate(str.maketrans(LATEX))
+    """For the packages booktabs and graphicx. A table that is wider than the line shrinks to it."""
+    cells = _cells(table)
+    header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in (_stacked(cells[0]), *cells[1:]))
+    columns = "l" * len(cells[0])
+    rows = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return SHRINK + "{%\n" + "\n".join(rows) + "}\n"
 
 
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
+def _stacked(header: list[str]) -> list[str]:
+    return [textwrap.fill(name, HEADER_WIDTH, break_long_words=False, break_on_hyphens=False) for name in header]
+
+
+def _latex_text(text: str) -> str:
+    first, *rest = MINUS.sub("\N{MINUS SIGN}", text).translate(LATEX).split("\n")
+    return r"\shortstack[l]{" + r"\\".join([first, *rest]) + "}" if rest else first
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    """The header and the rows, with the index as columns, and each cell on one line."""
     flat = table.reset_index(drop=isinstance(table.index, pd.RangeIndex) and table.index.name is None)
-    return flat.astype(object).where(flat.notna(), "")
+    header = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in flat.columns]
+    body = flat.astype(object).where(flat.notna(), "").to_numpy().tolist()
+    return [[" ".join(str(cell).split()) for cell in row] for row in (header, *body)]

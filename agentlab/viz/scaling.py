@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from agentlab.errors import InputError
 from agentlab.experiments.blanks import values
-from agentlab.experiments.config import listed
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import DEFAULT_MARGIN, KEYS, LEAST, MOST, Comparison, Estimate, compare, estimate
 from agentlab.viz import scaling_figures
-from agentlab.viz.arms import arms, configuration, errors_note, setting, span
+from agentlab.viz.arms import arms, errors_note, interval_name, ladder_models, setting, span
 from agentlab.viz.markup import count
+from agentlab.viz.saving import captioned
 from agentlab.viz.scaling_figures import short
 from agentlab.viz.studies import SUCCESS
 from agentlab.viz.summary import Conclusion
@@ -91,15 +91,18 @@ class Scaling:
 
     def slopes(self) -> pd.DataFrame:
         """Points of success per tenfold size, corrected for the number of series."""
+        size = len(self.series)
         rows = {
             name: {
-                "Points per tenfold size (95% interval)": points(self.slope(name)),
+                f"Points per tenfold size ({interval_name(size)})": points(self.slope(name)),
                 "R²": "" if (fit := self.fit(name)) is None else f"{fit:.2f}",
-                "Less the planner's": "" if name == "planner" else points(self.slope(name, "planner")),
+                f"Less the planner's ({interval_name(max(size - 1, 1))})": ""
+                if name == "planner"
+                else points(self.slope(name, "planner")),
             }
             for name in self.series
         }
-        return pd.DataFrame(rows).T.rename_axis("Scaled")
+        return captioned(pd.DataFrame(rows).T.rename_axis("Scaled"), self.setting())
 
     def splits(self) -> pd.DataFrame:
         """Each budget of parameters for planner and actor, spent on one or on the other, and the best team in it."""
@@ -114,15 +117,19 @@ class Scaling:
             rows[f"{short(large)} + {short(small)}"] = {
                 "Larger planner (%)": SUCCESS.number(first.success.mean),
                 "Larger actor (%)": SUCCESS.number(second.success.mean),
-                "Difference (95% interval)": points(_contrast({first: 1, second: -1}, len(pairs))),
+                f"Difference ({interval_name(len(pairs))})": points(_contrast({first: 1, second: -1}, len(pairs))),
                 "Best within the budget": f"{_team(best)}: {best.success.mean:.1%}",
             }
-        return pd.DataFrame(rows).T.rename_axis("Budget")
+        memory = f" (+ {short(self.sizes[0])} for memory)" if "memory" in self.roles else ""
+        return captioned(pd.DataFrame(rows).T.rename_axis(f"Budget{memory}"), self.setting())
 
     def best(self, budget: float) -> Cell:
-        """Of the grid's teams whose planner and actor have at most so many parameters together."""
-        grid = [cell for cell in self.cells if cell.sizes.get("memory", self.sizes[0]) == self.sizes[0]]
-        if not (within := [cell for cell in grid if cell.sizes["planner"] + cell.sizes["actor"] <= budget]):
+        """Of all teams that are no larger than a planner and an actor with so many parameters together.
+
+        That pair has the smallest memory manager, so what a larger one adds is paid from the budget.
+        """
+        whole = budget + self.sizes[0] * ("memory" in self.roles)
+        if not (within := [cell for cell in self.cells if sum(cell.sizes.values()) <= whole]):
             raise InputError(f"no team fits a budget of {budget:,.0f} parameters")
         return max(within, key=lambda cell: cell.success.mean)
 
@@ -141,13 +148,10 @@ class Scaling:
         return f"{seeds} of {span(sizes, 'episode')} a team"
 
     def models(self) -> str:
-        ladder = listed(self.results.manifest.get("ladder") or configuration(self.results).get("ladder"))
-        return ", ".join(str(name).rpartition("/")[2] for name in ladder)
+        return ladder_models(self.results)
 
     def setting(self) -> str:
-        """Without the configuration's model, which a ladder does not use."""
-        unnamed = replace(self.results, manifest={"suite": self.results.manifest.get("suite")})
-        return " · ".join(filter(None, (self.models(), setting(unnamed, self.arms), self.scale())))
+        return " · ".join(filter(None, (setting(self.results, self.arms), self.scale())))
 
     def conclusion(self) -> Conclusion:
         gains = "; ".join(f"{name} {points(self.slope(name))}" for name in self.series)
@@ -162,12 +166,15 @@ class Scaling:
             }
             paragraphs.append(("Planner against actor.", f"{words[found.verdict]}: {points(found)}."))
         best = self.best(self.sizes[0] + self.sizes[-1])
-        spent = f"Within {short(self.sizes[-1])} + {short(self.sizes[0])} parameters"
+        budget = [self.sizes[-1], *self.sizes[:1] * (len(self.roles) - 1)]
+        spent = f"Within {' + '.join(map(short, budget))} parameters"
         paragraphs.append(("A fixed budget.", f"{spent}, the best team has {_team(best)}: {best.success.mean:.1%}."))
         limits = (
-            f"{self.scale()}, on {count(self.cells[0].success.templates, 'fixed template')}. A role that is not scaled "
-            "has the smallest size, which caps what the others can gain. The best team is picked on the episodes that "
-            "score it, so its rate is a little high." + errors_note(arm.trained for arm in self.arms)
+            f"{self.scale()}, on {count(self.cells[0].success.templates, 'fixed template')}. The intervals are 95%, "
+            f"Bonferroni-corrected for {len(self.series)} series, and for one fewer where two are compared. "
+            "A role that is not scaled has the smallest size, which caps what the others can gain. The best team is "
+            "picked on the episodes that score it, so its rate is a little high."
+            + errors_note(arm.trained for arm in self.arms)
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
 
@@ -183,7 +190,7 @@ def _size(rows: pd.DataFrame, column: str) -> int:
 
 
 def _team(cell: Cell) -> str:
-    return f"planner {short(cell.sizes['planner'])}, actor {short(cell.sizes['actor'])}"
+    return ", ".join(f"{role} {short(size)}" for role, size in cell.sizes.items())
 
 
 def _contrast(weights: Mapping[Cell, float], family: int) -> Comparison:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from agentlab.emulator.gui.boxes import HEIGHT, WIDTH, Frame
 from agentlab.emulator.gui.painting import paint
-from agentlab.episode import Turn
+from agentlab.episode import Episode, Turn
 from agentlab.viz.markup import Html, count, join, tag
 from agentlab.viz.trace import Trace
 
@@ -46,7 +46,20 @@ def figure(frame: Frame, caption: str, touches: Sequence[tuple[int, ...]] = (), 
 
 
 def text_view(screen: str) -> Html:
-    return tag("pre", screen, style="font-size:12px;line-height:1.35;white-space:pre-wrap;max-width:40em;margin:0")
+    return tag(
+        "pre",
+        screen,
+        style="font-size:12px;line-height:1.35;white-space:pre-wrap;word-break:normal;max-width:40em;margin:0",
+    )
+
+
+def text_views(episode: Episode) -> list[str | None]:
+    """The newest text view at the start, and after each turn."""
+    views = [episode.screen]
+    for turn in episode.turns:
+        seen = [views[-1], *(each.screen for each in turn.observations), turn.handoff.screen if turn.handoff else None]
+        views.append(next((view for view in reversed(seen) if view), None))
+    return views
 
 
 def filmstrip(trace: Trace, most: int) -> Html:
@@ -61,16 +74,21 @@ def filmstrip(trace: Trace, most: int) -> Html:
 
 
 def screens_at(trace: Trace, at: int, pictures: bool = True) -> Html:
-    """The screen on which a turn acted, and what followed. A batch's touches all stand on the screen it began with."""
+    """The screen on which a turn acted, and what followed. A batch's touches all stand on the screen it began with.
+
+    The text view is the one whose numbers the turn's calls refer to. A game, which has its own picture, shows after its
+    last turn the one that the next call will refer to.
+    """
     episode, parts = trace.episode, []
     when = f"after turn {at}" if at else "at the start"
     if trace.frames and pictures:
         if at:
             parts.append(figure(trace.frames[at - 1], f"Turn {at}", _touches(episode.turns[at - 1])))
         parts.append(figure(trace.frames[at], f"The screen {when}"))
-    views = [episode.screen, *(seen.screen for turn in episode.turns[:at] for seen in turn.observations)]
-    if shown := [view for view in views if view is not None]:
-        parts.append(_beside(tag("div", tag("small", f"The text view {when}")), text_view(shown[-1])))
+    acted = at > 0 and (pictures or at < len(episode.turns))
+    if (view := text_views(episode)[at - acted]) is not None:
+        caption = f"The text view on which turn {at} acted" if acted else f"The text view {when}"
+        parts.append(_beside(tag("div", tag("small", caption)), text_view(view)))
     return tag("div", *parts, css="screens") if parts else Html("")
 
 
@@ -79,4 +97,4 @@ def _touches(turn: Turn) -> list[tuple[int, ...]]:
 
 
 def _beside(*children: Html) -> Html:
-    return tag("div", *children, style="display:inline-block;vertical-align:top;margin:0 10px 8px 0")
+    return tag("div", *children, style="display:inline-block;vertical-align:top;margin:0 10px 8px 0;max-width:100%")

@@ -65,7 +65,7 @@ class EpisodeView(Panel):
 
     def _pick(self) -> None:
         episode = self._episodes[self.picker.value]
-        self.stepper.show(trace(episode, self._task, self._suite), len(episode.turns))
+        self.stepper.show(trace(episode, self._task, self._suite), min(1, len(episode.turns)))
 
     def static(self) -> Html:
         first, *rest = (trace(episode, self._task, self._suite) for episode in self._episodes[:STATIC_EPISODES])

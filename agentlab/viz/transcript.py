@@ -3,7 +3,7 @@
 from agentlab.emulator.state import Change
 from agentlab.episode import IMPORTED, Cost, Episode, Record, Turn
 from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
-from agentlab.viz.screens import filmstrip, text_view
+from agentlab.viz.screens import filmstrip, text_view, text_views
 from agentlab.viz.trace import Trace
 
 MAX_CHARACTERS = 600
@@ -89,10 +89,13 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
     turns, imported = trace.episode.turns, trace.episode.stop == IMPORTED
     if not turns:
         return tag("p", "No turns.")
+    views = text_views(trace.episode)[:-1] if at is None else [None] * len(turns)
     columns = {
         "Turn": [_number(number, turn) for number, turn in enumerate(turns, 1)],
-        "Thought and call": [_said(turn, imported) for turn in turns],
-        "Observation": [_seen(turn, screens=at is None) for turn in turns],
+        "Thought and call": [
+            join([_said(turn, imported), _acted_on(turn, view)]) for turn, view in zip(turns, views, strict=True)
+        ],
+        "Observation": [_seen(turn) for turn in turns],
     }
     if trace.states:
         columns["State change"] = [_changed(trace.changes(number)) for number in range(1, len(turns) + 1)]
@@ -128,8 +131,8 @@ def phone_table(trace: Trace, at: int) -> Html:
 def transcript(trace: Trace, pictures: int = MAX_PICTURES) -> Html:
     """A whole episode, for a reader without a kernel."""
     phone = details("The phone at the start", phone_table(trace, 0)) if trace.states else None
-    opening = details("The text view at the start", text_view(screen)) if (screen := trace.episode.screen) else None
-    return join([heading(trace.episode), filmstrip(trace, pictures), opening, turn_table(trace), phone])
+    closing = details("The text view at the end", text_view(view)) if (view := text_views(trace.episode)[-1]) else None
+    return join([heading(trace.episode), filmstrip(trace, pictures), turn_table(trace), closing, phone])
 
 
 def _number(number: int, turn: Turn) -> Html:
@@ -148,15 +151,20 @@ def _said(turn: Turn, imported: bool) -> Html:
     return lines([thought, *calls[:ran], *(join([call, without]) for call in calls[ran:])])
 
 
-def _seen(turn: Turn, screens: bool) -> Html:
-    views = (details(tag("small", "text view"), text_view(s.screen)) for s in turn.observations if screens and s.screen)
+def _acted_on(turn: Turn, view: str | None) -> Html | None:
+    if view is None or turn.internal:
+        return None
+    return tag("details", tag("summary", tag("small", "the text view it acted on")), text_view(view), css="acted-on")
+
+
+def _seen(turn: Turn) -> Html:
     texts = lines(
         join([tag("b", seen.error, css="bad"), " ", clip(seen.text)]) if seen.error else clip(seen.text)
         for seen in turn.told
     )
     due = (join([tag("b", "Due: "), clip(seen.reminder)]) for seen in turn.observations if seen.reminder)
     user = None if turn.user is None else join([tag("b", "User: "), clip(turn.user)])
-    return lines([join([texts, *views]), *due, _handoff(turn), user])
+    return lines([texts, *due, _handoff(turn), user])
 
 
 def _handoff(turn: Turn) -> Html | None:

@@ -18,6 +18,18 @@ expect = playwright.expect
 
 PATIENCE = 240  # seconds for any one thing to happen on a loaded machine
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+BROKEN_WORDS = """(root) => {
+    const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        for (const word of texts.currentNode.data.matchAll(/\\w+/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(`${word[0]} in ${word.input}`);
+        }
+    }
+    return broken;
+}"""
 CELLS = {
     "setup": (
         "from agentlab import storage, viz\n"
@@ -41,6 +53,8 @@ CELLS = {
         "proposal = store.propose(Content('After.'), parent=root, round=1, evidence={})\n"
         "viz.review_panel(store)"
     ),
+    "exports": "viz.exports({'a table': viz.summary_table(results)})",
+    "runs": "from agentlab.files import bundled\nviz.run_browser(bundled() / 'data/results/teams')",
     "care": "viz.care_explorer()",
     "mask": "viz.loss_mask([(MARKUP, 'context'), ('\\n', 'context'), ('bad', 'masked'), (' good', 'trained')])",
     "conclusion": "results.episodes['arm'] = results.episodes['arm'].replace('care', MARKUP)\nviz.conclusion(results)",
@@ -126,6 +140,8 @@ def test_picking_and_stepping_through_episodes(lab, markup):
     view.get_by_label("Episode").select_option(index=8)
     expect(view).to_contain_text(f"Goal: {markup}")
     view.get_by_label("Episode").select_option(index=6)
+    expect(view.locator("tr.now")).to_contain_text("find_contact")
+    slide(view, "Turn", "5")
     expect(view).to_contain_text("The phone after turn 5")
     press(view, "Previous")
     expect(view.locator("tr.now")).to_contain_text("added messages")
@@ -230,8 +246,9 @@ def test_waiting_for_a_review_is_a_prompt_and_reject_asks_first(lab):
 
 def test_a_replay_shows_each_turns_screen(lab):
     view = lab["replay"]
-    slide(view, "Turn", "2")
-    expect(view.get_by_alt_text("Turn 2", exact=True)).to_have_js_property("naturalWidth", 360)
+    expect(view).to_contain_text("The text view on which turn 1 acted")
+    slide(view, "Turn", "3")
+    expect(view.get_by_alt_text("Turn 3", exact=True)).to_have_js_property("naturalWidth", 360)
     expect(view.locator("pre")).to_contain_text("Permissions")
     photograph(view, "episode_view_screens")
 
@@ -266,8 +283,25 @@ def test_the_care_sliders(lab):
     slide(view, "lambda_progress", "0.5")
     expect(view).to_contain_text("success + 0.5 * progress")
     photograph(view, "care_progress")
-    slide(view, "p_high", "0.5")
-    expect(view.get_by_role("alert")).to_contain_text("p_low < p_high")
+    slide(view, "successes", "8")
+    slide(view, "p_high", "1")
+    view.get_by_role("checkbox").check()
+    expect(view).to_contain_text("Denominator 0.099: the floor")
+
+
+def test_an_export_downloads(lab):
+    with lab["exports"].page.expect_download() as download:
+        lab["exports"].get_by_role("link", name="a table.tex").click()
+    assert download.value.suggested_filename == "a table.tex" and "\\toprule" in download.value.path().read_text()
+
+
+def test_the_run_browser_breaks_no_word_and_overlaps_nothing(lab):
+    view = lab["runs"]
+    expect(view.locator(".turns")).to_have_count(2)
+    first, second = (table.locator("..").bounding_box() for table in view.locator(".turns").all())
+    assert first["y"] + first["height"] <= second["y"] or first["x"] + first["width"] <= second["x"]
+    assert view.evaluate(BROKEN_WORDS) == []
+    photograph(view, "run_browser")
 
 
 def test_the_loss_mask_differs_by_more_than_colour(lab, markup):
@@ -309,22 +343,43 @@ def test_a_notebook_that_is_saved_shut_down_and_reopened_shows_static_views(lab)
     photograph(lab["phone"], "reopened")
 
 
+def pick_task(page, template):
+    picker = page.get_by_label("Task", exact=True)
+    picker.select_option(label=picker.locator("option", has_text=template).inner_text())
+
+
 def test_the_report_offline(browser, folder, markup):
     address, requests = write_report(folder).as_uri(), []
     page = open_page(browser, address, requests)
     shown = page.locator("article:visible")
     expect(shown).to_have_count(1)
+    expect(page.locator("#turn")).to_contain_text("Turn 1 of")
+    pick_task(page, "text_offline")
     expect(shown).to_contain_text("success: every check holds")
-    press(page, "Previous")
+    for _ in range(3):
+        press(page, "Next")
     expect(shown.locator("tr.now")).to_contain_text("added messages")
     expect(page.locator("#turn")).to_have_text("Turn 4 of 5")
     photograph(page, "report", full_page=True)
     press(page, "Next")
     expect(page.get_by_role("button", name="Next")).to_be_disabled()
     press(page, "SFT: failure")
-    page.get_by_label("Task", exact=True).select_option(index=2)
+    pick_task(page, "set_alarm")
     expect(shown).to_contain_text(f"Goal: {markup}")
     expect(shown.locator("h3")).to_have_text("SFT")
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 4
     assert (page.locator("u#leak").count(), page.title()) == (0, "agentlab report")
     assert [url for url in requests if not url.startswith("data:")] == [address]
+
+    for template in ("delete_alarm", "text_offline"):  # at least one of them is not the first
+        pick_task(page, template)
+        press(page, "CARE: success")
+        press(page, "Next")
+        page.goto("about:blank")
+        page.go_back()
+        expect(page.locator("option:checked")).to_contain_text(template)
+        expect(shown).to_contain_text(f"{template} ·")
+        expect(page.locator("#turn")).to_contain_text("Turn 2 of")
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert shown.evaluate(BROKEN_WORDS) == []

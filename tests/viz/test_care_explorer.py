@@ -47,12 +47,14 @@ def test_an_altered_group_says_so_and_promotes_the_furthest_failure():
     assert [value > 0 for value in advantages(view)] == [True, False, True, False, False]
 
 
-@pytest.mark.parametrize(("name", "value"), [("p_low", 0.9), ("p_high", 0.25), ("p_high", 1.0)])
-def test_impossible_thresholds_give_a_message_until_they_are_moved_back(name, value):
+@pytest.mark.parametrize(
+    ("name", "value", "thresholds"),
+    [("p_low", 1, (0.98, 0.99)), ("p_high", 0.25, (0.24, 0.25)), ("p_high", 1, (0.25, 0.99)), ("p_high", 0, (0, 0.01))],
+)
+def test_the_thresholds_stay_possible_wherever_one_is_dragged(name, value, thresholds):
     view = care_explorer()
-    before, view.sliders[name].value = view.sliders[name].value, value
-    assert "p_low &lt; p_high &lt; 1" in view.view.value and not advantages(view)
-    view.sliders[name].value = before
+    view.sliders[name].value = value
+    assert (view.sliders["p_low"].value, view.sliders["p_high"].value) == pytest.approx(thresholds)
     assert len(advantages(view)) == 8
 
 

@@ -50,7 +50,7 @@ def test_one_display_holds_the_live_view_and_the_whole_episode(episode):
 
 def test_stepping_shows_the_phone_at_that_turn(episode):
     stepper = episode_view(episode).stepper
-    assert stepper.forward.disabled
+    assert stepper.turn.value == 1
     stepper.turn.value = 2
     assert "airplane on" in stepper.body.value and "<mark>" not in stepper.body.value
     stepper.forward.click()
@@ -59,7 +59,7 @@ def test_stepping_shows_the_phone_at_that_turn(episode):
 
 def test_a_removed_record_is_struck_through(core):
     stepper = episode_view(run_episodes(oracle(), [core.task("delete_alarm")])).stepper
-    stepper.back.click()
+    stepper.turn.value = stepper.turn.max - 1
     assert re.search(r"<mark><del>#\d+ \d+:\d+", stepper.body.value)
 
 

@@ -196,6 +196,7 @@ def test_an_episode_that_does_not_replay_shows_its_text_views(core):
     task = core.task("set_alarm")
     (episode,) = run_episodes(gui_oracle(), [task], GUI, environment=lambda task: SimulatedDevice(task.phone(), 1))
     for view in (episode_view(episode), episode_view(replace(episode, screen="[com.other.launcher]"))):
+        view.stepper.turn.value = len(episode.turns)
         for page in (static(view), view.stepper.body.value):
             assert "No pictures or state changes" in page and "New alarm" in page and not pictures(page)
 
@@ -214,6 +215,8 @@ def test_text_on_the_screen_is_escaped(core, markup):
     rollout = Rollout(core.task("set_alarm"), Harness.for_screens("hybrid"))
     rollout.advance(Reply((Action("api_call", {"name": "add_note", "arguments": {"title": markup, "text": "x"}}),)))
     rollout.advance(Reply((Action("open", {"app": "notes"}),)))
+    rollout.advance(Reply((Action("done"),)))
     view = episode_view(rollout.episode())
+    view.stepper.turn.value = 3
     for page in (static(view), view.stepper.body.value):
         assert re.search(r"<pre[^>]*>[^<]*&lt;u id=leak", page) and "<u " not in page

@@ -3,8 +3,10 @@ import pytest
 
 from agentlab import viz
 from agentlab.errors import InputError
+from agentlab.experiments import job
 from agentlab.experiments.results import write_results
 from agentlab.viz.canvas import Chart
+from agentlab.viz.saving import captioned
 
 
 def chart(height):
@@ -57,3 +59,27 @@ def test_exports_name_their_folder_and_link_only_under_a_server(tmp_path, monkey
     assert 'href="../runs/a%20b.md"' in viz.exports(items, notebooks.parent / "runs")._repr_html_()
     outside = viz.exports(items, tmp_path / "paper")
     assert repr(outside).startswith("Saved outside the project, in the folder paper:") and not outside._repr_html_()
+
+
+def test_a_figure_for_a_paper_has_real_fonts_and_minus_signs(tmp_path):
+    figure = chart(1)
+    figure.caption("SmolLM2-135M at 1e-05: -3.5 (-7.0 to +0.1)")
+    (pdf,) = viz.export(figure, tmp_path / "figure.pdf")
+    assert b"/Type3" not in pdf.read_bytes() and b"/FontFile2" in pdf.read_bytes()
+    assert figure.get_supxlabel() == "SmolLM2-135M at 1e-05: \N{MINUS SIGN}3.5 (\N{MINUS SIGN}7.0 to +0.1)"
+
+
+def test_latex_rows_are_protected_and_the_setting_goes_along(tmp_path):
+    table = captioned(pd.DataFrame({"arm": ["[a]", "*b"], "gain": ["-1.5", "x-1"]}), "model tiny\nprofile smoke")
+    markdown, latex = (path.read_text() for path in viz.export(table.T.T, tmp_path / "table"))
+    assert "{[}a] & $-$1.5 \\\\\n{*}b & x-1 \\\\\n" in latex
+    assert latex.startswith("% model tiny profile smoke\n") and markdown.endswith("|\n\nmodel tiny profile smoke\n")
+
+
+def test_a_new_project_gets_none_of_a_checkouts_exports(tmp_path, monkeypatch):
+    (notebooks := tmp_path / "checkout" / "notebooks").mkdir(parents=True)
+    (notebooks / "mine.ipynb").touch()
+    monkeypatch.chdir(notebooks)
+    monkeypatch.setattr(job, "bundled", lambda: notebooks.parent)
+    viz.exports({"table": pd.DataFrame({"a": [1]})})
+    assert [path.name for path in job.copy_project(tmp_path / "new")[0]] == ["mine.ipynb"]

@@ -54,6 +54,19 @@ def test_a_budget_is_split_both_ways(scaling):
         scaling.best(100)
 
 
+def test_the_best_team_may_spend_the_budget_on_its_memory_manager(scaling):
+    grid = scaling.results.episodes.assign(memory_parameters=SIZES[0])
+    even = grid.query("arm == 'p1a1'").assign(arm="even", memory_parameters=SIZES[1], success=1.0)
+    found = viz.Scaling(results(pd.concat([grid, even])))
+    assert "planner 100k, actor 100k, memory 100k: 100.0%" in repr(found.conclusion())
+    assert found.best(200_000).sizes["memory"] == SIZES[0]
+
+
+def test_corrected_intervals_say_so(scaling):
+    assert "Bonferroni for 3" in scaling.splits().columns[2] and "Bonferroni" in repr(scaling.conclusion())
+    assert [name.partition("Bonferroni for ")[2] for name in scaling.slopes()] == ["3)", "", "2)"]
+
+
 def test_compute_counts_each_roles_tokens_at_its_size(scaling):
     assert scaling.cell(planner=10**6).flops == 2 * (100 * 10**6 + 50 * 10**4)
 
