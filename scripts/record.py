@@ -22,7 +22,7 @@ from agentlab.viz.findings import findings
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
 LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"  # dies with its kernel; the static form beside it stays
-SWEEP_TEMPLATES = 10
+SWEEP_SAMPLE = 30  # templates times arms, which keeps a recording to a few megabytes
 FIRST_FIGURE = "04"  # those before it are the main job
 
 
@@ -43,7 +43,8 @@ def record_sweep(out: Path, results: Results) -> None:
     curves = (f"curve_{name}.csv" for name in results.curves if name != "sft" or "rl" not in results.curves)
     target = _copy(out, out.resolve().name, ("episodes.csv", *curves, "manifest.json"))
     first = results.episodes[results.episodes["seed"] == results.episodes["seed"].iloc[0]]
-    write_episodes(target / "sample.jsonl", whole_episodes(results, sample_rows(first, SWEEP_TEMPLATES)).values())
+    rows = sample_rows(first, templates=max(1, SWEEP_SAMPLE // first["arm"].nunique()))
+    write_episodes(target / "sample.jsonl", whole_episodes(results, rows).values())
 
 
 def _copy(out: Path, name: str, patterns: tuple[str, ...]) -> Path:
