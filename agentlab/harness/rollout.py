@@ -26,7 +26,7 @@ from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness import board
 from agentlab.harness.assistance import Assistance, RecordedAssistance
 from agentlab.harness.delegation import Delegation
-from agentlab.harness.errands import on_screen, withheld
+from agentlab.harness.errands import Errand, on_screen, withheld
 from agentlab.harness.harness import Harness, conversation
 from agentlab.harness.roles import AGENT, ROLES, briefing
 from agentlab.tasks import Task
@@ -89,9 +89,14 @@ class Rollout:
         self.board = board.Board(self.harness.instructions, task.goal, self._tools, self._opening or "")
 
     @property
+    def errand(self) -> Errand | None:
+        """The goal that a sub-agent is working on, if one has the turn."""
+        return self._delegation.errand
+
+    @property
     def role(self) -> str:
         """Whose turn it is."""
-        if errand := self._delegation.errand:
+        if errand := self.errand:
             return errand.role
         return self.harness.team.next_role(self.board) if self.harness.team else AGENT
 
@@ -101,7 +106,7 @@ class Rollout:
         return tuple(dict.fromkeys([*self._supplied.gives, *found]))
 
     def context(self) -> Context:
-        if self._context is None and self._delegation.errand:
+        if self._context is None and self.errand:
             self._context = self._delegation.context()
         if self._context is None:
             harness, role, tools, seed = self.harness, self.role, self._tools, self.seed
@@ -136,11 +141,11 @@ class Rollout:
             self.fail(EnvironmentFailure(reply.failure))
             return
         self._context = None
-        if self._delegation.errand:
+        if self.errand:
             self._delegation.advance(reply)
         else:
             self._take_turn(reply)
-        if not self._delegation.errand:  # a planner's last turn still gets its result
+        if not self.errand:  # a planner's last turn still gets its result
             self.stop = self.stop or self._budget_stop()
 
     def _take_turn(self, reply: Reply) -> None:
@@ -150,9 +155,9 @@ class Rollout:
         try:
             for action in reply.actions:
                 seen.append(self._as_agent(action) if role == AGENT else self._as_role(role, action))
-                if seen[-1].error or seen[-1].ends or self._delegation.errand:
+                if seen[-1].error or seen[-1].ends or self.errand:
                     break
-            if role == AGENT and not self._delegation.errand:
+            if role == AGENT and not self.errand:
                 user = self._user_speaks()
                 if (user or not seen[-1].ends) and (reminder := self._assistance.reminder(len(self.turns))):
                     seen[-1] = replace(seen[-1], reminder=reminder)
@@ -161,7 +166,7 @@ class Rollout:
         except EnvironmentFailure as error:
             self.fail(error)
         parent = self.board.delegated_at if role != AGENT and not aside else None
-        handoff = self._delegation.errand.handoff if self._delegation.errand else None
+        handoff = self.errand.handoff if self.errand else None
         self.turns.append(turn := Turn(reply, tuple(seen), role, parent, user=user, handoff=handoff))
         if role != AGENT:
             self.board = (self.board if turn.internal else replace(self.board, touched=before)).after(turn)

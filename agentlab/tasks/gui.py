@@ -50,7 +50,7 @@ class GuiOracle:
             if context.handle in self._running:
                 return self._running[context.handle].send(context)
             self._players[context.handle] = player = _Player(context, self.batched)
-            self._running[context.handle] = player.follow(context.task.solution)
+            self._running[context.handle] = player.follow(context.task.reference())
             return next(self._running[context.handle])
         except StopIteration:
             return Reply(text="", problem="the script has ended")

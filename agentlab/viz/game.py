@@ -67,7 +67,7 @@ class Game:
     @property
     def errand(self) -> Errand | None:
         """The sub-agent whose turn it is, with its goal."""
-        return self.rollout._delegation.errand
+        return self.rollout.errand
 
     @property
     def _has_shell(self) -> bool:
