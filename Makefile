@@ -2,17 +2,23 @@ PYTHON ?= python3
 PROFILE ?= laptop
 BIN := .venv/bin
 
-.PHONY: run test lab record findings
+.PHONY: run test lint pytest lab record findings
 
 run: .venv/.core
 	$(BIN)/agentlab run --profile "$(PROFILE)" $(if $(OUT),--out "$(OUT)")
 
-test: .venv/.dev
+test: lint pytest
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests start some hundred processes, which should not each compile the package.
+pytest: .venv/.dev
+	$(BIN)/python -m compileall -q agentlab
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab --ip=127.0.0.1 --FileContentsManager.preferred_dir=notebooks

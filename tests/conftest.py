@@ -22,6 +22,12 @@ ARCHITECTURES = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """Files go to the workers in this order. With the slow ones first, no worker is left waiting at the end."""
+    slow = ("cli/test_run", "test_grpo", "sweep/", "test_rounds", "test_browser", "test_served", "test_team_studies")
+    items.sort(key=lambda item: not any(name in str(item.path) for name in slow))
+
+
 def pytest_collection_finish():
     """Each trainer collects garbage as it starts, and would otherwise walk every imported module again."""
     gc.freeze()

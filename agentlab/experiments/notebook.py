@@ -62,7 +62,7 @@ def execute_notebook(
         job = {
             "source": str(source.absolute()),
             "target": str(target.absolute()),
-            "parameters": {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in parameters.items()},
+            "parameters": _plain(parameters),
             "ignoring": ignoring,
             "cwd": str((cwd or Path()).absolute()),
             "echo": bool(echo),
@@ -84,6 +84,14 @@ def execute_notebook(
         reason = report.get("cut_short") or report.get("error") or report["exit"]
         raise RunError(f"{reason}; the executed notebook is {target}" if target.is_file() else reason)
     return lasting(reads, cwd or Path())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _to_stderr(text: str) -> None:

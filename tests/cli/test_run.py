@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 import subprocess
@@ -9,6 +10,9 @@ from statistics import fmean, pstdev
 
 import nbformat
 import pytest
+from matplotlib.figure import Figure
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
 
 from agentlab import training
 from agentlab.cli import main
@@ -90,6 +94,22 @@ def test_as_they_come_the_cells_are_the_librarys_methods(marked_demonstrations):
         assert variables["care"](group, calibrate=calibrate) == training.care(group, calibrate=calibrate)
 
 
+def run_cells(source, parameters):
+    """In this process, with the parameters as papermill injects them. A figure is drawn when it is exported."""
+    notebook = parameterize_notebook(load_notebook_node(str(source)), parameters)
+    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    variables = {"In": []}
+    for cell in cells:
+        variables["In"].append(cell)
+        *first, last = ast.parse(cell).body
+        exec(compile(ast.Module(first, []), source.name, "exec"), variables)
+        if not isinstance(last, ast.Expr):
+            exec(compile(ast.Module([last], []), source.name, "exec"), variables)
+        elif not isinstance(shown := eval(ast.unparse(last), variables), Figure):
+            for method in ("_repr_html_", "_repr_markdown_", "_repr_png_"):
+                getattr(shown, method, lambda: None)()
+
+
 @pytest.mark.parametrize(
     ("number", "parameters", "files"),
     [
@@ -118,7 +138,11 @@ def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number,
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (source,) = project[0].glob(f"notebooks/{number}_*.ipynb")
     given = {"profile": "smoke", "out": str(tmp_path), **parameters}
-    execute_notebook(source, tmp_path / source.name, given, cwd=project[0])
+    if number in ("04", "10"):
+        execute_notebook(source, tmp_path / source.name, given, cwd=project[0])
+    else:  # a kernel for each would spend most of its time on imports
+        monkeypatch.chdir(project[0])
+        run_cells(source, given)
     assert files <= {path.name for path in tmp_path.iterdir()}
 
 

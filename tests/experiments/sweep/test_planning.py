@@ -78,7 +78,7 @@ def test_values_mean_what_the_user_meant(bench, name, written, meant):
     [
         ("grids: {}", 2, "did you mean 'grid'"),
         ("grid:\n  sft_step: [1]", 3, "did you mean 'sft_steps'"),
-        ("grid:\n  sft_steps:\n  - 1\n  - 0", 5, "greater than or equal to 1"),
+        ("grid:\n  sft_steps:\n  - 1\n  - -1", 5, "greater than or equal to 0"),
         ("grid:\n  seed: 3", 3, "needs a list"),
         ("grid:\n  seed: []", 3, "needs a list"),
         ("grid:\n  seed: [0]\n  seed: [1]", 4, "given twice"),
