@@ -129,10 +129,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     else:
         words = arguments[1] if isinstance(arguments[1], list | tuple) else []
         paths, writes = [word for word in words[1:] if os.path.isfile(word)], False
+    named = [os.path.abspath(os.fsdecode(each)) for each in paths if not isinstance(each, int)]
     with unwatched():
-        for path in (
-            _without_bytecode(os.path.abspath(os.fsdecode(each))) for each in paths if not isinstance(each, int)
-        ):
+        for path in map(_without_bytecode, named):
             if is_users(path) and not os.path.isdir(path) and "__pycache__" not in path:
                 for listener in list(_listeners):
                     listener(path, writes)

@@ -137,6 +137,8 @@ def _cold_start(manifest: dict[str, Any], expected: Config, cache: Path) -> dict
     """For RL: the very model that SFT's notebook trained, whatever its cells did, with the parameters that they set."""
     foreseen = publishable(expected.model_dump(mode="json"))
     computed = {name: manifest["config"][name] for name in SHARED if manifest["config"][name] != foreseen[name]}
+    # A manifest holds neither a cell's function nor a whole path. RL's notebook finds those by its `after`.
+    computed = {name: value for name, value in computed.items() if not str(value).startswith(("__main__:", ".../"))}
     return computed | {"cold_start": str(cache / [*manifest["models"].values()][-1])}
 
 

@@ -57,6 +57,9 @@ def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Pa
     others = {name: variables[name] for name in (*declared, *own) if name in variables and name not in standard}
     for name, value in others.items():
         refuse_secrets({name: value}, f"parameter {name}")
+    # `after` is also a likely name for a result further down, which is no parameter.
+    stray = {"after", "defaults"} - {*declared, *injected} if cells else set()
+    variables = {name: value for name, value in variables.items() if name not in stray}
     given = implied(variables) | _set_in(variables, Config.model_fields)
     return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected))
 

@@ -117,9 +117,8 @@ class Run:
         run._cache.before_work = run._check_out
         for each in parameters.given.keys() & set(names(*(GROUPS.get(each, each) for each in unused))):
             raise InputError(f"parameter {each} has no effect in the notebook {name}; leave it out")
-        if variables.get("after") and (
-            trainer := cells_of(variables["after"], "parameters", "method").get("sft_trainer")
-        ):
+        after = parameters.places["after"]
+        if after and (trainer := cells_of(after, "parameters", "method").get("sft_trainer")):
             run.use("sft", trainer)
         if variables.get("cold_start"):
             run._cold_start = Path(variables["cold_start"])

@@ -56,7 +56,7 @@ has only half the room for the wiring that lets it copy. The actor fails at ever
 the planner alone. So the verdicts in the planner's favour may be about how these models are made, and not about size.
 """
 FEWEST_SEEDS = 5
-COLUMNS = ["Claim", "Measure", "Our estimate (95% interval)", "Verdict"]
+COLUMNS = ["Claim", "Measure", "Our estimate (corrected 95% interval)", "Verdict"]
 
 
 def _verdicts(ablation: Ablation, tested: Sequence[Claim]) -> str:
@@ -73,6 +73,7 @@ def _verdicts(ablation: Ablation, tested: Sequence[Claim]) -> str:
     ]
     table = pd.DataFrame(rows, columns=COLUMNS)
     if isinstance(ablation, PlannedAblation):
+        table = table.rename(columns={COLUMNS[2]: "Our estimate (95% interval)"})
         table.insert(3, "Interval", [ablation.interval_kind(claim.measure, claim.a, claim.b) for claim in compared])
     notes = "".join(f"{number}. {reason}\n" for number, reason in enumerate(reasons, 1))
     return markdown(table) + (notes and f"\nWhy these could not have come out otherwise:\n\n{notes}")

@@ -51,6 +51,19 @@ def test_a_misspelt_name_stops_the_run_until_its_cell_is_corrected():
     assert Run.from_notebook(notebook(wrong, f"{CELL}\nrl_steps = 3"), "n").config.rl_steps == 3
 
 
+def test_a_studys_sizes_and_an_earlier_notebook_fill_in_what_is_not_set(tmp_path, monkeypatch):
+    def config(*cells):
+        return Run.from_notebook(notebook(*cells), "n").config
+
+    monkeypatch.chdir(tmp_path)
+    source = (bundled() / "notebooks/02_sft_cold_start.ipynb").read_text(encoding="utf-8")
+    (tmp_path / "first.ipynb").write_text(source.replace("sft_batch = None", "sft_batch = 5"), encoding="utf-8")
+    cell = "profile = 'tiny'\nafter = 'first'\ndefaults = {'sft_steps': 7, 'groups': 9}\ngroups = 2"
+    assert [getattr(config(cell), name) for name in ("sft_steps", "groups", "sft_batch")] == [7, 2, 5]
+    assert config(cell.replace("tiny", "smoke")).sft_steps == resolve("smoke").sft_steps
+    assert config(CELL, "after = [1]") == resolve("smoke")
+
+
 def test_a_notebook_that_only_draws_refuses_to_be_asked_for_other_results():
     def draw(variables):
         return Run.from_notebook(variables, "n", passed=["train"]).drawn(recorded)
