@@ -5,6 +5,7 @@ import time
 
 SECONDS_BETWEEN_LINES = 30
 FIRST_LINE = 5  # seconds
+SHARE_TO_ESTIMATE = 0.25  # a batch of episodes ends nearly at once, so its first few say nothing of the pace
 LINE = re.compile(r"^.{1,100}: \d+/\d+, .{1,100}$", re.MULTILINE)
 
 
@@ -23,6 +24,8 @@ class Progress:
         self._shown, spent = now, now - self._start
         left = spent / (self.done - self._first) * (self.total - self.done)
         clock = f"{_minutes(left)} left" if self.done < self.total else f"took {_minutes(spent)}"
+        if self.done < self.total * SHARE_TO_ESTIMATE:
+            clock = f"{_minutes(spent)} so far"
         print(f"{self.label}: {self.done}/{self.total}, {note + ', ' if note else ''}{clock}", flush=True)
 
 

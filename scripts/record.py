@@ -4,6 +4,7 @@ record.py OUT      a finished `agentlab run` or sweep: its results, and for a ru
 record.py          docs/findings.md and the saved outputs of the notebooks that take a few minutes at most
 """
 
+import re
 import shutil
 import sys
 import tempfile
@@ -23,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
 LIVE_WIDGET = "application/vnd.jupyter.widget-view+json"  # dies with its kernel; the static form beside it stays
 SWEEP_SAMPLE = 30  # templates times arms, which keeps a recording to a few megabytes
+UNDER_WAY = re.compile(r".*: \d+/\d+, .*(left|so far)\n?")  # progress, of which the last line is enough
 FIRST_FIGURE = "04"  # those before it are the main job
 
 
@@ -61,7 +63,8 @@ def keep_outputs(file: Path) -> None:
     for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
         if cell.source != executed[cell.id].source:
             sys.exit(f"{file.name}: cell {cell.id} has changed since the run")
-        cell.outputs, cell.execution_count = executed[cell.id].outputs, count
+        cell.execution_count = count
+        cell.outputs = [each for each in executed[cell.id].outputs if not UNDER_WAY.fullmatch(each.get("text", ""))]
         for output in cell.outputs:
             output.get("data", {}).pop(LIVE_WIDGET, None)
             if "execution_count" in output:
