@@ -35,19 +35,27 @@ class Parameters:
     injected: frozenset[str] = frozenset()  # the names that papermill set
 
 
-def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Parameters:
-    """The kernel's history tells which variables are parameters: those of the cell that sets `profile`, as last run.
+def check_names(variables: Mapping[str, Any], also: Sequence[str] = ()) -> None:
+    """Refuse what papermill was given and the notebook's `parameters` cell lacks, which papermill lets pass."""
+    versions, injected = _history(variables)
+    for name in injected:
+        if name not in (known := [*versions[-1], *also]):
+            raise unknown("parameter", name, known)
 
-    papermill lets a wrong name pass, so it is caught here.
-    """
+
+def _history(variables: Mapping[str, Any]) -> tuple[list[list[str]], list[str]]:
+    """From a kernel's history: the names in each version of the one that sets `profile`, and papermill's."""
     cells = [(text.startswith(INJECTED), _assigned(text)) for text in variables.get("In", ())]
     versions = [assigned for is_injected, assigned in cells if not is_injected and "profile" in assigned]
-    declared = versions[-1] if versions else []
-    injected: list[str] = next((assigned for is_injected, assigned in reversed(cells) if is_injected), [])
+    return versions or [[]], next((assigned for is_injected, assigned in reversed(cells) if is_injected), [])
+
+
+def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Parameters:
+    """For a notebook that takes every parameter of `Config`. A variable that nearly has such a name is refused."""
     standard = [*Config.model_fields, *PLACES]
-    for name in injected:
-        if name not in (known := [*standard, *own, *declared]):
-            raise unknown("parameter", name, known)
+    check_names(variables, [*standard, *own])
+    versions, injected = _history(variables)
+    declared = versions[-1]
     corrected = {name for assigned in versions for name in assigned} - set(declared)
     usual = [*Config.model_fields, "out", "cache", "arm"]
     for name, value in variables.items():
@@ -58,7 +66,7 @@ def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Pa
     for name, value in others.items():
         refuse_secrets({name: value}, f"parameter {name}")
     # `after` is also a likely name for a result further down, which is no parameter.
-    stray = {"after", "defaults"} - {*declared, *injected} if cells else set()
+    stray = {"after", "defaults"} - {*declared, *injected} if "In" in variables else set()
     variables = {name: value for name, value in variables.items() if name not in stray}
     given = implied(variables) | _set_in(variables, Config.model_fields)
     return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected))

@@ -8,7 +8,7 @@ import yaml
 from agentlab import experiments, viz
 from agentlab.errors import InputError
 from agentlab.experiments import Run, resolve
-from agentlab.experiments.parameters import command
+from agentlab.experiments.parameters import check_names, command
 from agentlab.files import bundled
 
 CELL = "profile = 'smoke'\nsft_steps = None\ntrain = False\nresults = None"
@@ -42,6 +42,12 @@ def test_a_bad_parameter_is_named(parameters, message):
     with pytest.raises(InputError, match=message) as caught:
         Run.from_notebook(given(**parameters), "n", unused=["loop"])
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_notebook_without_a_run_takes_only_the_names_of_its_cell():
+    check_names(given(train=True))
+    with pytest.raises(InputError, match="unknown parameter 'groups'"):
+        check_names(given(groups=3))
 
 
 def test_a_misspelt_name_stops_the_run_until_its_cell_is_corrected():
