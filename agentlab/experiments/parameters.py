@@ -33,6 +33,7 @@ class Parameters:
     places: dict[str, Any] = field(default_factory=dict)
     own: dict[str, Any] = field(default_factory=dict)  # all the others
     injected: frozenset[str] = frozenset()  # the names that papermill set
+    asked: frozenset[str] = frozenset()  # those of `given` that must act: not implied, and not meant for another arm
 
 
 def check_names(variables: Mapping[str, Any], also: Sequence[str] = ()) -> None:
@@ -69,7 +70,8 @@ def read_parameters(variables: Mapping[str, Any], own: Sequence[str] = ()) -> Pa
     stray = {"after", "defaults"} - {*declared, *injected} if "In" in variables else set()
     variables = {name: value for name, value in variables.items() if name not in stray}
     given = implied(variables) | _set_in(variables, Config.model_fields)
-    return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected))
+    asked = frozenset(_set_in(variables, Config.model_fields)) - set(variables.get("for_other_arms") or ())
+    return Parameters(given, {name: variables.get(name) for name in PLACES}, others, frozenset(injected), asked)
 
 
 def implied(variables: Mapping[str, Any]) -> dict[str, Any]:

@@ -244,8 +244,7 @@ class Run:
             return self.checkpoint("base")
         if stage == "sft" and self._cold_start and not self._unlike_the_cold_start():
             return str(self._cache.used(self._cold_start).absolute())
-        given = self.parameters.given.keys() - set(self.parameters.places.get("for_other_arms") or ())
-        for name in given & set(names(*parts)) & idle(self.config).keys():
+        for name in self.parameters.asked & set(names(*parts)) & idle(self.config).keys():
             raise InputError(f"parameter {name} has no effect without {idle(self.config)[name]}; leave it out")
         key = self._cache.key(self, parts) | (
             {} if stage == "base" else {"from": self._model(STAGES[STAGES.index(stage) - 1])}

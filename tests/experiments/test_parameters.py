@@ -103,6 +103,14 @@ def test_a_parameter_that_another_switches_off_is_refused(tmp_path):
         Run.from_notebook(given(estimator="vanilla", calibrate=False, out=str(tmp_path)), "n").train("rl")
 
 
+def test_a_studys_size_that_the_user_switches_off_is_not_held_against_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("agentlab.experiments.cache.Cache.stage", lambda *_: tmp_path)
+    cell = "profile = 'tiny'\nsft_steps = 0\ndefaults = {'demonstrations': 9}"
+    assert Run.from_notebook(notebook(cell), "n").checkpoint("rl") == str(tmp_path)
+    with pytest.raises(InputError, match="demonstrations has no effect without sft_steps"):
+        Run.from_notebook(notebook(f"{cell}\ndemonstrations = 9"), "n").checkpoint("rl")
+
+
 def test_a_command_gives_papermill_the_same_values_in_the_projects_folder(tmp_path, monkeypatch):
     from papermill.cli import _resolve_type
 
