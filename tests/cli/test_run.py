@@ -98,7 +98,7 @@ def run_cells(source, parameters):
     """In this process, with the parameters as papermill injects them. A figure is drawn when it is exported."""
     notebook = parameterize_notebook(load_notebook_node(str(source)), parameters)
     cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    variables = {"In": []}
+    variables = {"In": [], "display": lambda *_: None}
     for cell in cells:
         variables["In"].append(cell)
         *first, last = ast.parse(cell).body
@@ -138,7 +138,7 @@ def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number,
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (source,) = project[0].glob(f"notebooks/{number}_*.ipynb")
     given = {"profile": "smoke", "out": str(tmp_path), **parameters}
-    if number in ("04", "10"):
+    if number == "10":  # its suite is in `__main__`
         execute_notebook(source, tmp_path / source.name, given, cwd=project[0])
     else:  # a kernel for each would spend most of its time on imports
         monkeypatch.chdir(project[0])
