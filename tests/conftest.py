@@ -3,13 +3,20 @@
 import copy
 import gc
 import os
+import re
+import sys
 import threading
+from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from agentlab import inputs
 from agentlab.tasks import load_suite
 
+BLOCK = re.compile(
+    r"^(?:#+ (?P<heading>[^\n]*)|(?P<skip><!-- not run: [^\n]+ -->\n)?```python\n(?P<code>.*?)^```)", re.M | re.S
+)
 SHAPE = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 ARCHITECTURES = {
     "llama": {**SHAPE, "num_key_value_heads": 2},
@@ -167,5 +174,35 @@ def interrupt():
         trainer.add_callback(Interrupt())
         with pytest.raises(KeyboardInterrupt):
             train(trainer)
+
+    return run
+
+
+@pytest.fixture
+def run_page(mock, tmp_path, monkeypatch, capsys):
+    """Runs a page's Python blocks in order in an empty folder, and gives the variables after each section.
+
+    A block after `<!-- not run: REASON -->` is left out, and one that opens with `# NAME.py` is saved as that file. A
+    mock stands in for the endpoint. A `print` that has a comment must print that.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
+
+    def run(page, replacements=None):
+        text, heading, sections = page.read_text(encoding="utf-8"), "", {}
+        for old, new in {"http://localhost:8000/v1": mock.url, **(replacements or {})}.items():
+            text = text.replace(old, new)
+        for block in BLOCK.finditer(text):
+            heading, code = block["heading"] or heading, block["code"]
+            if code and (name := re.match(r"# (\w+\.py)\n", code)):
+                Path(name[1]).write_text(code, encoding="utf-8")
+            if code and not block["skip"]:
+                exec(compile(code, f"{page.name}, {heading}", "exec"), vars(notebook))
+                printed = capsys.readouterr().out.splitlines()
+                promised = re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
+                assert [line for line in printed if line in promised] == promised, printed
+                sections[heading] = dict(vars(notebook))
+        return sections
 
     return run

@@ -1,23 +1,5 @@
 """The simulated phone."""
 
-from agentlab.emulator.apps import ASSISTANT_APP, CORE_APPS
-from agentlab.emulator.controls import ScreenEnvironment
-from agentlab.emulator.faults import Faults
-from agentlab.emulator.gui import SimulatedDevice
-from agentlab.emulator.phone import Phone
-from agentlab.emulator.screen.view import Screen
-from agentlab.emulator.state import changes
-from agentlab.emulator.tools import App, ToolError
+import lazy_loader
 
-__all__ = [
-    "ASSISTANT_APP",
-    "CORE_APPS",
-    "App",
-    "Faults",
-    "Phone",
-    "Screen",
-    "ScreenEnvironment",
-    "SimulatedDevice",
-    "ToolError",
-    "changes",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

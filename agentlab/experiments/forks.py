@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from agentlab.episode import Context, Episode, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, run_episodes
-from agentlab.harness.team_oracle import TeamOracle, team_oracle
+from agentlab.harness.team_oracles import TeamOracle, team_oracle
 from agentlab.tasks import Task
 
 

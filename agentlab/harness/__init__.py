@@ -1,24 +1,5 @@
 """The harness, teams of roles, memory and the episode loop."""
 
-from agentlab.harness.harness import Harness
-from agentlab.harness.loop import replay, run_episodes, screenshots
-from agentlab.harness.memory import Memory, as_evidence
-from agentlab.harness.precedents import Precedents
-from agentlab.harness.rollout import Rollout
-from agentlab.harness.team_oracle import team_oracle
-from agentlab.harness.teams import Cast, PlanningTeam, ReflectingTeam
+import lazy_loader
 
-__all__ = [
-    "Cast",
-    "Harness",
-    "Memory",
-    "PlanningTeam",
-    "Precedents",
-    "ReflectingTeam",
-    "Rollout",
-    "as_evidence",
-    "replay",
-    "run_episodes",
-    "screenshots",
-    "team_oracle",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

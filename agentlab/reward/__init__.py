@@ -1,18 +1,5 @@
 """Rewards, advantages and judges."""
 
-from agentlab.reward.care import CareSchedule, GroupScore, care_advantages, score_group
-from agentlab.reward.judges import Judge, Judgement, ModelJudge, Panel, confusion
-from agentlab.reward.relative import TrajectoryRelative
+import lazy_loader
 
-__all__ = [
-    "CareSchedule",
-    "GroupScore",
-    "Judge",
-    "Judgement",
-    "ModelJudge",
-    "Panel",
-    "TrajectoryRelative",
-    "care_advantages",
-    "confusion",
-    "score_group",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

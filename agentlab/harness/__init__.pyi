@@ -1,0 +1,22 @@
+from .harness import Harness
+from .loop import replay, run_episodes, screenshots
+from .memory import Memory, as_evidence
+from .precedents import Precedents
+from .rollout import Rollout
+from .team_oracles import team_oracle
+from .teams import Cast, PlanningTeam, ReflectingTeam
+
+__all__ = [
+    "Cast",
+    "Harness",
+    "Memory",
+    "PlanningTeam",
+    "Precedents",
+    "ReflectingTeam",
+    "Rollout",
+    "as_evidence",
+    "replay",
+    "run_episodes",
+    "screenshots",
+    "team_oracle",
+]

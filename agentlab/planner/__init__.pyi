@@ -1,0 +1,22 @@
+from .endpoint.policy import EndpointPolicy
+from .endpoint.spending import SpendingCap
+from .export import export_model
+from .loading import load_policy
+from .local import LocalPolicy
+from .mobile_use import MobileUse
+from .scripted import ScriptedPolicy, noop, oracle, random_policy
+from .vision import VisionPolicy
+
+__all__ = [
+    "EndpointPolicy",
+    "LocalPolicy",
+    "MobileUse",
+    "ScriptedPolicy",
+    "SpendingCap",
+    "VisionPolicy",
+    "export_model",
+    "load_policy",
+    "noop",
+    "oracle",
+    "random_policy",
+]

@@ -1,0 +1,45 @@
+from .apps import mcp_app, schema_app
+from .checks import Check, added, answered, asked, containing, may_change, never, refused, removed, updated
+from .gui import gui_oracle
+from .loading import load_suite
+from .memories import MEMORY_APP, forgotten, recall, remembered, retrieved
+from .simulator import Simulator
+from .skills import Skill, Skills, load, loaded
+from .sub_agents import SubAgent, delegate
+from .suite import Draw, Suite
+from .task import DONE, Scenario, Task, step
+
+__all__ = [
+    "DONE",
+    "MEMORY_APP",
+    "Check",
+    "Draw",
+    "Scenario",
+    "Simulator",
+    "Skill",
+    "Skills",
+    "SubAgent",
+    "Suite",
+    "Task",
+    "added",
+    "answered",
+    "asked",
+    "containing",
+    "delegate",
+    "forgotten",
+    "gui_oracle",
+    "load",
+    "load_suite",
+    "loaded",
+    "may_change",
+    "mcp_app",
+    "never",
+    "recall",
+    "refused",
+    "remembered",
+    "removed",
+    "retrieved",
+    "schema_app",
+    "step",
+    "updated",
+]
