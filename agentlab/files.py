@@ -1,7 +1,9 @@
-"""Writes that a crash cannot leave half done, and JSON records as people save them."""
+"""Writes that a crash cannot leave half done, and reading text, lines and JSON records as people save them."""
 
 import codecs
+import io
 import json
+import math
 import os
 import re
 import uuid
@@ -13,11 +15,19 @@ from typing import Any, NamedTuple, TextIO
 
 from agentlab.errors import InputError
 
+MAX_BYTES = 200 * 2**20  # in a text file that is read whole
 MAX_LINE = 64 * 2**20  # characters in one record of JSON Lines
 MAX_DOCUMENT = 256 * 2**20  # characters in a JSON file, which is held whole
 MAX_DEPTH = 64
 MAX_BROKEN = 100  # items of a JSON file, after which no next item is looked for
 HEAD = 5  # lines that tell JSON Lines from JSON
+_NOT_TEXT = {
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+    b"\x1f\x8b": "gzipped",
+    b"PK\x03": "a zip file or a workbook",
+    b"PAR1": "a Parquet file",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")  # what a byte that is not UTF-8 is read as
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _GAP = re.compile(r"[\s,\ufeff]*")
@@ -66,6 +76,78 @@ def write_text(path: Path, text: str) -> None:
         file.write(text)
 
 
+def _encoding(data: bytes, place: object, legacy: str | None = None) -> str:
+    """Unicode is told by its first four bytes. Only a file that may be in a `legacy` encoding must be given whole."""
+    for signature, what in _NOT_TEXT.items():
+        if data.startswith(signature):
+            raise InputError(f"{place}: {what}, not a text file; unpack it, or save it as UTF-8 text")
+    if legacy is None:
+        return json.detect_encoding(data)
+    from charset_normalizer import from_bytes
+
+    # A sample of one character leaves the choice to which encoding is valid, UTF-8 first. Judged by its looks, as by
+    # default, valid UTF-8 such as "ε→" is taken for Windows-1252.
+    allowed = ["utf_8", "utf_16", "utf_32", legacy]
+    found = from_bytes(data, 1, 1, threshold=math.inf, cp_isolation=allowed, preemptive_behaviour=False).best()
+    if found is None or "\0" in str(found)[:8]:
+        raise InputError(f"{place}: not a text file in UTF-8, UTF-16 or {legacy}; save it as UTF-8")
+    return found.encoding
+
+
+def decode(data: bytes, place: object, legacy: str | None = None) -> str:
+    """UTF-8, UTF-16 or UTF-32, or else the `legacy` encoding if one is given.
+
+    Half a character at the end is passed over, so that the parser reports the file as cut off.
+    """
+    encoding = _encoding(data, place, legacy)
+    try:
+        return codecs.getincrementaldecoder(encoding)("surrogatepass").decode(data).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{place}, line {line}: not valid {error.encoding.upper()}; save the file as UTF-8") from None
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    """Excel and Notepad also save in Windows-1252. JSON never is, so damage in it is not taken for other letters."""
+    try:
+        with path.open("rb") as file:
+            data = b"" if (large := path.stat().st_size > limit) else file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if large or len(data) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit // 2**20} MiB")
+    return decode(data, path, None if path.suffix in (".json", ".jsonl", ".ipynb") else "cp1252")
+
+
+@contextmanager
+def _streaming(path: Path) -> Iterator[TextIO]:
+    """A byte that is not UTF-8 is read as a surrogate, so that it spoils only its own line."""
+    try:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, _encoding(raw.peek(4), path), "surrogateescape") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not valid {error.encoding.upper()}; save the file as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or 'must be a file, not a pipe'}") from None
+
+
+def lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, one at a time, each with its number. The first that cannot be read is an error."""
+    with _streaming(path) as file:
+        for number, line in _lines(file):
+            if problem := _line_problem(line):
+                raise InputError(f"{path}, line {number}: {problem}")
+            yield number, line
+
+
+def _line_problem(line: str) -> str:
+    return f"longer than the limit of {MAX_LINE // 2**20} MB" if len(line) > MAX_LINE else _damage(line)
+
+
+def _damage(text: str) -> str:
+    return "not UTF-8 text; save the file as UTF-8" if not text.isascii() and _SURROGATE.search(text) else ""
+
+
 class JsonRecord(NamedTuple):
     line: int  # on which it starts
     value: Any  # the text as it stands, if there is a problem
@@ -74,22 +156,10 @@ class JsonRecord(NamedTuple):
 
 def json_records(path: Path) -> Iterator[JsonRecord]:
     """Each line of JSON Lines, which streams, or each item of a JSON array. The content decides, not the suffix."""
-    try:
-        with path.open("rb") as raw:
-            start = raw.peek(4)[:4]
-            utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if not utf16 and (b"\0" in start or start.startswith((b"PK\3", b"\x1f\x8b", b"PAR1"))):
-                raise InputError(f"{path}: not a text file; unpack it, or save it as UTF-8 JSON")
-            encoding, errors = ("utf-16", "surrogatepass") if utf16 else ("utf-8-sig", "surrogateescape")
-            with open(raw.fileno(), encoding=encoding, errors=errors, closefd=False) as file:
-                file.seek(0)
-                by_line = _is_json_lines(file)
-                file.seek(0)
-                yield from _by_line(file) if by_line else _by_item(file.read(MAX_DOCUMENT + 1), path)
-    except UnicodeError:
-        raise InputError(f"{path}: not valid UTF-16; save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or 'must be a file, not a pipe'}") from None
+    with _streaming(path) as file:
+        by_line = _is_json_lines(file)
+        file.seek(0)
+        yield from _by_line(file) if by_line else _by_item(file.read(MAX_DOCUMENT + 1), path)
 
 
 def too_deep(value: Any) -> bool:
@@ -129,7 +199,7 @@ def _is_json_lines(file: TextIO) -> bool:
 def _by_line(file: TextIO) -> Iterator[JsonRecord]:
     for number, line in _lines(file):
         if len(line) > MAX_LINE:
-            yield JsonRecord(number, line[:1000], f"longer than the limit of {MAX_LINE // 2**20} MB")
+            yield JsonRecord(number, line[:1000], _line_problem(line))
         else:
             yield _parse(number, line)
 
@@ -173,8 +243,8 @@ def _next_item(text: str, start: int) -> int:
 
 
 def _checked(line: int, value: Any, text: str) -> JsonRecord:
-    if not text.isascii() and _SURROGATE.search(text):
-        return JsonRecord(line, text, "not UTF-8 text; save the file as UTF-8")
+    if problem := _damage(text):
+        return JsonRecord(line, text, problem)
     if _ESCAPED_SURROGATE.search(text) and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
         return JsonRecord(line, text, "holds half of a character (a lone surrogate), as when text is cut in an emoji")
     return JsonRecord(line, value)

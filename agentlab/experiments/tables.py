@@ -1,6 +1,5 @@
 """CSV as agentlab writes it, and as people and spreadsheets save it again."""
 
-import codecs
 import csv
 import io
 import math
@@ -16,8 +15,9 @@ import pandas as pd
 import pyarrow as pa
 
 from agentlab.errors import InputError
+from agentlab.files import MAX_BYTES as MAX_BYTES
+from agentlab.files import read_text as read_text
 
-MAX_BYTES = 200 * 2**20
 BLOCK = 512  # rows
 HEADER_WITHIN = 20  # lines; a title may stand above the header
 DELIMITERS = ",;\t|"
@@ -25,26 +25,6 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 TRUTH = {"true": 1, "false": 0}
 
 Parser = Callable[[str], Any]  # raises ValueError with what the cell should have been
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    try:
-        with path.open("rb") as file:
-            data = b"" if (large := path.stat().st_size > limit) else file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if large or len(data) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit // 2**20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    else:
-        encodings = [] if b"\0" in data[:8] or data.startswith((b"PK\3", b"\x1f\x8b")) else ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path}: not a text file; save it as UTF-8")
 
 
 def number(cell: str) -> float:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
-from agentlab.emulator.screen.decoding import ILLEGAL, decoded, with_legal_characters
 from agentlab.emulator.screen.nodes import Bounds, Node, Windows
 from agentlab.emulator.screen.windows import likely_height
 from agentlab.errors import InputError
+from agentlab.files import decode
 
 MAX_BYTES = 16 << 20
 MAX_NODES = 20_000
@@ -24,6 +24,9 @@ _UNFINISHED = {
     expat.errors.codes[message]
     for message in (expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN)
 }
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # in XML 1.0
+_REFERENCES = re.compile(r"(?:&#(?:[0-9]{1,7}|x[0-9a-fA-F]{1,6});)+")
+_LEGACY = re.compile(rb"<\?xml[^<>]{0,40}encoding=['\"](?!(?i:utf))([\w-]{1,20})")  # a declared encoding, such as GBK
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 )
@@ -49,11 +52,13 @@ def parse_hierarchy(text: str | bytes, place: str = "the hierarchy") -> Windows:
     """
     if len(text) > MAX_BYTES:
         raise InputError(f"{place}: larger than the limit of {MAX_BYTES >> 20} MiB for one screen")
-    text = decoded(text, place) if isinstance(text, bytes) else text
+    if isinstance(text, bytes):
+        declared = _LEGACY.search(text)
+        text = decode(text, place, declared[1].decode() if declared else None)
     start = _find_start(text, place)
     builder = _Builder(place, text.count("\n", 0, start))
     try:
-        builder.parser.Parse(with_legal_characters(text[start:]), True)
+        builder.parser.Parse(_with_legal_characters(text[start:]), True)
     except _Closed:
         pass
     except expat.ExpatError as error:
@@ -97,6 +102,22 @@ def _find_start(text: str, place: str) -> int:
     if text.lstrip().startswith("<?xml") and not re.search(r"<\w[^<>]*>", text):
         raise InputError(f"{place}: cut off before its <hierarchy>; dump the screen again")
     raise InputError(f"{place}: not an Android hierarchy, as it has no <hierarchy> element")
+
+
+def _with_legal_characters(xml: str) -> str:
+    """Some phones write an emoji as its two UTF-16 halves, or let control characters through. XML allows neither."""
+    xml = _REFERENCES.sub(_legal_references, xml)
+    return _mended(xml) if _ILLEGAL.search(xml) else xml
+
+
+def _legal_references(run: re.Match[str]) -> str:
+    codes = (int(code[1:], 16) if code[0] == "x" else int(code) for code in run[0][2:-1].split(";&#"))
+    text = "".join(chr(code) if code <= 0x10FFFF else "\ufffd" for code in codes)
+    return "".join(f"&#{ord(character)};" for character in _mended(text))
+
+
+def _mended(text: str) -> str:
+    return _ILLEGAL.sub("\ufffd", text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 class _Closed(Exception):
@@ -216,4 +237,4 @@ def _lines(nodes: tuple[Node, ...], depth: int, display: int, ordered: bool = Tr
 
 def _escaped(text: str) -> str:
     """Android too writes a dot for a character that XML cannot hold."""
-    return text and ILLEGAL.sub(".", text).translate(_ESCAPES)
+    return text and _ILLEGAL.sub(".", text).translate(_ESCAPES)
