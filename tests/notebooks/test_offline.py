@@ -1,0 +1,50 @@
+"""Notebooks 04 to 14 run from top to bottom in a new user's folder, with no network."""
+
+import pytest
+from notebook_cells import run_cells
+
+from agentlab.cli import main
+from agentlab.experiments.notebook import execute_notebook
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    assert main(["init", str(folder)]) == 0
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("number", "parameters", "files"),
+    [
+        ("04", {}, {"masking.png", "masking.pdf", "masking_means.md", "masking_differences.tex"}),
+        ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "terse.png"}),
+        ("06", {"episodes": 6}, {"interfaces.png", "interfaces.md"}),
+        ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
+        ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),
+        ("09", {}, {"teams_arms.png", "teams_judges.png", "teams_agreement.md"}),
+        (
+            "10",
+            {"demonstrations": 20, "sft_steps": 2, "eval_episodes": 4, "rival": "noop"},
+            {"episodes.csv", "mine.pdf"},
+        ),
+        ("11", {}, {"harness_arms.png", "harness_cost.pdf", "harness_means.md"}),
+        ("12", {}, {"histories_lengths.png", "histories_means.md"}),
+        (
+            "13",
+            {"demonstrations": 20, "sft_steps": 2},
+            {"flywheel_arms.png", "releases"},
+        ),
+        ("14", {}, {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"}),
+    ],
+)
+def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (source,) = project.glob(f"notebooks/{number}_*.ipynb")
+    given = {"profile": "smoke", "out": str(tmp_path), **parameters}
+    if number == "10":  # its suite is in `__main__`
+        execute_notebook(source, tmp_path / source.name, given, cwd=project)
+    else:
+        monkeypatch.chdir(project)
+        run_cells(source, given)
+    assert files <= {path.name for path in tmp_path.iterdir()}
