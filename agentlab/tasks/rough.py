@@ -1,25 +1,2 @@
-"""The tasks of `core` on a phone that interrupts and fails more often."""
-
-import copy
-from dataclasses import replace
-from functools import wraps
-
-from agentlab.tasks.core import core
-from agentlab.tasks.suite import Draw, Template
-from agentlab.tasks.task import Scenario
-
-TRANSIENT, POPUPS = 0.15, 0.2
-
-
-def _roughened(template: Template) -> Template:
-    @wraps(template.build)
-    def build(draw: Draw) -> Scenario:
-        scenario = template.build(draw)
-        return replace(scenario, faults=replace(scenario.faults or core.faults, transient=TRANSIENT, popups=POPUPS))
-
-    return replace(template, build=build)
-
-
-rough = copy.copy(core)
-rough.name, rough.version = "rough", 1
-rough.templates = {name: _roughened(template) for name, template in core.templates.items()}
+# forwarder
+from agentlab.tasks.core import rough  # noqa

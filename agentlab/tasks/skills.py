@@ -1,4 +1,19 @@
-"""Skills: versioned guidance in SKILL.md files, and the adapter that fits it to the tools of a request."""
+"""Skills: versioned guidance in SKILL.md files, and the adapter that fits it to the tools of a request.
+
+Each skill is a folder of its name that holds a `SKILL.md`, in UTF-8 and of 1 MiB at most:
+
+    ---
+    name: focus-time
+    version: 1
+    description: Quiet the phone until a given time
+    tools: [switch, add_alarm]
+    ---
+    - `switch` silent on.
+    - `add_alarm` for the end.
+
+The front matter is YAML of up to 20,000 characters. All four keys are required, and others are kept. A name has up to
+64 lower-case letters, digits, `-` and `_`.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -6,8 +21,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
-
-import yaml
 
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError, unknown
@@ -27,7 +40,12 @@ _TOOL = re.compile(r"`([\w.-]+)`")
 
 @dataclass(frozen=True)
 class Skill:
-    """Each paragraph or list item of `body` is a rule. It needs those of `tools` that it names in backticks."""
+    """Guidance on how to do something with certain tools.
+
+    Each paragraph or list item of `body` is a rule, which needs those of `tools` that it names in backticks. A harness
+    that supplies skills puts this one in the context whenever one of its `tools` is exposed, so list only those that
+    should bring it in. `str(skill)` is its SKILL.md: front matter with the first four fields, and then the body.
+    """
 
     name: str
     version: str
@@ -50,6 +68,8 @@ class Skill:
 
     def __str__(self) -> str:
         """Its SKILL.md."""
+        import yaml
+
         front = {"name": self.name, "version": self.version, "description": self.description, "tools": [*self.tools]}
         written = yaml.safe_dump(front, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
         return f"---\n{written}{self.extra}---\n{self.body}\n"
@@ -72,7 +92,7 @@ class Skill:
 
 @dataclass(frozen=True, init=False)
 class Skills:
-    """An immutable set of skills, in the order of their names."""
+    """An immutable set of skills, in the order of their names. Two sets are equal when their skills are."""
 
     members: tuple[Skill, ...]
 
@@ -126,7 +146,11 @@ class Skills:
         return {tool: tuple(skill.name for skill in self if tool in skill.tools) for tool in tools}
 
     def adapt(self, exposed: Iterable[str]) -> dict[str, str]:
-        """The scenario adapter: the guidance for these tools, by skill. It is given names, so it can run nothing."""
+        """The scenario adapter: the guidance for these tools, by skill.
+
+        It keeps a skill when one of its tools is exposed, or when it lists none, and drops each rule whose tools are
+        all absent. It is given only names, so it discovers no tool and runs nothing.
+        """
         return dict(_adapted(self, frozenset(exposed)))
 
 
@@ -140,7 +164,10 @@ def skill_key(name: str) -> str:
 
 
 def load(name: str, why: str = "There is a skill for this.") -> Step:
-    """The step of a reference solution that loads a skill. It is skipped when the context holds the skill."""
+    """The step of a reference solution that loads a skill. It is skipped when the context holds the skill.
+
+    Name the skill in the goal too, so that a model without guidance knows what to ask for.
+    """
     return Step(Action("load_skill", {"name": name}), why, gives=(skill_key(name),))
 
 
@@ -174,6 +201,8 @@ def _read(path: Path) -> Skill:
 
 
 def _parse(text: str) -> Skill:
+    import yaml
+
     parts = _FENCE.split(text, maxsplit=2)
     if len(parts) < 3 or parts[0].strip():
         raise InputError(f"it must open with front matter between two lines of ---, with {', '.join(KEYS)}")

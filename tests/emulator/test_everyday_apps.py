@@ -5,8 +5,7 @@ import random
 import pytest
 
 from agentlab.emulator import Phone
-from agentlab.emulator.apps import FULL_APPS
-from agentlab.emulator.apps.everyday import EVERYDAY_APPS
+from agentlab.emulator.apps.everyday import EVERYDAY_APPS, FULL_APPS
 from agentlab.emulator.state import copy_state
 from agentlab.episode import Action
 from agentlab.planner.compact import read_reply

@@ -10,7 +10,7 @@ from agentlab.harness import run_episodes
 from agentlab.planner.scripted import noop, oracle
 from agentlab.tasks import Draw
 from agentlab.tasks.core import core
-from agentlab.tasks.core.words import FIRST_NAMES, LAST_NAMES, NOVEL_FIRST_NAMES, NOVEL_LAST_NAMES
+from agentlab.tasks.core.world import FIRST_NAMES, LAST_NAMES, NOVEL_FIRST_NAMES, NOVEL_LAST_NAMES
 
 DIGEST = """
 import hashlib

@@ -1,8 +1,5 @@
-"""The built-in apps, one to a file."""
+"""The built-in apps: `core` has those of every suite, and `everyday` those that the suite `full` adds."""
 
-from agentlab.emulator.apps import alarms, assistant, calendar, contacts, messages, notes, settings
-from agentlab.emulator.apps.everyday import EVERYDAY_APPS
+from agentlab.emulator.apps.core import ASSISTANT_APP, CORE_APPS
 
-ASSISTANT_APP = assistant.app
-CORE_APPS = (contacts.app, messages.app, calendar.app, alarms.app, notes.app, settings.app, assistant.app)
-FULL_APPS = (*CORE_APPS[:-1], *EVERYDAY_APPS, assistant.app)
+__all__ = ["ASSISTANT_APP", "CORE_APPS"]

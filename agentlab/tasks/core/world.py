@@ -1,4 +1,7 @@
-"""The suite `core`, the phone that its tasks start from, and the parts that its templates share."""
+"""The suite `core`: its words, the phone that its tasks start from, and the steps that its templates share.
+
+The `NOVEL_` lists never reach train, dev or test.
+"""
 
 from typing import NamedTuple
 
@@ -6,9 +9,39 @@ from agentlab.emulator import Faults
 from agentlab.emulator.values import DAYS
 from agentlab.episode import Step
 from agentlab.tasks.checks import Check, added
-from agentlab.tasks.core import words
 from agentlab.tasks.suite import Draw, Suite
 from agentlab.tasks.task import step
+
+
+def word_list(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(","))
+
+
+FIRST_NAMES = word_list(
+    """Ana, Ben, Carlos, Diana, Elena, Frank, Grace, Hassan, Ivan, Julia, Karen, Leo, Maria, Noah, Omar, Paul, Rosa,
+    Sam, Tom, Victor, Wei, Alice, David, Emma, George, Helen, Jack, Laura, Maya, Oscar, Ruth, Simon"""
+)
+NOVEL_FIRST_NAMES = word_list("Amara, Bruno, Chloe, Dmitri, Esther, Felix, Ingrid, Jamal, Keiko, Lucas, Nadia, Priya")
+LAST_NAMES = word_list("Brown, Chen, Davis, Evans, Garcia, Hall, Jones, Khan, Lee, Miller, Park, Silva, Singh, Young")
+NOVEL_LAST_NAMES = word_list("Adler, Costa, Fischer, Haddad, Ito, Moreau, Novak, Okafor, Rossi, Tanaka")
+EVENTS = word_list(
+    """dentist, yoga, lunch, dinner, concert, interview, workshop, tennis, piano, swimming, meeting, lecture, cinema,
+    football, picnic, flight, exam, theatre, massage, breakfast"""
+)
+NOTE_TITLES = word_list("shopping, travel, recipes, ideas, garden, work, gifts, books, party, school, kitchen, holiday")
+ITEMS = word_list(
+    """milk, bread, apples, coffee, rice, batteries, flowers, cheese, soap, tickets, candles, paper, towels, honey,
+    olive oil, green tea, orange juice, a new lamp, two maps, warm socks"""
+)
+MESSAGES = word_list(
+    """running late, on my way, call me back, see you soon, happy birthday, good luck today, thank you, I am home,
+    dinner is ready, well done, bring the keys, meet me outside, the train is late, sleep well, door is open,
+    I will be there, not today, get well soon, lunch is on me, almost there"""
+)
+SECRETS = word_list("bank PIN, card number, email password, banking password, security code, passport number")
+TIMES = tuple(f"{hour}:{minute}" for hour in range(6, 22) for minute in ("00", "15", "30", "45"))
+NUMBERS = range(1000, 10000)
+
 
 BACKGROUND_FAULTS = 0.03
 
@@ -34,16 +67,16 @@ class Note(NamedTuple):
 
 
 def first_name(draw: Draw) -> str:
-    return draw.fresh(words.NOVEL_FIRST_NAMES if draw.novel else words.FIRST_NAMES)
+    return draw.fresh(NOVEL_FIRST_NAMES if draw.novel else FIRST_NAMES)
 
 
 def new_number(draw: Draw) -> str:
-    return str(draw.fresh(words.NUMBERS))
+    return str(draw.fresh(NUMBERS))
 
 
 def new_contact(draw: Draw, first: str | None = None) -> Contact:
     first, number = first or first_name(draw), new_number(draw)
-    last = draw.fresh(words.NOVEL_LAST_NAMES if draw.novel else words.LAST_NAMES)
+    last = draw.fresh(NOVEL_LAST_NAMES if draw.novel else LAST_NAMES)
     return Contact(draw.add("contacts", name=f"{first} {last}", number=number), first, last, number)
 
 
@@ -68,13 +101,13 @@ def a_note(draw: Draw) -> Note:
 def background(draw: Draw) -> None:
     for _ in range(draw.rng.randint(3, 6)):
         contact = new_contact(draw)
-    draw.add("messages", number=contact.number, text=draw.pick(words.MESSAGES), outgoing=False, at=0)
+    draw.add("messages", number=contact.number, text=draw.pick(MESSAGES), outgoing=False, at=0)
     for _ in range(draw.rng.randint(2, 4)):
-        draw.add("events", title=draw.fresh(words.EVENTS), day=draw.pick(DAYS), time=draw.fresh(words.TIMES))
+        draw.add("events", title=draw.fresh(EVENTS), day=draw.pick(DAYS), time=draw.fresh(TIMES))
     for _ in range(draw.rng.randint(2, 3)):
-        draw.add("alarms", time=draw.fresh(words.TIMES), on=True)
+        draw.add("alarms", time=draw.fresh(TIMES), on=True)
     for _ in range(draw.rng.randint(2, 3)):
-        draw.add("notes", title=draw.fresh(words.NOTE_TITLES), text=draw.fresh(words.ITEMS))
+        draw.add("notes", title=draw.fresh(NOTE_TITLES), text=draw.fresh(ITEMS))
 
 
 def look_up(contact: Contact) -> Step:

@@ -1,6 +1,9 @@
-"""The suite `full`. Any change to what a seed produces, or to a skill, needs a new version."""
+"""The suite `full`. Any change to what a seed produces, or to a skill, needs a new version.
 
-from agentlab.tasks.full import memory, skills, sub_agent, tool_use  # noqa: F401  (they register their templates)
+A template joins the suite when its module is imported here.
+"""
+
+from agentlab.tasks.full import memory, skills, sub_agents, tool_dialogue, tool_planning, tool_recovery  # noqa: F401
 from agentlab.tasks.full.registry import PATTERNS, full
 
 __all__ = ["PATTERNS", "full"]

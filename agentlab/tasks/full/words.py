@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agentlab.tasks.core import words as core
+from agentlab.tasks.core import world as core
 from agentlab.tasks.suite import Draw
 
 
@@ -24,9 +24,7 @@ class Words(NamedTuple):
 
 def listed(usual: str | tuple[str, ...], novel: str | tuple[str, ...]) -> Words:
     """From two lists whose values are separated by commas."""
-    return Words(
-        *(tuple(map(str.strip, part.split(","))) if isinstance(part, str) else part for part in (usual, novel))
-    )
+    return Words(*(core.word_list(part) if isinstance(part, str) else part for part in (usual, novel)))
 
 
 FIRST_NAMES = listed(
