@@ -1,4 +1,4 @@
-"""How often the 95% intervals hold the truth, in simulated experiments. Prints the table in docs/statistics.md.
+"""How often the 95% intervals hold the truth, in simulated experiments. Prints a table.
 
 Run it as `python benchmarks/coverage.py [--trials N]`.
 """

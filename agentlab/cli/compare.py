@@ -1,17 +1,38 @@
 """`agentlab compare`: is B better than A?"""
 
 import argparse
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError
+from agentlab.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from agentlab.experiments.arm_selection import Arm
+    import pandas as pd
+
     from agentlab.experiments.power import Spread
     from agentlab.experiments.statistics import Comparison, Estimate
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    path: Path
+    suite: str | None
+    episodes: "pd.DataFrame"
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.path}"
+
+    def only(self, rows: "pd.Series") -> "Arm":
+        return self if rows.all() else replace(self, episodes=self.episodes[rows])
+
+    def values(self, column: str) -> list:
+        from agentlab.experiments.results import values
+
+        return values(self.episodes, column)
 
 
 def register(commands: Commands) -> None:
@@ -35,23 +56,93 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from agentlab.experiments.arm_selection import choose_pairs
     from agentlab.experiments.power import Spread
 
     if args.plan and not args.runs:
         return _plan(args, Spread(), "assumed", family=max(len(args.arms or ()) - 1, 1))
-    pairs = choose_pairs(args.runs, args.arms)
+    pairs = _choose_pairs(args.runs, args.arms)
     results = [_pair(args, a, b, family=len(pairs)) for a, b in pairs]
     values = [result.value for result in results]
     return Result(values[-1] | {"comparisons": values}, "\n\n".join(result.text for result in results))
 
 
-def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int) -> Result:
-    from agentlab.experiments.arm_selection import caveats, choose_rows, left_out
+def _choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tuple[Arm, Arm]]:
+    """The (A, B) pairs that one or two inputs and the `--arms` names ask for."""
+    if len(paths) not in (1, 2):
+        raise InputError("compare takes two runs, or one with several arms")
+    first = _arms(paths[0])
+    second = _arms(paths[1]) if len(paths) == 2 else first
+    if names:
+        if len(names) < 2 or len(set(names[1:])) < len(names) - 1 or (first is second and names[0] in names[1:]):
+            raise InputError("--arms takes a baseline and then one or more different arms")
+        pairs = [(_named(first, names[0], paths[0]), _named(second, name, paths[-1])) for name in names[1:]]
+    elif first is second or len(first) == 1:
+        baseline = next(iter(first.values()))
+        pairs = [(baseline, arm) for arm in second.values() if arm is not baseline]
+        if not pairs:
+            raise InputError(f"{paths[0]}: holds only the arm {baseline.name!r}; give a second run to compare it with")
+    else:
+        pairs = [(arm, second[name]) for name, arm in first.items() if name in second]
+        if not pairs:
+            raise InputError(f"choose with --arms A B: A from {', '.join(first)}, and B from {', '.join(second)}")
+    for a, b in pairs:
+        if a.suite and b.suite and a.suite != b.suite:
+            raise InputError(
+                f"{a.path} used the suite {a.suite} and {b.path} used {b.suite}; "
+                "their tasks differ, so evaluate both on one suite version"
+            )
+    return pairs
+
+
+def _arms(path: Path) -> dict[str, Arm]:
+    from agentlab.experiments.results import read_results
+
+    results = read_results(path)
+    suite = str(results.manifest["suite"]) if results.manifest.get("suite") else None
+    return {name: Arm(name, path, suite, rows) for name, rows in results.episodes.groupby("arm", sort=False)}
+
+
+def _named(arms: dict[str, Arm], name: str, path: Path) -> Arm:
+    if name not in arms:
+        raise InputError(f"{path}: {unknown('arm', name, arms)}")
+    return arms[name]
+
+
+def _choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple[Arm, Arm | None]:
+    """The headline episodes and the held-out ones, each of one split and one temperature, and of the last round."""
+    from agentlab.experiments.results import last_round, with_settings
+
+    try:
+        arm = replace(arm, episodes=with_settings(last_round(arm.episodes)))
+    except InputError as error:
+        raise InputError(f"{arm.path}: {error}") from None
+    for column, wanted in (("split", split), ("temperature", temperature)):
+        if wanted is not None:
+            if wanted not in (found := arm.values(column)):
+                raise InputError(f"{arm}: no episode has the {column} {wanted}; found {found or 'none'}")
+            arm = arm.only(arm.episodes[column] == wanted)
+    if len(arm.values("held_out")) < 2:
+        return _one_setting(arm), None
+    held_out = arm.episodes["held_out"] == 1
+    return _one_setting(arm.only(~held_out)), _one_setting(arm.only(held_out))
+
+
+def _one_setting(arm: Arm) -> Arm:
+    from agentlab.experiments.results import USUAL
+
+    for column, usual in USUAL.items():
+        if len(found := arm.values(column)) > 1:
+            if usual not in found:
+                raise InputError(f"{arm}: episodes of {column} {found} cannot be pooled; choose one with --{column}")
+            arm = arm.only(arm.episodes[column] == usual)
+    return arm
+
+
+def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, family: int) -> Result:
     from agentlab.experiments.power import pilot_spread
     from agentlab.experiments.statistics import compare, pass_rates
 
-    (a, held_a), (b, held_b) = (choose_rows(arm, args.split, args.temperature) for arm in (whole_a, whole_b))
+    (a, held_a), (b, held_b) = (_choose_rows(arm, args.split, args.temperature) for arm in (whole_a, whole_b))
     options = {"confidence": args.confidence, "fixed_templates": args.fixed_templates, "family": family}
     beside = {}
     try:
@@ -63,8 +154,8 @@ def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int)
         spread = pilot_spread(a.episodes, b.episodes, args.column) if args.plan else None
     except InputError as error:
         raise InputError(f"{b} against {a}: {error}") from None
-    notes = [*result.notes, *caveats(a, b)]
-    notes += left_out(whole_a, (a, held_a), args.column) + left_out(whole_b, (b, held_b), args.column)
+    notes = [*result.notes, *_caveats(a, b)]
+    notes += _left_out(whole_a, (a, held_a), args.column) + _left_out(whole_b, (b, held_b), args.column)
     if held_a and held_b:
         try:
             beside["held_out"] = compare(held_a.episodes, held_b.episodes, args.column, args.margin, **options)
@@ -94,6 +185,33 @@ def _pair(args: argparse.Namespace, whole_a: "Arm", whole_b: "Arm", family: int)
         value |= plan.value
         lines.append(f"  plan      {plan.text}")
     return Result(value, "\n".join(lines + [f"  note      {note}" for note in notes]))
+
+
+def _caveats(a: Arm, b: Arm) -> list[str]:
+    """What the reader of a comparison should know about the rows that went into it."""
+    from agentlab.experiments.results import USUAL, same_checkpoint
+
+    notes = [f"A and B are {same}"] if (same := same_checkpoint(a.episodes, b.episodes)) else []
+    if not (a.suite and b.suite):
+        notes.append("suite versions were not checked: an input has no manifest that names one")
+    if a.values("held_out") == [1]:
+        notes.append("every template here is held out")
+    if a.values("round") or b.values("round"):
+        notes.append("of a loop's rounds, the last is compared")
+    for column in USUAL:
+        first, second = a.values(column), b.values(column)
+        if first and second and first != second:
+            notes.append(f"{column} differs: {first[0]} in A, {second[0]} in B")
+    return notes
+
+
+def _left_out(whole: Arm, chosen: Sequence[Arm | None], column: str) -> list[str]:
+    """Notes on the episodes that a comparison of `column` does not count, other than environment errors."""
+    parts = [arm.episodes for arm in chosen if arm]
+    others = len(whole.episodes) - sum(map(len, parts))
+    blanks = sum(int((rows[column].isna() & rows["success"].notna()).sum()) for rows in parts)
+    causes = {"of another split, temperature or round": others, f"with a blank {column}": blanks}
+    return [f"episodes of {whole.name} left out, {cause}: {number}" for cause, number in causes.items() if number]
 
 
 def _plan(args: argparse.Namespace, spread: "Spread", basis: str, family: int) -> Result:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.blanks import filled
+from agentlab.experiments.results import filled
 from agentlab.experiments.statistics import LEAST, MOST, Estimate, estimate
 from agentlab.tasks import Suite
 

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 from agentlab.errors import InputError
-from agentlab.experiments.statistics import error_rate, is_rate, paired
-from agentlab.experiments.variance import Source, combine, sources
+from agentlab.experiments.statistics import Source, combine, error_rate, is_rate, paired, sources
 
 __all__ = ["Spread", "detectable_effect", "pilot_spread"]
 
@@ -57,7 +56,10 @@ def detectable_effect(
     fixed_templates: bool = False,
     family: int = 1,
 ) -> float:
-    """The true difference that `compare` calls better or worse with probability `power`. Above 1, none would be."""
+    """The true difference that `compare` calls better or worse with probability `power`, under the noncentral t.
+
+    Above 1, none would be.
+    """
     spread, alpha = spread or Spread(), error_rate(confidence, family)
     counts = (seeds, templates, tasks_per_template)
     if not all(1 <= count <= MAX_COUNT for count in counts) or (tasks := templates * tasks_per_template) < 2:

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.arm_selection import same_checkpoint
-from agentlab.experiments.results import Results
+from agentlab.experiments.profiles import PROFILES
+from agentlab.experiments.results import Results, read_results, same_checkpoint
 from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate, compare, estimate
+from agentlab.files import bundled
+from agentlab.inputs import project_folder
 from agentlab.viz.arms import Arm, arms, colour, errors_note, interval_name, setting, span
-from agentlab.viz.canvas import MUTED, Chart, literal, tidy
-from agentlab.viz.markup import count
+from agentlab.viz.figures import MUTED, Chart, literal, tidy
+from agentlab.viz.markup import Conclusion, count
 from agentlab.viz.saving import captioned
-from agentlab.viz.summary import Conclusion
 
 COST_MARGIN = 0.05  # of the first arm's mean
 COLUMNS = 3
@@ -179,7 +181,7 @@ class Ablation:
         sizes = [len(family) for family in (self._listed, self._further) if family]
         apart = ", and apart from those for ".join(count(size, "contrast") for size in sizes)
         corrected = f"Bonferroni-corrected on each measure for {apart}, but " if max(sizes, default=1) > 1 else ""
-        one_seed = any(arm.episodes["seed"].nunique() == 1 for arm in self.arms.values())
+        one_seed = any(arm.seeds == 1 for arm in self.arms.values())
         limits = (
             f"{self.scale()}. Intervals are 95%, {corrected}not corrected for the number of measures. "
             + ("With one training seed, they leave out the variation between seeds. " if one_seed else "")
@@ -247,3 +249,28 @@ class Ablation:
         axes.set(ylabel="", ylim=(len(self.arms) - 0.15, -0.4))
         axes.set_xlabel(measure.unit[0].upper() + measure.unit[1:], color=MUTED)
         axes.tick_params(axis="y", length=0)
+
+
+def load_results(experiment: str, folder: str | Path | None = None, profile: str = "tiny") -> Results:
+    """Read `folder`, or else the experiment's recording on this profile, and say which it is and what makes it again.
+
+    A profile without a recording of its own gets the default one. A project's recordings come before the package's.
+    """
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    if folder:
+        given = next((path for path in (Path(folder), project_folder() / folder) if path.exists()), folder)
+        results, source = read_results(given), "Results from the folder given"
+    else:
+        roots = [root / "data" / "results" for root in (Path(), Path(".."), bundled())]
+        names = (f"{experiment}-{profile}", experiment)
+        found = next((root / name for name in names for root in roots if (root / name).is_dir()), None)
+        if found is None:
+            raise unknown("experiment", experiment, sorted({path.name for root in roots for path in root.glob("*/")}))
+        results, source = read_results(found), f"Recorded results, from data/results/{found.name}"
+    sweep = results.manifest.get("sweep")
+    if isinstance(sweep, dict) and len(sweep.get("runs", ())) < sweep.get("planned", 0):
+        source += f", with only {len(sweep['runs'])} of {sweep['planned']} runs finished"
+    command = results.manifest.get("command")
+    print(f"{source}." + (f" To make them again:\n{command}" if command else ""))
+    return results

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from agentlab.errors import InputError
-from agentlab.experiments.arm_selection import USUAL, last_round, with_settings
-from agentlab.experiments.blanks import filled, values
 from agentlab.experiments.config import listed
-from agentlab.experiments.results import Results
+from agentlab.experiments.results import USUAL, Results, filled, last_round, values, with_settings
 from agentlab.experiments.statistics import Estimate, estimate
 from agentlab.viz.markup import count
 
@@ -105,6 +103,10 @@ class Arm:
     def episodes(self) -> pd.DataFrame:
         return pd.concat([self.trained, self.held_out])
 
+    @property
+    def seeds(self) -> int:
+        return self.episodes["seed"].nunique()
+
     def rows(self, held_out: bool) -> pd.DataFrame:
         return self.held_out if held_out else self.trained
 
@@ -129,7 +131,10 @@ def colour(arm: str) -> str:
 
 
 def arms(results: Results) -> list[Arm]:
-    """In the order of the table. Of several settings, the test split, temperature 1 and the last round are taken."""
+    """In the order of the table. Of several settings, the test split, temperature 1 and the last round are taken.
+
+    An arm that has other splits or temperatures only is shown at the first in the table.
+    """
     if results.episodes.empty:
         raise InputError("the results hold no episodes")
     found = []

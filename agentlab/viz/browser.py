@@ -10,15 +10,13 @@ import pandas as pd
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.arm_selection import last_round
-from agentlab.experiments.results import Results, read_results
-from agentlab.experiments.samples import Reader, whole_episodes
+from agentlab.experiments.results import Reader, Results, last_round, read_results, whole_episodes
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
 from agentlab.viz.markup import Html, block, count, join, problem, row, table, tag
-from agentlab.viz.panel import Panel, bar
 from agentlab.viz.trace import trace
 from agentlab.viz.transcript import clip, outcome, transcript
+from agentlab.viz.widgets import Panel, bar
 
 TaskKey = tuple[str, int]
 

@@ -1,7 +1,10 @@
-"""HTML that escapes by default, and that still reads where styles and scripts are stripped."""
+"""HTML that escapes by default and still reads where styles and scripts are stripped, and prose for a notebook."""
 
-import html
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup as Html
 
 # Tints are translucent and text inherits its colour, so that light and dark themes both work.
 STYLE = """
@@ -23,20 +26,14 @@ STYLE = """
 LEFT = "text-align:left"  # inline, since JupyterLab drops the style sheets of an untrusted notebook
 
 
-class Html(str):
-    """Text that is already safe. Everything else is escaped where it enters a tag."""
-
-
 def escape(value: object) -> Html:
-    if isinstance(value, Html):
-        return value
     # A stored episode can hold half of a surrogate pair, which no file or message can carry.
-    return Html(html.escape(str(value).encode(errors="replace").decode()))
+    return value if isinstance(value, Html) else Html.escape(str(value).encode(errors="replace").decode())
 
 
 def join(parts: Iterable[object], separator: str = "") -> Html:
     """`separator` is HTML. Parts that are None or empty are left out."""
-    return Html(separator.join(escape(part) for part in parts if part is not None and part != ""))
+    return Html(separator).join(escape(part) for part in parts if part is not None and part != "")
 
 
 def lines(parts: Iterable[object]) -> Html:
@@ -79,3 +76,22 @@ def block(*children: object, style: str = "") -> Html:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass(frozen=True, repr=False)
+class Conclusion:
+    """Paragraphs, each a lead and its sentences, in plain text."""
+
+    paragraphs: tuple[tuple[str, str], ...]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{lead} {text}" for lead, text in self.paragraphs)
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(f"**{_literal(lead)}** {_literal(text)}" for lead, text in self.paragraphs)
+
+
+def _literal(text: str) -> str:
+    """Text that is neither Markdown nor, with each dollar sign in an element of its own, a formula."""
+    text = re.sub(r"[\\`*_\[\]<>&~|$\n\r]", lambda match: f"&#{ord(match[0])};", text)
+    return text.replace("&#36;", "<span>&#36;</span>")

@@ -1,12 +1,14 @@
-"""A results folder as one HTML file that needs no network."""
+"""The final evaluation as a table, as sentences, and as one HTML file that needs no network."""
 
 import base64
 import hashlib
 import io
 import json
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -14,15 +16,13 @@ from matplotlib.figure import Figure
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.experiments.results import Results, read_results
-from agentlab.experiments.samples import has_every_episode, sample_rows, whole_episodes
+from agentlab.experiments.results import Results, has_every_episode, read_results, sample_rows, whole_episodes
+from agentlab.experiments.statistics import compare
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
-from agentlab.viz.arms import TITLES, arms, colour, configuration, setting
-from agentlab.viz.curves import rl_figure, sft_figure
-from agentlab.viz.markup import STYLE, Html, details, join, row, table, tag
-from agentlab.viz.success import success_figure, template_figure
-from agentlab.viz.summary import conclusion, summary_table
+from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, setting, success, title
+from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
+from agentlab.viz.markup import STYLE, Conclusion, Html, count, details, join, row, table, tag
 from agentlab.viz.trace import trace
 from agentlab.viz.transcript import clip, outcome, transcript
 
@@ -30,6 +30,95 @@ CURVES: dict[str, tuple[Callable[[Results], Figure], str]] = {
     "sft": (sft_figure, "SFT loss, tokens and learning rate by step"),
     "rl": (rl_figure, "RL success, output length, regimes and signal by step"),
 }
+
+
+def summary_table(results: Results) -> pd.DataFrame:
+    """One row an arm. Tokens and invalid calls are means over the judged episodes of the trained templates."""
+    shown = arms(results)
+    rows = []
+    for arm in shown:
+        judged = arm.trained[arm.trained["success"].notna()]
+        rows.append(
+            {
+                "episodes": len(judged),
+                **_rate(arm.trained, ""),
+                **_rate(arm.held_out, "held-out "),
+                "output tokens": round(judged["output_tokens"].astype(float).mean(), 1),
+                "invalid calls": round(judged["invalid_calls"].astype(float).mean(), 2),
+                "environment errors": int(arm.episodes["success"].isna().sum()),
+            }
+        )
+    table = pd.DataFrame(rows, pd.Index([arm.name for arm in shown], name="arm"))
+    return table.drop(columns=[name for name in table if name.endswith("bounds (%)") and not any(table[name])])
+
+
+def _rate(rows: pd.DataFrame, prefix: str) -> dict[str, object]:
+    found = success(rows)
+    return {
+        f"{prefix}success (%)": round(100 * found.mean, 1) if found else math.nan,
+        f"{prefix}95% interval": ends(found.interval) if found else "",
+        f"{prefix}bounds (%)": ends(found.bounds) if found and found.bounds else "",
+    }
+
+
+def conclusion(results: Results) -> Conclusion:
+    """Each arm against the one before it, paired by task: on the trained templates, then on the held-out ones."""
+    shown = arms(results)
+    paragraphs = []
+    if any(len(arm.trained) for arm in shown):
+        paragraphs.append(("Trained templates.", _rates(shown, held_out=False)))
+        paragraphs += [(f"{b.title} against {a.title}.", _against(a, b, held_out=False)) for a, b in pairwise(shown)]
+    if any(len(arm.held_out) for arm in shown):
+        sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairwise(shown))]
+        paragraphs.append(("Held-out templates.", " ".join(sentences)))
+    limits = ["Intervals are 95%, with the templates fixed unless said otherwise."]
+    if len(shown) > 2:
+        limits.append("They are not corrected for the number of comparisons.")
+    if single := [arm.title for arm in shown if arm.seeds == 1]:
+        who = "Each arm" if len(single) == len(shown) else " and ".join(single)
+        verb = "has" if len(single) in (1, len(shown)) else "have"
+        limits.append(f"{who} {verb} one training seed, so variation between seeds is not covered.")
+    return Conclusion((*paragraphs, ("Limits.", " ".join(limits) + errors_note(arm.episodes for arm in shown))))
+
+
+def _rates(shown: list[Arm], held_out: bool) -> str:
+    parts = []
+    for arm in shown:
+        found = success(arm.rows(held_out))
+        rate = f"{found.mean:.1%} of {count(found.episodes, 'episode')}" if found else "not measured"
+        bounds = f" (bounds {ends(found.bounds)}%)" if found and found.bounds else ""
+        parts.append(f"{arm.title} {rate}{bounds}")
+    return f"Success: {'; '.join(parts)}."
+
+
+def _against(a: Arm, b: Arm, held_out: bool) -> str:
+    first, second = a.rows(held_out), b.rows(held_out)
+    try:
+        fixed = compare(first, second, fixed_templates=True)
+    except InputError:
+        return f"{b.title} and {a.title} share no judged task, so they cannot be compared."
+    finding = {
+        "better": f"{b.title} is better than {a.title}",
+        "worse": f"{b.title} is worse than {a.title}",
+        "equivalent": f"{b.title} and {a.title} are equivalent within {100 * (fixed.margin or 0):g} points",
+        "undecided": f"The data do not decide between {b.title} and {a.title}",
+    }[fixed.verdict]
+    tasks = count(fixed.tasks, "paired task")
+    sentence = f"{finding}: {100 * fixed.difference:+.1f} points ({ends(fixed.interval, '+')}) on {tasks}."
+    if fixed.bounds:
+        sentence += f" Environment errors allow {ends(fixed.bounds, '+')} points ({ends(fixed.widest, '+')})."
+    if fixed.unpaired_tasks:
+        sentence += f" Left out: {count(fixed.unpaired_tasks, 'task')} with a result in one arm only."
+    if held_out:
+        return sentence
+    if min(fixed.a.templates, fixed.b.templates) > 1:
+        wide = compare(first, second).widest
+        zero = "includes" if wide[0] <= 0 <= wide[1] else "excludes"
+        sentence += f" For new templates like these the interval is {ends(wide, '+')}, which {zero} zero."
+    before, after = (rows.loc[rows["success"].notna(), "output_tokens"].mean() for rows in (first, second))
+    if before > 0 and after > 0:
+        sentence += f" Mean output goes from {before:.0f} to {after:.0f} tokens per episode."
+    return sentence
 
 
 def write_report(folder: str | Path) -> Path:
@@ -44,13 +133,13 @@ def write_report(folder: str | Path) -> Path:
     script = _asset("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    title = tag("title", "agentlab report")
+    page_title = tag("title", "agentlab report")
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        title,
+        page_title,
         tag("style", Html(STYLE), _asset("report.css")),
     )
     body = tag(
@@ -75,7 +164,7 @@ def write_report(folder: str | Path) -> Path:
     )
     path = folder / "report.html"
     try:
-        if path.exists() and title.encode() not in path.read_bytes():
+        if path.exists() and page_title.encode() not in path.read_bytes():
             raise InputError(f"{path}: not a report of agentlab's, so it is not replaced; rename it")
         with replacing(path) as file:
             if any(episode.supplied.user_memory for episode in episodes):
@@ -98,10 +187,7 @@ def _image(figure: Figure, description: str) -> Html:
 
 
 def _summary(frame: pd.DataFrame) -> Html:
-    rows = (
-        row([TITLES.get(arm, arm), *("" if pd.isna(cell) else cell for cell in cells)])
-        for arm, *cells in frame.itertuples()
-    )
+    rows = (row([title(arm), *("" if pd.isna(cell) else cell for cell in cells)]) for arm, *cells in frame.itertuples())
     note = "Episodes, tokens and invalid calls are those of the trained templates; the last two are means per episode."
     return join([table(["arm", *frame.columns], rows, "wide"), tag("p", tag("small", note))])
 
@@ -186,4 +272,4 @@ def _arm(episode: Episode) -> str:
 
 
 def _title(episode: Episode) -> str:
-    return TITLES.get(_arm(episode), _arm(episode))
+    return title(_arm(episode))

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from agentlab.errors import InputError
 from agentlab.inputs import project_folder
 from agentlab.outputs import creating, numbered
-from agentlab.viz.canvas import MINUS
+from agentlab.viz.figures import MINUS
 from agentlab.viz.markup import Html, block, join, lines, tag
 
 FORMATS = {Figure: (".png", ".pdf"), pd.DataFrame: (".md", ".tex")}

@@ -5,7 +5,7 @@ from agentlab import viz
 from agentlab.errors import InputError
 from agentlab.experiments import job
 from agentlab.experiments.results import write_results
-from agentlab.viz.canvas import Chart
+from agentlab.viz.figures import Chart
 from agentlab.viz.saving import captioned
 
 

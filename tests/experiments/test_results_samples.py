@@ -9,8 +9,7 @@ import pytest
 
 from agentlab import viz
 from agentlab.experiments.evaluation import record
-from agentlab.experiments.results import read_results, write_results
-from agentlab.experiments.samples import sample_rows
+from agentlab.experiments.results import read_results, sample_rows, write_results
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.storage import read_episodes
