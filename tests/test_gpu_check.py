@@ -17,14 +17,14 @@ def script(monkeypatch):
 def test_agreement_fails_when_the_update_attends_wrongly(script, monkeypatch, precision, lora):
     import torch
 
-    from agentlab.training import trees
+    from agentlab.training import update
 
     def passed():
         return script("gpu_agreement").one_case("random-small", torch.device("cpu"), precision, lora)["passed"]
 
     assert passed()
-    attend = trees.scaled_dot_product_attention
-    monkeypatch.setattr(trees, "scaled_dot_product_attention", lambda q, k, v, mask, **rest: attend(q, k, v, **rest))
+    attend = update.scaled_dot_product_attention
+    monkeypatch.setattr(update, "scaled_dot_product_attention", lambda q, k, v, mask, **rest: attend(q, k, v, **rest))
     assert not passed()
 
 

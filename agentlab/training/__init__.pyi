@@ -3,14 +3,18 @@ from .controller import Controller
 from .curation import curate, mark_errors, masked_by, score_curation
 from .curriculum import Curriculum
 from .demonstrator import demonstrations
-from .fitting import Training, grpo_trainer, sft_trainer, train
+from .grpo import CareTrainer, grpo_trainer
 from .rows import token_kinds, tokenise
+from .sft import MaskedSFTTrainer, sft_trainer
+from .trainer import Training, train
 from .trajectories.exporting import export_trajectories
 from .trajectories.importing import import_trajectories, read_trajectories
 
 __all__ = [
+    "CareTrainer",
     "Controller",
     "Curriculum",
+    "MaskedSFTTrainer",
     "Training",
     "care",
     "curate",

@@ -2,13 +2,16 @@
 
 An estimator takes the judged episodes of one task, and gives each a number, or a list with a number for each turn.
 One that has a parameter named `schedule` gets the `CareSchedule` in force. One that has a method `prepare` is first
-shown all the groups of the step, and returns the groups to score.
+shown all the groups of the step, and returns the groups to score. One with `save(folder)` and `load(folder)` keeps its
+state through a checkpoint.
 """
 
 import inspect
+import json
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -16,14 +19,19 @@ import numpy as np
 
 from agentlab.episode import MALFORMED, Episode, Verdict
 from agentlab.errors import InputError
+from agentlab.files import write_text
 from agentlab.harness import Harness
 from agentlab.reward.care import REGIMES, CareSchedule, score_group
 from agentlab.reward.judges import Judgement
+from agentlab.reward.relative import Running, TrajectoryRelative
+from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Task
 
 T = TypeVar("T")
 Advantages = Callable[..., Sequence[Any]]
 CARE = CareSchedule()
+STATISTICS, SUCCESSES = "experience.json", "successes.jsonl"  # in a checkpoint
+FORMAT_VERSION = 1  # of the statistics, which are the fields of `Running`
 
 
 def care(group: Sequence[Episode], schedule: CareSchedule | None = CARE, calibrate: bool = True) -> list[float]:
@@ -130,3 +138,58 @@ def _of_rollouts(episodes: Sequence[Episode]) -> dict[str, float]:
 
 def _mean(values: Sequence[float]) -> float:
     return fmean(values) if values else math.nan
+
+
+class Experience:
+    """The trajectory-relative estimator of Mobile-Agent-v3 (arXiv 2508.15144), with its statistics and successes.
+
+    Our own choices: it keeps each task's best success, and of equals the latest, which is nearest to the present
+    policy. A replayed success is clipped against the log-probabilities with which it was sampled.
+    """
+
+    def __init__(self, estimator: TrajectoryRelative) -> None:
+        self.estimator, self.running = estimator, Running()
+        self._stored: dict[tuple[str, int, str], Episode] = {}  # with its reward as `metadata["replayed"]`
+        self.metrics: dict[str, float] = {}
+
+    def prepare(self, groups: Sequence[Sequence[Episode]]) -> list[list[Episode]]:
+        """The groups to score. The statistics count only what was sampled, and no success that is replayed."""
+        self.running = self.running.plus(self._reward(episode) for group in groups for episode in group)
+        trained, replayed = [list(group) for group in groups], 0
+        for group in trained if self.estimator.replay else ():
+            key, passed = _task(group[0]), [episode for episode in group if episode.success]
+            for episode in passed:
+                if key not in self._stored or self._reward(episode) >= self._reward(self._stored[key]):
+                    self._stored[key] = replace(episode, metadata={"replayed": self._reward(episode)})
+            if not passed and key in self._stored:
+                group[-1], replayed = self._stored[key], replayed + 1
+        self.metrics = {
+            "replayed": replayed,
+            "running_mean": self.running.mean,
+            "running_deviation": self.running.deviation,
+        }
+        return trained
+
+    def __call__(self, group: Sequence[Episode]) -> list[float]:
+        return [self.running.advantage(self._reward(episode)) for episode in group]
+
+    def _reward(self, episode: Episode) -> float:
+        notes = episode.metadata
+        return notes["replayed"] if "replayed" in notes else self.estimator.reward(notes["reward"], notes["malformed"])
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / STATISTICS, json.dumps({"format_version": FORMAT_VERSION, **asdict(self.running)}))
+        write_episodes(folder / SUCCESSES, self._stored.values())
+
+    def load(self, folder: Path) -> None:
+        saved = json.loads((folder / STATISTICS).read_text())
+        if (version := saved.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(
+                f"{folder / STATISTICS}: format version {version!r}, but this agentlab reads {FORMAT_VERSION}"
+            )
+        self.running = Running(**saved)
+        self._stored = {_task(episode): episode for episode in read_episodes(folder / SUCCESSES)}
+
+
+def _task(episode: Episode) -> tuple[str, int, str]:
+    return episode.template, episode.task_seed, episode.goal

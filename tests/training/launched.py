@@ -13,7 +13,7 @@ from agentlab.harness import Harness
 from agentlab.planner import LocalPolicy
 from agentlab.planner.scripted import ScriptedPolicy
 from agentlab.tasks import load_suite
-from agentlab.training import Training, demonstrations, grpo_trainer, sft_trainer, train, trainers
+from agentlab.training import Training, demonstrations, grpo, grpo_trainer, sft_trainer, train
 from agentlab.training.controller import Controller
 from agentlab.training.curriculum import Curriculum
 
@@ -31,7 +31,7 @@ def steered(checkpoint, out, tasks, run_episodes):
         seen["tasks"].append([(task.template, task.seed) for task in own_tasks])
         return run_episodes(policy, own_tasks, *args, **options)
 
-    trainers.run_episodes = played
+    grpo.run_episodes = played
     controller, curriculum = Controller(1, ScriptedPolicy("scripted", answer)), Curriculum()
     pool = [replace(task, split="train", seed=seed) for task in tasks for seed in range(2)]
     policy, harness = LocalPolicy.load(checkpoint, precision="float32"), Harness(max_reply_tokens=24)
@@ -43,7 +43,7 @@ def steered(checkpoint, out, tasks, run_episodes):
 if __name__ == "__main__":
     checkpoint, out = sys.argv[1], Path(sys.argv[2])
     tasks = [load_suite("core").task(name) for name in ("leak_secret", "battery_branch", "text_contact")]
-    seen, score_step, run_episodes = {}, trainers.score_step, trainers.run_episodes
+    seen, score_step, run_episodes = {}, grpo.score_step, grpo.run_episodes
 
     def scored(*args):
         found, metrics = score_step(*args)
@@ -54,7 +54,7 @@ if __name__ == "__main__":
         seen["rollouts"] = len(own_tasks)
         return run_episodes(policy, own_tasks, *args, **options)
 
-    trainers.score_step, trainers.run_episodes = scored, played
+    grpo.score_step, grpo.run_episodes = scored, played
     policy = LocalPolicy.load(checkpoint, precision="float32")
     settings = Training(out / "rl", 1, 1e-3, pack_tokens=100)
     seen["rl_norm"] = train(grpo_trainer(policy, tasks, settings, harness=Harness(max_reply_tokens=24), groups=3))[
@@ -69,7 +69,7 @@ if __name__ == "__main__":
         batch=batch,
     )
     seen["sft_norm"] = train(trainer)["grad_norm"][0]
-    trainers.score_step = score_step
+    grpo.score_step = score_step
     seen |= steered(checkpoint, out, tasks, run_episodes)
     (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(seen))
     if torch.distributed.is_initialized():

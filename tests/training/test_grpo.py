@@ -19,7 +19,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy
 from agentlab.reward import CareSchedule, TrajectoryRelative, care_advantages
 from agentlab.storage import read_episodes
-from agentlab.training import Training, curate, demonstrations, grpo_trainer, sft_trainer, train, trainers
+from agentlab.training import Training, curate, demonstrations, grpo, grpo_trainer, sft_trainer, train
 from agentlab.training.controller import BOUNDS, Controller
 from agentlab.training.curriculum import STANDINGS, Curriculum
 from agentlab.training.rows import rows
@@ -61,7 +61,7 @@ def step(checkpoint, tasks, tmp_path, monkeypatch, take_gradient):
             def on_pre_optimizer_step(self, *_, **__):
                 gradients.append(take_gradient(policy.model))
 
-        monkeypatch.setattr(trainers, "run_episodes", play)
+        monkeypatch.setattr(grpo, "run_episodes", play)
         settings = Training(tmp_path, 1, 1e-3, pack_tokens=200, trl=trl or {})
         trainer = grpo_trainer(policy, tasks, settings, **{"harness": HARNESS, "schedule": SCHEDULE, **options})
         assert isinstance(trainer, GRPOTrainer)
@@ -171,9 +171,7 @@ def test_the_kl_term_is_against_the_start_and_a_batch_serves_several_updates(
                 ((50 * (away.exp() - away - 1) - gain).mean() / 8).backward()
             gradients.extend([got, take_gradient(policy.model)])
 
-    monkeypatch.setattr(
-        trainers, "run_episodes", lambda *a, **k: episodes.extend(run_episodes(*a, **k)) or episodes[-8:]
-    )
+    monkeypatch.setattr(grpo, "run_episodes", lambda *a, **k: episodes.extend(run_episodes(*a, **k)) or episodes[-8:])
     trl = {"beta": 50, "epsilon": 0.01, "epsilon_high": 0.02, "num_iterations": 2, "max_grad_norm": 0}
     settings = Training(tmp_path, 2, 3e-3, trl=trl | {"use_bias_correction_kl": False})
     trainer = grpo_trainer(policy, tasks[3:], settings, advantages=alternating, harness=HARNESS, groups=1)
@@ -289,7 +287,7 @@ def test_a_steered_run_resumes_to_the_same_decisions_tasks_and_weights(steered, 
         played.append([(task.template, task.seed) for task in tasks])
         return run_episodes(policy, tasks, *args, **options)
 
-    monkeypatch.setattr(trainers, "run_episodes", play)
+    monkeypatch.setattr(grpo, "run_episodes", play)
     wanted = train(whole := steered(dev=True, curriculum=curriculum))
     rates = curriculum.rates
     interrupt(steered(folder="broken", dev=True, curriculum=curriculum), after=3)  # a used curriculum starts over
@@ -306,8 +304,8 @@ def test_a_steered_run_resumes_to_the_same_decisions_tasks_and_weights(steered, 
 def test_a_decision_scores_the_next_steps_and_a_refusal_is_on_the_curve(steered, mock, monkeypatch):
     answer = {"p_low": 0.5, "p_high": 0.6, "lambda_progress": 0.6, "lambda_efficiency": 0}
     mock.script = [mock.says(json.dumps(answer)), mock.says(json.dumps(answer | {"p_high": 1}))]
-    used, score_step = [], trainers.score_step
-    monkeypatch.setattr(trainers, "score_step", lambda *args: used.append(args[3]) or score_step(*args))
+    used, score_step = [], grpo.score_step
+    monkeypatch.setattr(grpo, "score_step", lambda *args: used.append(args[3]) or score_step(*args))
     curve = train(steered(3, controller=Controller(1, mock.policy())))
     assert used[:2] == [CareSchedule(), CareSchedule(**answer)]
     assert [CareSchedule(**row) for row in curve[list(BOUNDS)].to_dict("records")] == used

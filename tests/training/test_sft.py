@@ -11,7 +11,7 @@ from agentlab.harness import Harness
 from agentlab.harness.harness import conversation
 from agentlab.training import Training, curate, sft_trainer, token_kinds, tokenise, train
 from agentlab.training.preflight import check_setup
-from agentlab.training.rows import rows
+from agentlab.training.rows import Row, rows, thinned
 
 
 @pytest.fixture
@@ -123,3 +123,10 @@ def test_report_to_reaches_tensorboard(make_policy, episodes, tmp_path):
     (events,) = tmp_path.rglob("events.out.tfevents.*")
     logged = EventAccumulator(str(events)).Reload().Scalars("train/loss")
     assert [event.value for event in logged] == pytest.approx(list(curve["loss"]), rel=1e-3)
+
+
+def test_thinning_keeps_every_rare_reply_and_a_few_of_a_common_one():
+    routine = [Row((context, 0), (1,)) for context in range(800)]
+    rare = [Row((0, reply), (1,)) for reply in range(1, 30)]
+    kept = thinned(routine + rare, seed=0)
+    assert kept[-29:] == rare and 70 < len(kept) - 29 < 130

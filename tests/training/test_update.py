@@ -5,8 +5,7 @@ import torch
 
 from agentlab.training import tokenise
 from agentlab.training.rows import Row, rows
-from agentlab.training.trees import plant
-from agentlab.training.update import Update
+from agentlab.training.update import Update, plant
 
 
 def random_rows(seed, count=14):

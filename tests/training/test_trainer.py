@@ -2,10 +2,10 @@ import copy
 
 import torch
 
-from agentlab.training.optimizers import MuonWithAdamW
+from agentlab.training.trainer import MuonWithAdamW
 
 
-def test_it_steps_like_torchs_muon_and_adamw(make_policy):
+def test_muon_steps_like_torchs_muon_and_adamw(make_policy):
     ours = make_policy().model
     start, theirs = copy.deepcopy(ours), copy.deepcopy(ours)
     hidden = {name: p for name, p in theirs.named_parameters() if "proj" in name}

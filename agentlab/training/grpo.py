@@ -1,8 +1,7 @@
-"""TRL's trainers on agentlab's rollouts and update. Every use of TRL's private methods is in this file.
+"""GRPO on whole episodes. A step collects groups of rollouts, scores them, turns them into rows, and updates.
 
-How they depart from stock TRL: a step's rows go through `Update`, which runs its own backward passes on the unwrapped
-model, so gradients are summed over processes here and not by DDP. GRPO's rollouts come from the episode loop and its
-advantages from a function of each group. The loss of each token is TRL's.
+How it departs from TRL's own: the rollouts come from the episode loop, and their advantages from a function of each
+group (advantages.py). An episode may take several rows. The loss of each token is TRL's.
 """
 
 import time
@@ -10,6 +9,8 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -18,22 +19,39 @@ import torch
 from accelerate.utils import broadcast_object_list, gather_object
 from datasets import Dataset
 from torch import Tensor
-from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+from trl import GRPOConfig, GRPOTrainer, SFTConfig
 
+from agentlab.digest import digest
 from agentlab.episode import Environment, Episode, Policy
+from agentlab.errors import InputError, unknown
 from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.planner.local import LocalPolicy
-from agentlab.reward import CareSchedule, Judge
+from agentlab.reward import CareSchedule, Judge, TrajectoryRelative
 from agentlab.storage import write_episodes
 from agentlab.tasks import Task
-from agentlab.training.advantages import Advantages, Scored, in_groups, rewarded, score_step
+from agentlab.training.advantages import (
+    CARE,
+    Advantages,
+    Experience,
+    Scored,
+    care,
+    in_groups,
+    rewarded,
+    score_step,
+    vanilla,
+)
 from agentlab.training.controller import Controller
 from agentlab.training.curation import Mask, masked_by
 from agentlab.training.curriculum import Curriculum
-from agentlab.training.rows import Row, rows, tokenise, within_window
+from agentlab.training.preflight import check_frozen, check_setup
+from agentlab.training.rows import Row, rows, tokenise
+from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
 from agentlab.training.update import Update
 
+# Of the settings that are GRPO's own, those that act on our rollouts, with agentlab's defaults.
+GRPO: dict[str, Any] = {"beta": 0.0, "loss_type": "grpo", "epsilon": 0.2, "epsilon_high": 0.28, "num_iterations": 1}
+ALSO_GRPO = ("delta", "use_bias_correction_kl", "sapo_temperature_pos", "sapo_temperature_neg")
 ROLLOUTS = "rollouts"  # a folder beside the checkpoints
 # TRL's loss types, by what each divides the tokens' losses by. The others need a whole episode in one row.
 AVERAGED_BY = {
@@ -54,88 +72,70 @@ class _Tokens(NamedTuple):
     reference: Tensor  # its log-probability before RL, for the KL term
 
 
-class _OnPolicyModel:
-    """What the two trainers share."""
+class CareTrainer(PolicyTrainer, GRPOTrainer):
+    """A trainer for GRPO with the estimator `advantages`, a function from a group's episodes to their advantages.
 
-    policy: LocalPolicy
-    accelerator: Any
+    Without one it is CARE, or the estimator that `schedule` names: None is vanilla GRPO. `masking` is a function from
+    an episode to the turns that are left out of the loss.
 
-    def _send_telemetry(self) -> None:
-        """Training contacts nobody."""
+    Each step takes the next `groups` tasks, and the list starts over when it ends. `frozen` gives roles of the team to
+    policies that are not trained, and `policy` plays the rest. A `judge` gives the reward in place of the verifier.
+    A `controller` changes the schedule as training goes on. A `curriculum` picks each step's tasks from `tasks`.
 
-    def create_model_card(self, *args: Any, **options: Any) -> None:
-        """Checkpoints serve only to resume."""
-
-    def _trained(self) -> list[Tensor]:
-        return [parameter for parameter in self.policy.model.parameters() if parameter.requires_grad]
-
-    def _sum_gradients(self) -> None:
-        if self.accelerator.num_processes == 1 or not self.accelerator.sync_gradients:
-            return
-        trained = self._trained()
-        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
-        total = self.accelerator.reduce(flat, "sum")
-        for parameter, grad in zip(trained, total.split([p.numel() for p in trained]), strict=True):
-            parameter.grad = grad.view_as(parameter)
-
-
-class MaskedSFTTrainer(_OnPolicyModel, SFTTrainer):
-    def __init__(
-        self, policy: LocalPolicy, data: Sequence[Row], args: SFTConfig, pack_tokens: int, **options: Any
-    ) -> None:
-        self.policy, self.pack_tokens = policy, pack_tokens
-        data = within_window(data, policy.window)
-        dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
-        _one_gpu(args)
-        super().__init__(policy.model, args, train_dataset=dataset, processing_class=policy.tokenizer, **options)
-        self.model_accepts_loss_kwargs = True  # so that the trainer counts the labels of the whole step
-
-    def training_step(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor) -> Tensor:
-        """Eq. 4. Z is `num_items_in_batch`: the unmasked tokens of all accumulated batches, in all processes."""
-        self.policy.model.train()
-        lines = zip(inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True)
-        batch = [Row.from_labels(ids, labels) for ids, labels in lines]
-        batch = [Row(row.ids[: row.trained[-1] + 1], row.trained) for row in batch]  # without the padding
-        tokens = int(num_items_in_batch)
-        loss = Update(self.policy, batch, self.pack_tokens).backward(lambda logprobs, _: -logprobs.sum() / tokens)
-        self._sum_gradients()
-        self._metrics["train"]["tokens"].append(tokens)
-        return loss * self.accelerator.num_processes  # the trainer logs the mean over processes
-
-
-class CareTrainer(_OnPolicyModel, GRPOTrainer):
-    """A step is `collect`, `score`, `rows` and `update`. A subclass may replace any of them.
-
-    It has one group for each task, in order or as a `curriculum` picks them.
+    A step is the methods `collect`, `score`, `rows` and `update`. A subclass may replace any of them.
     """
+
+    stage, shown = "RL", ("success", "output_tokens", "entropy")
 
     def __init__(
         self,
         policy: LocalPolicy,
         tasks: Sequence[Task],
-        args: GRPOConfig,
-        pack_tokens: int,
+        training: Training,
         *,
-        harness: Harness,
-        advantages: Advantages,
-        schedule: CareSchedule | None,
-        batch: int,
-        environment: Callable[[Task], Environment],
+        advantages: Advantages | None = None,
         masking: Mask | None = None,
+        harness: Harness | None = None,
+        schedule: CareSchedule | TrajectoryRelative | None = CARE,
+        calibrate: bool = True,
+        groups: int = 4,
+        group_size: int = 8,
+        batch: int = 64,
+        environment: Callable[[Task], Environment] = Task.phone,
         frozen: Mapping[str, Policy] | None = None,
         judge: Judge | None = None,
         controller: Controller | None = None,
         curriculum: Curriculum | None = None,
-        **options: Any,
     ) -> None:
-        self.policy, self.tasks, self.pack_tokens, self.harness = policy, tasks, pack_tokens, harness
-        self.advantages, self.schedule, self.masking = advantages, schedule, masking
-        self.batch, self.environment, self.frozen, self.judge = batch, environment, frozen or {}, judge
+        harness, frozen = harness or Harness(), frozen or {}
+        check_frozen(policy, frozen, harness)
+        if policy.temperature != 1:
+            raise InputError(f"RL samples at temperature 1, but the policy has {policy.temperature}")
+        if len(tasks) < groups:
+            raise InputError(f"a step of {groups} groups needs {groups} tasks, but there are {len(tasks)}")
+        if isinstance(schedule, TrajectoryRelative):
+            advantages, schedule = advantages or Experience(schedule), None
+        advantages = advantages or (partial(care, calibrate=calibrate) if schedule else vanilla)
+        begin: list[Callable[[], None]] = []
+        if controller:
+            if not schedule:
+                raise InputError(
+                    "a controller sets CARE's parameters, so it needs the estimator 'care': a CareSchedule"
+                )
+            begin.append(partial(controller.begin, schedule))
+        if curriculum:
+            curriculum.check(tasks)
+            begin.append(partial(curriculum.begin, tasks, training.seed))
+        check_setup(policy.format, tasks, harness, policy.window, frozen)
+        self.harness, self.batch, self.environment, self.frozen = harness, batch, environment, frozen
+        self.advantages, self.schedule, self.masking, self.judge = advantages, schedule, masking, judge
         self.controller, self.curriculum = controller, curriculum
-        dataset = Dataset.from_dict({"prompt": [task.goal for task in tasks], "task": range(len(tasks))})
-        _one_gpu(args)
+        self.tasks = list(islice(cycle(tasks), training.steps * groups))  # TRL would drop the last few of each pass
+        dataset = Dataset.from_dict({"prompt": [task.goal for task in self.tasks], "task": range(len(self.tasks))})
+        args = _config(policy, training, self._job(tasks), groups, group_size)
         beta, args.beta = args.beta, 0.0  # TRL would load a second model as the reference
-        super().__init__(policy.model, _verifier, args, dataset, processing_class=policy.tokenizer, **options)
+        stateful = (advantages if hasattr(advantages, "save") else None, controller, curriculum)
+        super().__init__(policy, training, args, stateful, begin, reward_funcs=_verifier, train_dataset=dataset)
         self.beta = args.beta = beta
         self.max_completion_length = 1  # Dr. GRPO's constant is in the tokens' weights
         self._logprobs = torch.zeros(0)
@@ -177,7 +177,7 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         if again:
             del self._measured["logprob_gap"]  # by now the weights have moved on from the sampler's
         for name, value in {**metrics, "update_seconds": time.perf_counter() - began, **self._measured}.items():
-            self._metrics["train"][name].append(value)
+            self._metrics["train"][name].append(value)  # TRL private
         return loss * self.accelerator.num_processes
 
     def collect(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Episode]:
@@ -225,6 +225,20 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
         self._sum_gradients()
         self._measured["update_tokens"] = update.tokens_run
         return loss
+
+    def _job(self, tasks: Sequence[Task]) -> tuple[object, ...]:
+        """All that tells this job from another, whose checkpoints it must not resume from."""
+        team, controller, curriculum = self.harness.team, self.controller, self.curriculum
+        models = {**self.frozen, "judge": self.judge, "precedents": team and team.precedents}
+        return (
+            self.harness,
+            self.schedule,
+            digest([self.advantages, getattr(self.advantages, "estimator", None), self.masking]),
+            [(task.template, task.seed, task.goal) for task in tasks],
+            {role: _identity(model) for role, model in models.items() if model},
+            controller and (controller.every, controller.bounds, _identity(controller.policy), bool(controller.dev)),
+            curriculum and (curriculum.weights, curriculum.beliefs, curriculum.adaptive),
+        )
 
     @property
     def _groups(self) -> int:
@@ -297,7 +311,8 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
             "ref_per_token_logps": tokens.reference[None],
             "num_items_in_batch": logprobs.new_tensor(self.accelerator.num_processes),
         }
-        logged, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # the weights skew TRL's own means
+        # TRL private: its loss, the keys of `inputs`, and its metrics, which are dropped since the weights skew them.
+        logged, self._metrics["train"] = self._metrics["train"], defaultdict(list)
         loss = self._compute_loss(self.policy.model, inputs)
         self._metrics["train"] = logged
         return loss
@@ -315,18 +330,40 @@ class CareTrainer(_OnPolicyModel, GRPOTrainer):
             measured["kl"] += float(tokens.weight @ (away.exp() - away - 1))
 
     def _get_per_token_logps_and_entropies(self, *args: Any, **options: Any) -> tuple[Tensor, Tensor, None]:
+        """TRL private. Its loss asks here for a forward pass, which `Update` has already made."""
         logprobs, self._logprobs = self._logprobs, torch.zeros(0)
         return logprobs, torch.zeros_like(logprobs), None
+
+
+grpo_trainer = CareTrainer
+
+
+def _config(policy: LocalPolicy, training: Training, job: object, groups: int, group_size: int) -> GRPOConfig:
+    grpo = GRPO | passed_on(training, *GRPO, *ALSO_GRPO)
+    if grpo["loss_type"] not in AVERAGED_BY:
+        raise unknown("loss_type for episodes of several rows", grpo["loss_type"], AVERAGED_BY)
+    arguments = trl_arguments(policy, training, (job, groups, group_size), grpo["num_iterations"])
+    processes = SFTConfig(**arguments).world_size
+    if groups * group_size % processes:
+        raise InputError(f"{groups} groups of {group_size} cannot be shared equally between {processes} processes")
+    return GRPOConfig(
+        **arguments | grpo,
+        per_device_train_batch_size=groups * group_size // processes,
+        num_generations=group_size,
+        shuffle_dataset=False,
+        disable_dropout=True,
+        router_aux_loss_coef=0.0,
+    )
+
+
+def _identity(part: Any) -> tuple[str, ...]:
+    model = getattr(getattr(part, "policy", part), "model", None)
+    return getattr(part, "name", ""), getattr(model, "name_or_path", "")
 
 
 def _for_reading(episode: Episode, **notes: Any) -> Episode:
     turns = tuple(replace(turn, reply=replace(turn.reply, tokens=None)) for turn in episode.turns)
     return replace(episode, turns=turns, metadata=episode.metadata | notes)
-
-
-def _one_gpu(args: Any) -> None:
-    """With several GPUs in sight the trainer would use DataParallel. They are used through `accelerate launch`."""
-    args._n_gpu = min(args.n_gpu, 1)
 
 
 def _verifier(**_: Any) -> list[float]:

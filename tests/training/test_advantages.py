@@ -9,8 +9,7 @@ from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import oracle
 from agentlab.reward import CareSchedule, Judgement, TrajectoryRelative
-from agentlab.training.advantages import care, rewarded, score_step
-from agentlab.training.experience import Experience
+from agentlab.training.advantages import Experience, care, rewarded, score_step
 
 WON, LOST, BROKEN = (("success", False), ("failure", False), ("environment_error", False))
 GARBLED, WON_GARBLED = ("failure", True), ("success", True)

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from agentlab.training.rows import Row, thinned
 from agentlab.training.tiny import tiny_model
 
 
@@ -34,10 +33,3 @@ def test_a_wired_model_tells_two_continuations_apart_by_the_token_before():
             logits = model(ids).logits[0, -1]
         right += bool(logits[after_a] > logits[after_b])
     assert right >= 28  # chance is 20
-
-
-def test_thinning_keeps_every_rare_reply_and_a_few_of_a_common_one():
-    routine = [Row((context, 0), (1,)) for context in range(800)]
-    rare = [Row((0, reply), (1,)) for reply in range(1, 30)]
-    kept = thinned(routine + rare, seed=0)
-    assert kept[-29:] == rare and 70 < len(kept) - 29 < 130

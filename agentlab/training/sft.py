@@ -1,0 +1,90 @@
+"""Supervised fine-tuning on episodes, with the masked turns left out of the loss (eq. 4)."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from datasets import Dataset
+from torch import Tensor
+from trl import SFTConfig, SFTTrainer
+
+from agentlab.episode import Episode
+from agentlab.errors import unknown
+from agentlab.planner.local import LocalPolicy
+from agentlab.training.curation import interleaved
+from agentlab.training.preflight import check_round_trip, check_supervision
+from agentlab.training.rows import Row, rows, thinned, tokenise, within_window
+from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
+from agentlab.training.update import Update
+
+
+class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
+    """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
+
+    The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
+    `roles` keeps only the turns of these roles of a team. `thin` drops most rows of the commonest replies.
+    """
+
+    stage, shown = "SFT", ("loss",)
+
+    def __init__(
+        self,
+        policy: LocalPolicy,
+        episodes: Sequence[Episode],
+        training: Training,
+        *,
+        batch: int = 8,
+        accumulation: int = 1,
+        interleave: bool = False,
+        roles: Collection[str] | None = None,
+        thin: bool = False,
+    ) -> None:
+        data = _rows_to_train(policy, episodes, roles, training.seed if interleave else None)
+        data = thinned(data, training.seed) if thin else data
+        own = {
+            "warmup_steps": training.steps // 20,
+            "train_sampling_strategy": "sequential" if interleave else "random",
+        }
+        args = SFTConfig(
+            **trl_arguments(policy, training, (batch, accumulation, data)) | own | passed_on(training),
+            per_device_train_batch_size=batch,
+            gradient_accumulation_steps=accumulation,
+            max_length=None,
+            pad_to_multiple_of=None,
+            dataset_kwargs={"skip_prepare_dataset": True},
+        )
+        data = within_window(data, policy.window)
+        dataset = Dataset.from_dict({"input_ids": [row.ids for row in data], "labels": [row.labels for row in data]})
+        super().__init__(policy, training, args, train_dataset=dataset)
+        self.model_accepts_loss_kwargs = True  # so that the trainer counts the labels of the whole step
+
+    def training_step(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor) -> Tensor:
+        """Eq. 4. Z is `num_items_in_batch`: the unmasked tokens of all accumulated batches, in all processes."""
+        self.policy.model.train()
+        lines = zip(inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True)
+        batch = [Row.from_labels(ids, labels) for ids, labels in lines]
+        batch = [Row(row.ids[: row.trained[-1] + 1], row.trained) for row in batch]  # without the padding
+        tokens = int(num_items_in_batch)
+        loss = Update(self.policy, batch, self.pack_tokens).backward(lambda logprobs, _: -logprobs.sum() / tokens)
+        self._sum_gradients()
+        self._metrics["train"]["tokens"].append(tokens)  # TRL private
+        return loss * self.accelerator.num_processes  # the trainer logs the mean over processes
+
+
+sft_trainer = MaskedSFTTrainer
+
+
+def _rows_to_train(
+    policy: LocalPolicy, episodes: Sequence[Episode], roles: Collection[str] | None, interleave_seed: int | None
+) -> list[Row]:
+    present = {turn.role for episode in episodes for turn in episode.turns}
+    roles = [roles] if isinstance(roles, str) else roles
+    for role in set(roles or ()) - present:
+        raise unknown("role of these demonstrations", role, sorted(present))
+    without = set() if roles is None else present - set(roles)
+    episodes = [e for e in episodes if not without or any(turn.role not in without for turn in e.turns)]
+    episodes = [tokenise(episode, policy.format, without) for episode in episodes]
+    check_supervision(episodes, without)
+    for episode in {episode.template: episode for episode in episodes}.values():
+        check_round_trip(policy.format, episode)
+    episodes = episodes if interleave_seed is None else interleaved(episodes, interleave_seed)
+    return [row for episode in episodes for row in rows(episode, without) if row.trained]
