@@ -7,8 +7,7 @@ from .grpo import CareTrainer, grpo_trainer
 from .rows import token_kinds, tokenise
 from .sft import MaskedSFTTrainer, sft_trainer
 from .trainer import Training, train
-from .trajectories.exporting import export_trajectories
-from .trajectories.importing import import_trajectories, read_trajectories
+from .trajectories.import_export import export_trajectories, import_trajectories, read_trajectories
 
 __all__ = [
     "CareTrainer",

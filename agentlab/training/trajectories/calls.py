@@ -1,14 +1,30 @@
-"""Tool calls, whether a record gives them as data or its model wrote them into its text."""
+"""Tool calls and tool schemas, whether a record gives them as data or as text. Text is parsed, and never run.
 
+Values may be JSON or Python literals. In text, a call may stand in `<tool_call>` tags, be written as
+`[Send Mail(to="Ada")]` or as `Action:` with `Action Input:`, or be a reply that is all JSON. Other text that looks like
+a call is never taken for prose: other models' markup, ReAct with its observations in the same message, and the made-up
+notations in part of ToolACE.
+"""
+
+import ast
+import json
 import re
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agentlab.episode import Action, ToolSpec
 from agentlab.errors import InputError
-from agentlab.training.trajectories.literals import UNREADABLE, as_text, between, decoded, enclosed
-from agentlab.training.trajectories.tools import unwrapped
+from agentlab.files import too_deep
 
+UNREADABLE = object()
+MAX_PYTHON = 2**20  # characters, since a syntax tree is hundreds of times the size of its text
+JSON_WORDS = {"true": True, "false": False, "null": None}
+_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[()\[\]{},]""", re.DOTALL)
+JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+_OBJECT = re.compile(r"""\{\s*["'](name|type|function|description)["']\s*:""")
+_REMARK = re.compile(r",\s*(optional|default)\b.*", re.IGNORECASE | re.DOTALL)  # after a type of xLAM's
 ARGUMENTS = ("arguments", "parameters", "args")
 _KEY = r"[\w$@][\w$.\[\] -]{0,80}"
 # ToolACE's names hold spaces, slashes and even parentheses, so a name ends where named arguments begin.
@@ -22,6 +38,150 @@ _JSON_CALL = re.compile(
 )
 _OTHER_MARKUP = re.compile(r"<\W?(?:tool.?call|function_?call|function=|invoke name|python_tag)|\[TOOL_CALLS\]")
 _OPENING = re.compile(r"""([(\[{<]*+)["']?([\w/][\w ./-]{0,200}+)[^\w\s,]""")
+
+
+def decoded(value: Any) -> Any:
+    """What text holds, in JSON's types, or `UNREADABLE`. Any other value is returned as it is."""
+    if not isinstance(value, str):
+        return value
+    for read in (lambda text: json.loads(text, strict=False), _python):
+        try:
+            found = read(value)
+            json.dumps(found, ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            continue
+        return UNREADABLE if too_deep(found) else found
+    return UNREADABLE
+
+
+class _JsonWords(ast.NodeTransformer):
+    """Datasets mix the two notations within one value."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(JSON_WORDS[node.id]) if node.id in JSON_WORDS else node
+
+
+def _python(text: str) -> Any:
+    if len(text) > MAX_PYTHON:
+        raise ValueError("too long")
+    with warnings.catch_warnings(action="ignore"):  # of odd escapes
+        tree = ast.parse(text.strip(), mode="eval")
+    return json.loads(json.dumps(ast.literal_eval(_JsonWords().visit(tree))))
+
+
+def enclosed(text: str, start: int) -> tuple[list[str], int] | None:
+    """The items in the bracket that opens at `start`, and where it ends. None if it never closes."""
+    items, begin, depth = [], start + 1, 0
+    for token in _TOKEN.finditer(text, start):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0 or (depth == 1 and token[0] == ","):
+            items.append(text[begin : token.start()].strip())
+            begin = token.end()
+        if depth == 0:
+            return list(filter(None, items)), token.end()
+    return None
+
+
+def between(text: str, tag: str) -> tuple[str, list[str]]:
+    """The text outside these tags, and what each pair holds. Some Hermes records spell their newlines out."""
+    outside, *pieces = text.split(f"<{tag}>")
+    closed = [piece.partition(f"</{tag}>") for piece in pieces]
+    bodies = [body.strip().removeprefix("\\n").removesuffix("\\n").strip() for body, _, _ in closed]
+    return "".join([outside, *(after for _, _, after in closed)]).strip(), bodies
+
+
+def keys_of(value: Any, what: str) -> dict[str, Any]:
+    """Null counts as missing, since a table gives each row the columns of all the others."""
+    if not isinstance(value := decoded(value), dict):
+        raise InputError(f"{what} must be a JSON object")
+    return {key: each for key, each in folded(value).items() if each is not None}
+
+
+def folded(value: dict[Any, Any]) -> dict[str, Any]:
+    return {str(key).strip().lower(): each for key, each in value.items()}
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return [without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def read_tools(value: Any) -> tuple[ToolSpec, ...]:
+    """Function schemas, with or without OpenAI's wrapper."""
+    listed = decoded(value or []) or []
+    if not isinstance(listed := [listed] if isinstance(listed, dict) else listed, list):
+        raise InputError("tools must be a list of function schemas, or such a list as JSON text")
+    return tuple(_tool(each, f"tool {number}") for number, each in enumerate(listed, 1))
+
+
+def tools_in(instructions: str) -> tuple[ToolSpec, ...]:
+    """The schemas that a system prompt lists, as those of Hermes and ToolACE do."""
+    tools, end = [], 0
+    while (start := _OBJECT.search(instructions, end)) and (found := enclosed(instructions, start.start())):
+        end = found[1]
+        with suppress(InputError):  # any other object, such as an example of a call
+            fields = unwrapped(instructions[start.start() : end], "a tool")
+            tool = _tool(fields, "a tool")
+            tools += [tool] if "properties" in tool.parameters or {"description", "parameters"} <= fields.keys() else []
+    return tuple(tools)
+
+
+def unwrapped(value: Any, what: str) -> dict[str, Any]:
+    """The fields of a schema or of a call, which OpenAI puts under `function`."""
+    fields = keys_of(value, what)
+    return fields | keys_of(fields["function"], what) if "function" in fields else fields
+
+
+def _tool(value: Any, what: str) -> ToolSpec:
+    fields = unwrapped(vars(value) if isinstance(value, ToolSpec) else value, what)
+    if not isinstance(name := fields.get("name"), str) or not name.strip():
+        raise InputError(f"{what} has no name")
+    parameters = decoded(fields.get("parameters") or fields.get("input_schema") or {})
+    if isinstance(parameters, dict):
+        parameters = _standard(_around(parameters) if _is_flat(parameters) else parameters)
+    if not isinstance(parameters, dict) or not isinstance(properties := parameters.get("properties", {}), dict):
+        raise InputError(f"{what}: parameters must be a JSON schema of an object")
+    if not all(isinstance(schema, dict | bool) for schema in properties.values()):
+        raise InputError(f"{what}: each of its properties must be a JSON schema")
+    return ToolSpec(name.strip(), str(fields.get("description", "")), parameters)
+
+
+def _is_flat(parameters: dict[str, Any]) -> bool:
+    """xLAM maps each argument to its type, with no schema around them. An argument may be called `properties`."""
+    given = {name: each for name, each in parameters.items() if each is not None}
+    if not given or not all(isinstance(each, dict) for each in given.values()):
+        return False
+    return "properties" not in given or isinstance(given["properties"].get("type"), str)
+
+
+def _around(flat: dict[str, Any]) -> dict[str, Any]:
+    properties, required = {name: dict(each) for name, each in flat.items() if each is not None}, []
+    for name, schema in properties.items():
+        optional = "default" in schema or _REMARK.search(str(schema.get("type")))
+        if schema.pop("required") if isinstance(schema.get("required"), bool) else not optional:
+            required.append(name)
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _standard(schema: Any) -> Any:
+    """With JSON Schema's names for Python's types, and without the nulls that a table adds."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: each for key, each in schema.items() if each is not None or key in ("default", "const")}
+    if isinstance(kind := schema.get("type"), str) and kind not in JSON_TYPES:
+        from agentlab.emulator.outside.schemas import from_annotation  # jsonschema takes seconds to import
+
+        del schema["type"]
+        with suppress(InputError):  # a type that JSON lacks, such as Callable, allows any value
+            schema = from_annotation(_REMARK.sub("", kind)) | schema
+    if isinstance(properties := schema.get("properties"), dict):
+        schema["properties"] = {name: _standard(each) for name, each in properties.items() if each is not None}
+    return schema | {"items": _standard(schema["items"])} if "items" in schema else schema
 
 
 class Requested(NamedTuple):

@@ -1,19 +1,23 @@
-"""From a dialogue to an episode: its turns, their masks and its outcome."""
+"""From a dialogue to an episode: its turns, their masks and its outcome.
 
+Each assistant message is one turn, and what the user says next is that turn's `user`. Reasoning before a call is the
+turn's thought, and is trained on. `metadata["source"]` has the file and line, and `metadata["fields"]` the record's
+other keys.
+"""
+
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Reply, ToolSpec, Turn
+from agentlab.episode import IMPORTED, REPORTED, Episode, Observation, Outcome, Reply, ToolSpec, Turn, Verdict
 from agentlab.errors import InputError, first_problem
-from agentlab.training.trajectories.calls import Requested
-from agentlab.training.trajectories.literals import decoded
-from agentlab.training.trajectories.marks import verdict
-from agentlab.training.trajectories.messages import Said, joined
-from agentlab.training.trajectories.records import Dialogue
+from agentlab.training.trajectories.calls import Requested, decoded, folded
+from agentlab.training.trajectories.records import SCORES, SUCCESSES, TRUTHS, Dialogue, Said, as_word, joined, truth
 
 ErrorRule = Callable[[str], object]
 
@@ -26,6 +30,13 @@ ERROR = re.compile(
     )""",
     re.VERBOSE,
 )
+LABELS = ("label", "chosen", "correct", "is_correct")  # these count only where they say yes or no
+FAULTS = ("error", "failed")  # these count where they hold anything
+STATES = ("status", "outcome")  # `completed` says nothing of success, so only the words of `FAILED` count
+FAILED = ("fail", "failed", "failure", "error", "timeout", "aborted", "cancelled", "canceled", "incomplete")
+DETAILS = ("metadata", "meta", "info", "extra_info")
+UNJUDGED = Verdict("success", 1.0, "not judged: the record has no outcome, so it counts as a demonstration")
+FULL_REWARD = 1 - 1e-6  # as in tau-bench
 
 
 def looks_like_error(result: str) -> bool:
@@ -78,7 +89,7 @@ def to_episode(dialogue: Dialogue, place: str, is_error: ErrorRule | None, notes
         _offered(dialogue.tools, turns, notes),
         turns,
         IMPORTED,
-        verdict(dialogue.fields),
+        _verdict(dialogue.fields),
         template=dialogue.format,
         task_seed=int(task) if re.fullmatch("[0-9]{1,18}", task) else 0,
         policy=str(dialogue.fields.get("model", "")),
@@ -175,3 +186,43 @@ def _offered(tools: tuple[ToolSpec, ...], turns: Sequence[Turn], notes: Counter[
         return ()
     notes["episodes call a tool that their list lacks, which is added by its name alone"] += 1
     return (*tools, *(ToolSpec(name, "", {}) for name in missing))
+
+
+def _verdict(fields: dict[str, Any]) -> Verdict:
+    """`outcome` decides. Or else any mark of failure does, then any of success, and then a score, which passes from 1.
+
+    A key for success or a score that is null or empty is an environment error. The score is also the progress.
+    """
+    details = (decoded(fields.get(key)) for key in DETAILS)
+    marks = {key: value for each in details if isinstance(each, dict) for key, value in folded(each).items()}
+    marks = {key: value for key, value in marks.items() if not isinstance(value, dict | list)} | fields
+    filled = {key: value for key, value in marks.items() if value not in (None, "")}
+    scores = {key: _number(key, filled[key]) for key in SCORES if key in filled}
+    said = {key: _number(key, filled[key]) >= FULL_REWARD for key in SUCCESSES if key in filled}
+    said |= {key: yes for key in LABELS if (yes := truth(filled.get(key))) is not None}
+    said |= {key: False for key in FAULTS if filled.get(key) and truth(filled[key]) is not False}
+    said |= {key: False for key in STATES if as_word(filled.get(key)) in FAILED}
+    said |= {"rejected": False} if filled.get("rejected") is True else {}  # otherwise it is a pair's worse reply
+    said = said or {key: score >= FULL_REWARD for key, score in list(scores.items())[:1]}
+    if outcome := as_word(fields.get("outcome") or ""):
+        if outcome not in get_args(Outcome):
+            raise InputError(f"outcome must be one of {', '.join(get_args(Outcome))}, not {outcome[:40]!r}")
+        reason = f"the record's outcome is {outcome}"
+    elif said:
+        key = min(said, key=said.__getitem__)
+        outcome, reason = "success" if said[key] else "failure", f"the record's {key} is {str(filled[key])[:200]}"
+    else:
+        blank = next((key for key in (*SUCCESSES, *SCORES) if key in marks), None)  # as a run that crashed leaves it
+        return Verdict("environment_error", 0.0, f"the record's {blank} is empty") if blank else UNJUDGED
+    progress = next(iter(scores.values()), float(outcome == "success"))
+    return Verdict(outcome, min(1.0, max(0.0, progress)), reason)  # type: ignore[arg-type]
+
+
+def _number(key: str, value: Any) -> float:
+    word = as_word(value)
+    try:
+        if math.isfinite(number := float(TRUTHS.get(word, word))):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{key} must be a number, true or false, not {word[:40]!r}")

@@ -1,27 +1,37 @@
-"""Files, datasets and lists of records as episodes, one record at a time."""
+"""Files, datasets and lists of records as episodes, one record at a time, and episodes as OpenAI messages.
+
+A line of `NAME.rejected.jsonl` has the keys `format_version` (1), `line`, `reason` and `record`.
+
+An exported line has `messages`, with a `weight` of 0 or 1 on every assistant message, any `tools`, and the `outcome`
+and `reward` of a judged episode. An episode of a suite has `agentlab_task`, with the fields of `Origin`. Importing it
+gives the same turns, masks and outcomes, except that an error is found again only from its text.
+"""
 
 import json
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agentlab.episode import Episode, ToolSpec
+from agentlab.episode import IMPORTED, Episode, Message, ToolSpec, Turn
 from agentlab.errors import InputError
 from agentlab.files import JsonRecord, json_records
+from agentlab.harness.harness import by_team, prompts, threads
 from agentlab.outputs import creating
 from agentlab.storage import parse_episode, write_episodes
-from agentlab.training.trajectories.episodes import ErrorRule, to_episode
-from agentlab.training.trajectories.literals import without_nulls
+from agentlab.training.guards import for_evaluation
+from agentlab.training.trajectories.calls import read_tools, without_nulls
+from agentlab.training.trajectories.episodes import ORIGIN, ErrorRule, Origin, to_episode
 from agentlab.training.trajectories.records import read_dialogue
-from agentlab.training.trajectories.tools import read_tools
 
 FORMAT_VERSION = 1  # of the file of rejected records
 SHOWN = 5  # rejections that are kept for messages
 PARQUET_ROWS = 64  # held at a time
+NOT_RUN = "not run"  # the exported result of a call that its batch never reached
 
 Source = str | Path | Iterable[Any]
 Tools = str | Path | Sequence[Any]
@@ -70,6 +80,9 @@ def read_trajectories(source: Source, *, is_error: ErrorRule | None = None, tool
 
     `is_error` takes a tool's result as text, and replaces the rule by which turns are masked. `tools` are function
     schemas, or a file of them, for records without their own. Bad records are left out with a warning.
+
+    A file is JSON, JSON Lines or Parquet, whatever its suffix. A record may have 10,000 messages, 64 levels of nesting
+    and, in JSON Lines, 64 MB. A JSON file is held whole and may have 256 MB, while the other two stream.
     """
     return list(each_episode(source, is_error, tools))
 
@@ -245,3 +258,75 @@ def _tools(tools: Tools) -> tuple[ToolSpec, ...]:
     if not listed:
         raise InputError(f"{tools}: holds no function schemas")
     return tuple(listed)
+
+
+def export_trajectories(source: Source, out: str | Path, *, successes_only: bool = False) -> dict[str, int]:
+    """Write episodes, or anything that `read_trajectories` reads, as JSON Lines. Returns counts of what was written.
+
+    A masked turn has weight 0. Each turn of a team, and each goal of a sub-agent, is a record of its own.
+    """
+    counted = ("episodes", "records", "turns", "masked_turns", "unsuccessful", "for_evaluation", "left_out")
+    totals = dict.fromkeys(counted, 0)
+    with creating(output_path(out, source)) as file:
+        for episode in each_episode(source):
+            if not episode.turns or (successes_only and not episode.success):
+                totals["left_out"] += 1
+                continue
+            if episode.supplied.user_memory:
+                Path(file.name).chmod(0o600)
+            for record in _exported(episode):
+                file.write(json.dumps(record) + "\n")
+                totals["records"] += 1
+            totals["episodes"] += 1
+            totals["turns"] += len(episode.turns)
+            totals["masked_turns"] += sum(bool(turn.masked) for turn in episode.turns)
+            totals["unsuccessful"] += not episode.success
+            totals["for_evaluation"] += bool(for_evaluation(episode))
+    return totals
+
+
+def _exported(episode: Episode) -> Iterator[dict[str, Any]]:
+    verdict = episode.verdict
+    marks: dict[str, Any] = {"outcome": verdict.outcome, "reward": verdict.progress}
+    if verdict.outcome == "success" and not verdict.judged:
+        marks = {}
+    if episode.suite:
+        marks[ORIGIN] = {field.name: getattr(episode, field.name) for field in fields(Origin)}
+    if not by_team(episode):
+        for messages, tools, turns in threads(episode):
+            yield _chat(messages, turns, tools, complete=episode.stop != IMPORTED) | marks
+        return
+    for turn, (context, tools) in zip(episode.turns, prompts(episode), strict=True):
+        yield _chat((*context, Message("assistant", reply=turn.reply)), [turn], tools, complete=False) | marks
+
+
+def _chat(
+    messages: Sequence[Message], turns: Sequence[Turn], tools: Sequence[ToolSpec], complete: bool
+) -> dict[str, Any]:
+    """With `complete`, the calls that a batch never reached get a result, as the API wants one for each."""
+    chat: list[dict[str, Any]] = []
+    waiting: list[str] = []
+    ids, weights = (f"call{number:05}" for number in count()), (int(not turn.masked) for turn in turns)
+    for index, message in enumerate(messages):
+        text = "".join(map(str, message.parts))
+        if message.role == "tool":
+            chat.append({"role": "tool", "tool_call_id": waiting.pop(0), "content": text})
+            continue
+        chat += [{"role": "tool", "tool_call_id": each, "content": NOT_RUN} for each in waiting if complete]
+        waiting = []
+        if (reply := message.reply) is None:
+            chat += [{"role": message.role, "content": text}] if text or index > 1 else []
+        elif not reply.actions:
+            said = {"role": "assistant", "content": reply.text or reply.thought, "weight": next(weights)}
+            chat.append(said | {"reasoning_content": reply.reasoning} if reply.reasoning else said)
+        else:
+            waiting = [next(ids) for _ in reply.actions]
+            functions = [
+                {"name": action.name, "arguments": json.dumps(action.arguments, ensure_ascii=False)}
+                for action in reply.actions
+            ]
+            calls = [{"id": i, "type": "function", "function": f} for i, f in zip(waiting, functions, strict=True)]
+            said = {"role": "assistant", "content": reply.thought or None}
+            chat.append({**said, "tool_calls": calls, "weight": next(weights)})
+    schemas = [{"type": "function", "function": vars(tool)} for tool in tools]
+    return {"messages": chat, "tools": schemas} if schemas else {"messages": chat}

@@ -11,7 +11,7 @@ from agentlab.harness import Harness, PlanningTeam
 from agentlab.storage import read_episodes
 from agentlab.training import demonstrations, export_trajectories, import_trajectories, read_trajectories, tokenise
 from agentlab.training.rows import rows
-from agentlab.training.trajectories.importing import each_episode
+from agentlab.training.trajectories.import_export import each_episode
 
 KEYS = ("episodes", "turns", "tool_calls", "masked_turns", "rejected")
 
