@@ -1,6 +1,6 @@
 """The admitted share of each kind of blueprint. Given a policy's name, how often its plans are refused.
 
-Run it as `python benchmarks/construction.py [POLICY]`. It prints the figures in docs/construction.md.
+Run it as `python benchmarks/construction.py [POLICY]`.
 """
 
 import random
@@ -12,10 +12,9 @@ from typing import get_args
 from agentlab.experiments.admission import admit
 from agentlab.planner import load_policy
 from agentlab.tasks import Suite, load_suite
-from agentlab.training.flywheel.blueprints import Blueprint
-from agentlab.training.flywheel.construction import RULES, Gap, construct
-from agentlab.training.flywheel.obstacles import Obstacle
+from agentlab.training.flywheel.construction import RULES, Blueprint, Gap, construct
 from agentlab.training.flywheel.paths import screen_graph, slot_values
+from agentlab.training.flywheel.variations import Obstacle
 
 BLIND, CONSTRUCTED = 100, 300
 

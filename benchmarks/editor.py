@@ -10,8 +10,7 @@ from functools import partial
 import pandas as pd
 
 from agentlab.experiments import Run, compare, resolve
-from agentlab.experiments.rounds.instructing import instructed
-from agentlab.experiments.rounds.steps import played
+from agentlab.experiments.rounds import instructed, played
 from agentlab.storage import to_frame
 from agentlab.training.flywheel import diagnose
 from agentlab.training.flywheel.editor import Feedback, evolve

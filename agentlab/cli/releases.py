@@ -1,4 +1,4 @@
-"""`agentlab releases`"""
+"""`agentlab releases`: the review of a loop's releases in a terminal."""
 
 import argparse
 import sys
@@ -49,8 +49,7 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> Result:
-    from agentlab.training.releases import Releases
-    from agentlab.training.releases.changes import visible
+    from agentlab.training.releases import Releases, visible
 
     releases = Releases.find(args.folder)
     if args.action == "list":
@@ -91,7 +90,7 @@ def _list(releases: "Releases") -> Result:
 
 
 def _show(releases: "Releases", release: "Release", args: argparse.Namespace) -> Result:
-    from agentlab.training.releases.evidence import sections
+    from agentlab.viz.review import sections
 
     release.verify()
     rows, content = _rows(releases), release.content
@@ -141,14 +140,14 @@ def _decide(releases: "Releases", release: "Release", args: argparse.Namespace) 
 def _edit(releases: "Releases", release: "Release", args: argparse.Namespace) -> Result:
     from agentlab.experiments.tables import read_text
     from agentlab.tasks.skills import Skills
-    from agentlab.training.releases.content import MAX_INSTRUCTIONS, retyped, without_groups
+    from agentlab.training.releases import MAX_INSTRUCTIONS
 
-    content = without_groups(_reweighted(release.content, args.weight), args.drop)
+    content = _reweighted(release.content, args.weight).without_groups(args.drop)
     if args.instructions:
         typed = read_text(args.instructions.expanduser(), 4 * MAX_INSTRUCTIONS)
         if not typed.strip() and content.instructions.strip():
             raise InputError(f"{args.instructions}: empty; it must hold the instructions")
-        content = replace(content, instructions=retyped(content.instructions, typed))
+        content = content.retyped(typed)
     if args.skills:
         content = replace(content, skills=Skills.read(args.skills))
     if args.drop_skill:

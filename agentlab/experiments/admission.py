@@ -9,7 +9,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import oracle
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.loading import explained
-from agentlab.training.flywheel.blueprints import Blueprint
+from agentlab.training.flywheel.construction import Blueprint
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,11 @@ class Admission:
 
 
 def admit(blueprints: Iterable[Blueprint], suite: str | Suite, harness: Harness | None = None) -> Admission:
-    """Every run is in the sandbox. The default harness has the suite's budgets."""
+    """It never raises for a bad blueprint, but refuses it as `not built`, `not solved` or `failed the audit`.
+
+    The oracle plays in the sandbox, in the harness's interface and turn budget, which are by default the suite's. It
+    writes no tokens, so token budgets are not tested. A path must also be solved on the screen.
+    """
     suite = load_suite(suite)
     harness = harness or Harness(**suite.budgets)
     # Nobody is asked for an approval, and the oracle's writes reach no user's memory.

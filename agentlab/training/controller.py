@@ -45,7 +45,16 @@ class Controller:
     """After each `every` updates it sets CARE's four parameters, within `bounds`, for the next `every`.
 
     `policy` decides, or without one the rules. `dev` plays dev tasks with the policy that is being trained.
-    A parameter that `bounds` leaves out keeps its default bounds.
+    A parameter that `bounds` leaves out keeps its default bounds. Under `accelerate launch` only the first process
+    calls `dev` and `policy`.
+
+    The rules go by dev success, or else by training success, and move a parameter by a tenth of its range. Below 40%
+    they raise `p_low` and `lambda_progress`. From 70% they lower those and `p_high`, and raise `lambda_efficiency`.
+    After a fall of over 5 points they lower `lambda_efficiency` and raise `p_high`. They take noise for a fall, so
+    give `dev` enough tasks, and the same ones each time.
+
+    The curve gains the four parameters, `decided_by`, `refused` and `dev_success`. A checkpoint holds
+    `controller.json`: `format_version` 1, the `schedule`, the `recent` statistics and the `decisions`.
     """
 
     def __init__(

@@ -1,4 +1,7 @@
-"""Which tasks each RL step plays: mostly those of unstable templates, with a watch on mastered and unsolved ones."""
+"""Which tasks each RL step plays: mostly those of unstable templates, with a watch on mastered and unsolved ones.
+
+The idea is that of Qwen-UI-Agent (arXiv 2607.28227), known here from summaries. The numbers are agentlab's own.
+"""
 
 import math
 import random
@@ -12,7 +15,6 @@ from typing import Literal
 from agentlab.errors import InputError
 from agentlab.tasks import Task
 from agentlab.training.carried import Carried, read_state, write_state
-from agentlab.training.flywheel.blueprints import family
 from agentlab.training.guards import check_trainable, checked_weight
 
 Standing = Literal["unseen", "unsolved", "unstable", "mastered"]
@@ -21,6 +23,12 @@ UNSOLVED, MASTERED = 0.1, 0.9
 MONITORING = 0.2
 RECENCY = 0.5  # the weight of a template's latest group in its rate
 FILE = "curriculum.json"
+
+
+def family(template: str) -> str:
+    """What a task is weighted as: a varied one as its first template, and all screen paths as `path`."""
+    kind, _, parts = template.partition(":")
+    return parts.partition("+")[0] if kind in ("composition", "obstacle") else "path" if kind == "path" else template
 
 
 def standing(rate: float | None) -> Standing:
@@ -46,8 +54,12 @@ class _State(Carried):
 class Curriculum:
     """Gives each template groups in proportion to its weight times the `share` of its recent success rate.
 
-    A missing weight is 1, and 0 means never. `rates` are the beliefs that it starts from. Without `adaptive` the
-    weights alone count.
+    The share is 0.2 at a rate of 10% or less and of 90% or more, and otherwise 1. Each group moves its template's rate
+    halfway to its own. A missing weight is 1, and 0 means never. `rates` are the beliefs that it starts from. Without
+    `adaptive` the weights alone count. It refuses tasks that are kept for evaluation.
+
+    The curve gains `unseen_share`, `unsolved_share`, `unstable_share` and `mastered_share`. A checkpoint holds
+    `curriculum.json`: `format_version` 1, and each template's `rates` and the groups `owed` and `picked`.
     """
 
     def __init__(
@@ -57,10 +69,9 @@ class Curriculum:
         *,
         adaptive: bool = True,
     ) -> None:
-        known = {name: rate for name, rate in ({} if rates is None else rates).items() if not _missing(rate)}
         given = sorted(dict({} if weights is None else weights).items())
         self.weights = {name: checked_weight(weight, f"template {name!r}") for name, weight in given}
-        self.beliefs, self.adaptive = _rates(known), adaptive
+        self.beliefs, self.adaptive = _known_rates({} if rates is None else rates), adaptive
         self._state = _State(rates=dict(self.beliefs), owed={}, picked={})
         self._pool: dict[str, list[Task]] = {}
 
@@ -123,14 +134,12 @@ class Curriculum:
         self._state = state
 
 
-def _missing(rate: object) -> bool:
-    return rate is None or (isinstance(rate, float) and math.isnan(rate))
-
-
-def _rates(given: Mapping[str, object]) -> dict[str, float]:
-    numbers = {}
-    for name, value in given.items():
-        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-            raise InputError(f"the curriculum's rate of {name!r} must be from 0 to 1, not {value!r:.60}")
-        numbers[name] = float(value)
-    return dict(sorted(numbers.items()))
+def _known_rates(given: Mapping[str, float | None]) -> dict[str, float]:
+    known = {}
+    for name, rate in sorted(dict(given).items()):
+        if rate is None or (isinstance(rate, float) and math.isnan(rate)):
+            continue
+        if not isinstance(rate, Real) or not 0 <= rate <= 1:
+            raise InputError(f"the curriculum's rate of {name!r} must be from 0 to 1, not {rate!r:.60}")
+        known[name] = float(rate)
+    return known

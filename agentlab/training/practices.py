@@ -1,4 +1,8 @@
-"""Ways of working that an instruction can ask for or forbid. Demonstrations follow them, and an editor tries them."""
+"""Ways of working that an instruction can ask for or forbid. Demonstrations follow them, and an editor tries them.
+
+`reasoning` is measured as the share of calls that have a thought, `checking` as that of writes whose next call reads
+the same app, and `looking` as that of writes whose previous call reads it.
+"""
 
 import random
 from collections.abc import Callable, Mapping
@@ -29,13 +33,18 @@ class Practice:
 
     def told(self, harness: Harness, wanted: bool | None, own: Skills | None = None) -> Harness:
         """The harness with this stance in place of any other. `own` are the suite's skills."""
-        lines = [line for line in harness.instructions.split("\n") if line not in (self.asked, self.forbidden)]
+        lines = [line for line in instructions_of(harness).split("\n") if line not in (self.asked, self.forbidden)]
         if not (self.skill and harness.skills):
             return replace(harness, instructions="\n".join(lines + ([] if wanted is None else [self.text(wanted)])))
         skills = Skills(skill for skill in skills_of(harness, own) if skill.name != self.name)
         if wanted is not None:
             skills = skills.updated(Skill(self.name, "1", f"On {self.name}", (), self.text(wanted)))
         return replace(harness, instructions="\n".join(lines), skills=skills)
+
+
+def instructions_of(harness: Harness) -> str:
+    """The text that an editor revises and a release holds."""
+    return harness.instructions
 
 
 def skills_of(harness: Harness, own: Skills | None) -> Skills:

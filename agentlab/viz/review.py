@@ -1,24 +1,42 @@
 """The review of a loop's releases: lineage, diff and evidence, and the buttons that decide."""
 
-from collections.abc import Callable
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import ipywidgets as widgets
+import pandas as pd
 
 from agentlab.errors import InputError
-from agentlab.training.releases import Release, Releases
-from agentlab.training.releases.changes import visible
-from agentlab.training.releases.evidence import Section, sections
-from agentlab.viz.markup import STYLE, Html, block, details, join, problem, row, table, tag
+from agentlab.tasks.skills import Skill, Skills
+from agentlab.training.deciding import tally
+from agentlab.training.releases import Content, Release, Releases, dev_rates, list_of, visible
+from agentlab.viz.markup import STYLE, Html, block, count, details, join, problem, row, table, tag
 from agentlab.viz.panel import Panel, bar, button
-from agentlab.viz.review_form import ContentForm
 
 TINTS = {"approved": "good", "rejected": "bad", "rolled back": "bad"}
 WRAPPED = "white-space:pre-wrap;margin:.3em 0"
+MAX_SHOWN = 20_000  # characters in a section
+# Sent once, on leaving the field: a click can overtake keystrokes that wait for a busy kernel.
+TYPED = {"continuous_update": False, "layout": {"width": "98%"}}
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    body: str | pd.DataFrame  # every cell is text
+    aside: bool = False  # long, and not needed at first sight
 
 
 def review_panel(releases_or_folder: Releases | str | Path) -> "Review":
-    """It opens on the latest proposal that awaits review, or else on the current release."""
+    """A panel in which to approve, edit, reject or roll back releases. Without a kernel, the report remains.
+
+    It opens on the latest proposal that awaits review, or else on the current release. **Save edit** stores what the
+    fields hold as a new pending release, and **Approve** refuses while they hold unsaved changes.
+    """
     given = releases_or_folder
     return Review(given if isinstance(given, Releases) else Releases.find(given))
 
@@ -146,21 +164,17 @@ def _reason(releases: Releases, id: str) -> str:
 def _report(releases: Releases, release: Release) -> Html:
     release.verify()
     parts = [
-        _heading(f"Release {release.id}, round {release.round}"),
+        tag("h4", f"Release {release.id}, round {release.round}"),
         _lineage(releases, release),
-        _heading(f"Changes from {release.parent}" if release.parent else "The starting point"),
+        tag("h4", f"Changes from {release.parent}" if release.parent else "The starting point"),
         _diff(releases.diff(release)),
     ]
     if release.edited_from:
         parts += [
-            _heading(f"Changes from the proposal {release.edited_from}"),
+            tag("h4", f"Changes from the proposal {release.edited_from}"),
             _diff(releases.diff(release, release.edited_from)),
         ]
     return join([*parts, *map(_section, sections(release))])
-
-
-def _heading(text: str) -> Html:
-    return tag("h4", text)
 
 
 def _lineage(releases: Releases, shown: Release) -> Html:
@@ -187,4 +201,133 @@ def _section(section: Section) -> Html:
         body = tag("pre" if section.aside else "div", section.body, style=WRAPPED)
     else:
         body = table(list(section.body), map(row, section.body.to_numpy()))
-    return details(section.title, body) if section.aside else join([_heading(section.title), body])
+    return details(section.title, body) if section.aside else join([tag("h4", section.title), body])
+
+
+def sections(release: Release) -> list[Section]:
+    """Its evidence, for the panel and the command line. Unknown keys are shown as JSON."""
+    found = []
+    if release.edited_from:
+        found.append(Section("Edited", f"This evidence is for the proposal {release.edited_from}, before the edit."))
+    for key, value in release.evidence.items():
+        found += _sections(key, value) if value not in (None, "", [], {}) else ()
+    if reasons := Counter(release.quarantine_reasons).most_common():
+        found.append(Section("Quarantine", _cells(pd.DataFrame(reasons, columns=["reason", "episodes"]))))
+    return found
+
+
+def _sections(key: str, value: Any) -> Iterator[Section]:
+    if key == "summary" and isinstance(value, list) and list_of(value, str):
+        yield Section("Summary", _text("\n".join(value)))
+    elif rates := dev_rates({key: value}):
+        rest = "".join(
+            f"\n{name}: {json.dumps(each)}" for name, each in value.items() if name not in ("before", "after")
+        )
+        yield Section("Dev success", _text(f"{_percent(rates[0])} before, {_percent(rates[1])} after{rest}"))
+    elif key == "decisions" and _records(value, "role", "by", "refused"):
+        yield Section("Who decided", _cells(tally(value).reset_index().rename(columns=lambda c: c.replace("_", " "))))
+    elif key == "examples" and _records(value, "title", "text"):
+        yield from (Section(_text(f"Example: {each['title']}"), _text(each["text"]), aside=True) for each in value)
+    else:
+        text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        yield Section(_text(key[:1].upper() + key[1:]), _text(text), aside=text.count("\n") > 12)
+
+
+def _percent(rate: float) -> str:
+    return f"{rate:.1%}" if 0 <= rate <= 1 else str(rate)
+
+
+def _records(value: Any, *names: str) -> bool:
+    return list_of(value, dict) and all(isinstance(each.get(name), str) for each in value for name in names)
+
+
+def _text(text: str) -> str:
+    more = f"\n... and {len(text) - MAX_SHOWN:,} more characters, which --json gives" * (len(text) > MAX_SHOWN)
+    return visible(text[:MAX_SHOWN]) + more
+
+
+def _cells(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype(object).map(lambda cell: _text(str(cell)))
+
+
+class SkillForm(widgets.VBox):
+    def __init__(self, skill: Skill | None) -> None:
+        self.skill = skill
+        given = {**vars(skill), "tools": ", ".join(skill.tools)} if skill else {"version": "1"}
+        self.fields = {
+            name: (widgets.Textarea if name == "body" else widgets.Text)(
+                given.get(name, ""), description=name.capitalize(), **TYPED
+            )
+            for name in ("name", "version", "description", "tools", "body")
+        }
+        self.fields["body"].rows = 8
+        self.drop = widgets.Checkbox(description="Leave this skill out")
+        super().__init__([*self.fields.values(), *([self.drop] if skill else [])])
+
+    def skills(self) -> list[Skill]:
+        typed = {name: field.value.strip() for name, field in self.fields.items()}
+        if self.drop.value or not (self.skill or typed["name"] or typed["description"] or typed["body"]):
+            return []
+        return [Skill(**typed, extra=self.skill.extra if self.skill else "")]
+
+
+class ContentForm(widgets.Accordion):
+    def __init__(self, content: Content) -> None:
+        self.original = content
+        self.instructions = widgets.Textarea(content.instructions.encode(errors="replace").decode(), rows=8, **TYPED)
+        self._offered = self.instructions.value
+        self.skills = [SkillForm(skill) for skill in (*(content.skills or ()), None)]
+        groups = {**dict.fromkeys(content.data), **content.group_weights}
+        self.groups = {name: _number(weight) for name, weight in groups.items()}
+        self.drops = {name: widgets.Checkbox(description="leave out", indent=False) for name in content.data}
+        self.templates = {name: _number(weight) for name, weight in content.template_weights.items()}
+
+        weights = [_label(tag("b", "Groups"))] * bool(self.groups)
+        for name, field in self.groups.items():
+            held = [self.drops[name]] if name in content.data else []
+            size = f" ({count(len(content.data[name]), 'episode')})" if held else ""
+            weights.append(bar(_label(name + size), field, *held))
+        weights += [_label(tag("b", "Templates"))] * bool(self.templates)
+        weights += [bar(_label(name), field) for name, field in self.templates.items()]
+        names = [form.skill.name if form.skill else "A new skill" for form in self.skills]
+        super().__init__(
+            [self.instructions, widgets.Accordion(self.skills, titles=names), widgets.VBox(weights)],
+            titles=("Edit the instructions", "Edit the skills", "Edit the weights and data"),
+        )
+
+    def content(self) -> Content:
+        """Raises InputError where a field will not do."""
+        original, typed = self.original, self.instructions.value
+        skills = [skill for form in self.skills for skill in form.skills()]
+        changed = replace(
+            original if typed == self._offered else original.retyped(typed),
+            skills=Skills(skills) if skills or original.skills else None,
+            group_weights=_read(self.groups, original.group_weights),
+            template_weights=_read(self.templates, original.template_weights),
+        )
+        return changed.without_groups([name for name, box in self.drops.items() if box.value])
+
+
+def _label(text: str) -> widgets.HTML:
+    return widgets.HTML(block(text), layout={"width": "22em"})
+
+
+def _short(weight: float | None) -> str:
+    return "" if weight is None else f"{weight:.6g}"
+
+
+def _number(weight: float | None) -> widgets.Text:
+    """Text, since a browser's number field drops what it cannot read without a word."""
+    return widgets.Text(_short(weight), continuous_update=False, layout={"width": "8em"})
+
+
+def _read(fields: Mapping[str, widgets.Text], original: Mapping[str, float]) -> dict[str, float]:
+    """A field that was left alone keeps the digits that it does not show."""
+    weights = dict(original)
+    for name, field in fields.items():
+        if (typed := field.value.strip()) != _short(original.get(name)):
+            try:
+                weights[name] = float(typed)
+            except ValueError:
+                raise InputError(f"the weight of {name!r} must be a number such as 0.5, not {typed!r:.40}") from None
+    return weights

@@ -10,10 +10,11 @@ from agentlab.cli import main
 from agentlab.errors import AwaitingReview, InputError
 from agentlab.experiments import Loop, Run, material, record_coevolution, resolve, stages
 from agentlab.experiments.arm_selection import last_round
-from agentlab.experiments.rounds import gathering
+from agentlab.experiments.rounds.loop import gather
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
-from agentlab.training.flywheel.diagnosis import diagnose
+from agentlab.training.flywheel import diagnose, gaps_of
+from agentlab.training.flywheel.data import template_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:RL step")
 SMALL = {
@@ -129,6 +130,12 @@ def test_a_person_rejects_edits_and_rolls_back(make_run, tmp_path):
     assert (releases.pending[0].round, releases.pending[0].parent) == (2, start.release.id)
 
 
+def test_a_loop_finds_the_releases_of_earlier_versions(tmp_path):
+    assert Loop(Run(resolve("smoke"), tmp_path)).releases.folder.name == "loop-b2444a05"
+    run = Run(resolve("tiny", seed=1, beta=0.1, rounds=2), tmp_path)
+    assert Loop(run, "mine", data=None, edit="first", skills=True).releases.folder.name == "mine-1f8dde0e"
+
+
 def test_a_model_that_talks_nonsense_in_every_role_ends_no_run(make_run):
     model = make_run().checkpoint("sft")
     roles = dict.fromkeys(("diagnoser", "constructor", "curator", "editor", "controller"), model)
@@ -144,9 +151,9 @@ def test_successes_feed_back_and_only_a_hard_task_gets_a_hint(make_run, monkeypa
         able = [task.template == "set_alarm" or "Hint: find_contact" in task.goal for task in tasks]
         return [run_episodes(oracle() if can else noop(), [task])[0] for task, can in zip(tasks, able, strict=True)]
 
-    monkeypatch.setattr(gathering, "played", played)
+    monkeypatch.setattr("agentlab.experiments.rounds.loop.played", played)
     run = make_run(new_tasks=10)
-    found = gathering.gather(run, run.cache, run.harness, [], [], seed=0)
+    found = gather(run, run.cache, run.harness, [], [], seed=0)
     counts, funnel = Counter(task.template for task in found.tasks), found.funnel()
     assert (
         funnel["rollouts"] == 20 and funnel["with a hint"] == funnel["successes with a hint"] == counts["text_contact"]
@@ -159,8 +166,8 @@ def test_gaps_and_weights_follow_the_diagnosis(core_suite):
     tasks = [core_suite.task(name, i) for name in ("set_alarm", "text_contact", "add_event") for i in range(2)]
     players = [oracle(), oracle(), oracle(), noop(), noop(), noop()]
     found = diagnose([run_episodes(p, [task])[0] for p, task in zip(players, tasks, strict=True)], tasks)
-    assert [(gap.template, gap.weight) for gap in gathering.gaps(found)] == [("text_contact", 1), ("add_event", 2)]
-    assert gathering.template_weights(found) == {"set_alarm": 0.25, "text_contact": 2, "add_event": 1}
+    assert [(gap.template, gap.weight) for gap in gaps_of(found)] == [("text_contact", 1), ("add_event", 2)]
+    assert template_weights(found.rates) == {"set_alarm": 0.25, "text_contact": 2, "add_event": 1}
 
 
 def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):

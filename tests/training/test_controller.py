@@ -117,6 +117,9 @@ def test_a_damaged_file_is_named(tmp_path, content, cause):
         Controller(1).load(tmp_path)
 
 
-def test_steering_loads_no_torch():
-    program = "import sys, agentlab.training.controller, agentlab.training.curriculum; sys.exit('torch' in sys.modules)"
+def test_steering_loads_neither_torch_nor_the_flywheel():
+    program = (
+        "import sys, agentlab.training.controller, agentlab.training.curriculum\n"
+        "sys.exit('torch' in sys.modules or 'agentlab.training.flywheel' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,41 +1,87 @@
-"""The loop: feedback on dev, a release of data, weights and harness, its review, and training under it."""
+"""The loop: feedback on dev, a release of data, weights and harness, its review, and training under it.
+
+Each step of a round is a cached stage, so a killed loop loses none that it has finished.
+"""
 
 import random
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import pandas as pd
+from pydantic import TypeAdapter
 
+from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
-from agentlab.experiments import fits
+from agentlab.experiments import fits, material
+from agentlab.experiments.admission import admit
 from agentlab.experiments.config import Incidental, chosen, names
 from agentlab.experiments.fingerprint import fingerprint
-from agentlab.experiments.rounds import instructing
-from agentlab.experiments.rounds.evidence import evidence
-from agentlab.experiments.rounds.gathering import Gathered, gaps, gather, template_weights
-from agentlab.experiments.rounds.steps import SAME_LOOP, harness_key, kept, played, step, tasks_key
 from agentlab.experiments.run import RELEASES, Run
-from agentlab.harness import Harness
+from agentlab.files import write_text
+from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
+from agentlab.progress import Progress
 from agentlab.reward import CareSchedule
-from agentlab.tasks import Skills
+from agentlab.reward.questions import recount
+from agentlab.storage import read_episodes, write_episodes
+from agentlab.tasks import Skills, Task
 from agentlab.training.curriculum import Curriculum
-from agentlab.training.flywheel.blueprints import Blueprint
+from agentlab.training.flywheel.construction import Blueprint, Gap, construct, gaps_of
+from agentlab.training.flywheel.data import Curated, curate_collected, hint, hinted, mix, template_weights, unhinted
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
-from agentlab.training.flywheel.pool import mix
 from agentlab.training.guards import check_trainable
-from agentlab.training.practices import skills_of
+from agentlab.training.practices import PRACTICES, instructions_of, skills_of, varied
 from agentlab.training.releases import Content, Release, Releases
 
 Data = Literal["targeted", "uniform"]
 Edits = Literal["every", "first"]
+T = TypeVar("T")
 DECIDERS = ("diagnoser", "constructor", "curator", "editor", "controller")
+# The shares of SFT's episodes. They are our own and untuned.
 GROUPS = {"demonstrations": 0.4, "successes": 0.3, "solutions": 0.3}
+MAX_BATCHES = 10  # of blueprints, each in place of those that were refused
+TOLD = {"asked": True, "silent": None, "reversed": False}
+EPISODES = 100  # at most, under each instruction
+RESPONSIVE = 0.25  # the least gap between asking and forbidding, for every practice
+LATER_RATE = 0.5  # of the cold start's learning rate, for SFT that goes on from it
+# A change to any other parameter makes another loop, for which no earlier step or review holds.
+SAME_LOOP = ("rounds", "review", "split", "eval_episodes", "held_out_episodes")
+
+
+@dataclass(frozen=True)
+class Built:
+    admitted: list[Blueprint]
+    refused: list[tuple[Blueprint, str]]
+    decisions: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Gathered:
+    built: Built
+    tasks: list[Task]  # of the admitted blueprints
+    rollouts: list[Episode]  # without their hints; those that had one say so in `metadata["hinted"]`
+    curated: Curated
+    solutions: list[Episode]  # demonstrations of the tasks for which no rollout was kept
+
+    def funnel(self) -> dict[str, int]:
+        """How much went into each step, and what became of it."""
+        helped = [episode for episode in self.rollouts if episode.metadata.get("hinted")]
+        return {
+            "tasks admitted": len(self.tasks),
+            "tasks refused": len(self.built.refused),
+            "rollouts": len(self.rollouts),
+            "with a hint": len(helped),
+            "successes with a hint": sum(bool(episode.success) for episode in helped),
+            **{f"dropped: {reason}": count for reason, count in sorted(self.curated.dropped.items())},
+            "quarantined": len(self.curated.quarantine),
+            "successes kept": len(self.curated.kept),
+            "solutions added": len(self.solutions),
+        }
 
 
 @dataclass(frozen=True)
@@ -59,7 +105,8 @@ class Loop:
     `data` turns the flywheel: new tasks, aimed at the gaps or spread evenly, and SFT on them. `edit` says in which
     rounds the editor revises the harness, and `rl` ends each round with RL. `instruct` starts from a model that
     responds to instructions, and is by default on where there are edits. `skills` and `memory` take the place of the
-    run's. The releases are in `releases/NAME-KEY` of the run's results folder.
+    run's. The releases are in `releases/NAME-KEY` of the run's results folder, where `KEY` changes with any parameter
+    that would make another loop. After a rejection the round skips SFT, and RL goes on under the release before.
     """
 
     def __init__(
@@ -94,7 +141,7 @@ class Loop:
         for role in DECIDERS:  # a wrong name stops the loop before its work
             fits.decider(self.run, role)
         harness = self._base
-        content = Content(harness.instructions, self._skills(harness), group_weights=GROUPS if self.data else {})
+        content = Content(instructions_of(harness), self._skills(harness), group_weights=GROUPS if self.data else {})
         root = self.releases.propose(content, parent=None, round=0, evidence={"summary": ["The starting point."]})
         done = [Round(0, self._start[0], root, self._harness(root))]
         yield done[0]
@@ -117,7 +164,7 @@ class Loop:
 
     @cached_property
     def _start(self) -> tuple[Path, list[Episode]]:
-        return instructing.instructed(self.run) if self.instruct else (Path(self.run.checkpoint("sft")), [])
+        return instructed(self.run) if self.instruct else (Path(self.run.checkpoint("sft")), [])
 
     def _skills(self, harness: Harness) -> Skills | None:
         return skills_of(harness, self.run.suite.skills) if harness.skills else None
@@ -155,7 +202,7 @@ class Loop:
             tasks = run.suite.tasks("dev", len(episodes))
             return diagnose(episodes, tasks, fits.decider(run, "diagnoser"), seed=run.config.seed)
 
-        return kept(run, "diagnose", _key(round), Diagnosis, make)
+        return _cached(run, "diagnose", _key(round.model, round.harness), Diagnosis, make)
 
     def _propose(self, now: Round, earlier: list[str], seed: int) -> Round:
         """The harness is edited first, so that new data is collected under the harness that it will be used with."""
@@ -164,9 +211,9 @@ class Loop:
         if self._edits_in(now):
             for edit in (edits := self._edits(now, earlier, seed)):
                 harness = applied(Edit(**edit["answer"]), harness, self.run.suite) if edit["kept"] else harness
-            content = replace(content, instructions=harness.instructions, skills=self._skills(harness))
+            content = replace(content, instructions=instructions_of(harness), skills=self._skills(harness))
         if self.data:
-            aims = gaps(now.diagnosis) if self.data == "targeted" else []
+            aims = gaps_of(now.diagnosis) if self.data == "targeted" else []
             known = [episode for group in content.data.values() for episode in group]
             gathered = gather(self.run, now.model, harness, aims, known, seed)
             new = {"successes": gathered.curated.kept, "solutions": gathered.solutions}
@@ -175,17 +222,13 @@ class Loop:
                 data={**content.data, **{name: [*content.data.get(name, ()), *more] for name, more in new.items()}},
                 tasks=[*content.tasks, *(each.model_dump(mode="json") for each in gathered.built.admitted)],
                 group_weights=dict.fromkeys(GROUPS, 0.0) | dict(content.group_weights),
-                template_weights=(template_weights(now.diagnosis) if self.data == "targeted" else {})
+                template_weights=(template_weights(now.diagnosis.rates) if self.data == "targeted" else {})
                 | self._set_by_hand(now.release),
             )
-        proposal = self.releases.propose(
-            content,
-            parent=now.release,
-            round=now.number,
-            evidence=evidence(now.diagnosis, self.dev(now), edits, gathered),
-            quarantine=gathered.curated.quarantine if gathered else (),
-        )
-        return replace(now, proposal=proposal, edits=edits, gathered=gathered)
+        now = replace(now, edits=edits, gathered=gathered)
+        shown, held = _evidence(now, self.dev(now)), gathered.curated.quarantine if gathered else ()
+        proposal = self.releases.propose(content, parent=now.release, round=now.number, evidence=shown, quarantine=held)
+        return replace(now, proposal=proposal)
 
     def _set_by_hand(self, release: Release) -> dict[str, float]:
         """The template weights that a reviewer changed on the way to this release. They hold in later rounds."""
@@ -208,7 +251,7 @@ class Loop:
             return evolve(now.harness, run.suite, feedback, lambda h: self._dev(now.model, h), policy, **options)[1]
 
         key = {"feedback": fingerprint(vars(feedback)), "earlier": earlier, "round": seed}
-        return kept(run, "edit", _key(now) | key, list[dict[str, Any]], make)
+        return _cached(run, "edit", _key(now.model, now.harness) | key, list[dict[str, Any]], make)
 
     def _sft(self, now: Round, seed: int) -> Path:
         run, c, content = self.run, self.run.config, now.release.content
@@ -218,11 +261,11 @@ class Loop:
             weights = dict.fromkeys(groups, 0.0) | dict(content.group_weights)
             count = c.round_sft_steps * c.sft_batch * c.sft_accumulation
             episodes = mix(groups, weights, count, template_weights=content.template_weights, seed=seed)
-            policy, how = fits.load(c, now.model), (c.round_sft_steps, seed, instructing.LATER_RATE)
+            policy, how = fits.load(c, now.model), (c.round_sft_steps, seed, LATER_RATE)
             fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", episodes, *how))
 
         key = {"model": now.model.name, "release": now.release.id, "instructed": self._start[0].name, "round": seed}
-        return step(run, "round_sft", key, make)
+        return _stage(run, "round_sft", key, make)
 
     def _rl(self, now: Round, last: Round, seed: int) -> Path:
         run, c, content = self.run, self.run.config, now.release.content
@@ -240,12 +283,8 @@ class Loop:
             steered = {"schedule": schedule} if c.estimator == "care" else {}
             fits.fit(folder, fits.rl_trainer(run, policy, folder / "trainer", tasks, seed, **changes, **steered))
 
-        key = {"model": now.model.name, "harness": harness_key(now.harness), "tasks": tasks_key(tasks), "round": seed}
-        return step(run, "round_rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)
-
-
-def _key(round: Round) -> dict[str, Any]:
-    return {"model": round.model.name, "harness": harness_key(round.harness)}
+        key = _key(now.model, now.harness) | {"tasks": _tasks_key(tasks), "round": seed}
+        return _stage(run, "round_rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)
 
 
 def _trained(now: Round, name: str, folder: Path) -> Round:
@@ -257,3 +296,217 @@ def _last_schedule(round: Round) -> CareSchedule | None:
     columns = [each.name for each in fields(CareSchedule)]
     curve = round.curves.get("rl")
     return CareSchedule(*map(float, curve[columns].iloc[-1])) if curve is not None and columns[0] in curve else None
+
+
+def _evidence(round: Round, dev: Sequence[Episode]) -> dict[str, Any]:
+    """For a reviewer. `dev` are the episodes that were diagnosed. Only an edit has a dev result before training."""
+    assert round.diagnosis
+    diagnosis, edits, gathered = round.diagnosis, round.edits, round.gathered
+    causes = ", ".join(f"{cause} {count}" for cause, count in diagnosis.causes()) or "none"
+    summary = [f"On dev, {diagnosis.successes} of {diagnosis.episodes} episodes succeed. Failures: {causes}."]
+    summary += [_edit_line(edit) for edit in edits if edit["before"] is not None]
+    if gathered:
+        summary.append(f"New data: {', '.join(f'{name} {count}' for name, count in gathered.funnel().items())}.")
+    kept, record = [edit for edit in edits if edit["kept"]], diagnosis.record()
+    return {
+        "summary": summary,
+        **({"dev": {"before": kept[0]["before"], "after": kept[-1]["after"]}} if kept else {}),
+        "diagnosis": {name: record[name] for name in ("causes", "sides", "rates")},
+        "decisions": decisions(diagnosis, edits, gathered),
+        "examples": [
+            {"title": f"{each.cause}: {each.evidence}", "text": recount(dev[each.index])}
+            for each in diagnosis.examples()
+        ],
+    }
+
+
+def decisions(
+    diagnosis: Diagnosis | None, edits: Sequence[dict[str, Any]], gathered: Gathered | None
+) -> list[dict[str, Any]]:
+    """The records of all that a round's roles decided, apart from its controller."""
+    data = [*gathered.built.decisions, *gathered.curated.decisions] if gathered else []
+    return [*(diagnosis.decisions if diagnosis else ()), *edits, *data]
+
+
+def _edit_line(edit: dict[str, Any]) -> str:
+    return (
+        f"Edit by {edit['by']} ({edit['answer']['reason'] or 'no reason given'}): dev {edit['before']:.1%} to "
+        f"{edit['after']:.1%}, {'kept' if edit['kept'] else 'not kept'}."
+    )
+
+
+def gather(
+    run: Run, model: Path, harness: Harness, aims: Sequence[Gap], known: Sequence[Episode], seed: int
+) -> Gathered:
+    """Without `aims` the tasks are spread evenly. The number of tasks and of rollouts is the same either way."""
+    aims = aims or [Gap(name, "", 1) for name, template in run.suite.templates.items() if not template.held_out]
+    key: dict[str, Any] = {"harness": _harness_key(harness), "round_seed": seed}
+    wanted = {"gaps": fingerprint([asdict(gap) for gap in aims])}
+    built = _cached(run, "construct", key | wanted, Built, lambda: _build(run, harness, aims, seed))
+    tasks = [blueprint.build(run.suite) for blueprint in built.admitted]
+    key |= {"tasks": _tasks_key(tasks)}
+    solutions = _cached_episodes(run, "solve", key, lambda: _solve(run, harness, tasks, seed))
+    rollouts, asked = _collect(run, model, harness, tasks, solutions, seed)
+
+    def curate() -> Curated:
+        return curate_collected(rollouts, asked, fits.decider(run, "curator"), known=known, seed=seed)
+
+    key |= {"model": model.name, "known": fingerprint(list(map(_name, known)))}
+    curated = _cached(run, "curate", key, Curated, curate)
+    solved = set(map(_name, [*curated.kept, *known]))
+    return Gathered(built, tasks, rollouts, curated, training.curate([e for e in solutions if _name(e) not in solved]))
+
+
+def _name(episode: Episode) -> tuple[str, int, str]:
+    return episode.template, episode.task_seed, episode.goal
+
+
+def _build(run: Run, harness: Harness, aims: Sequence[Gap], seed: int) -> Built:
+    c, policy = run.config, fits.decider(run, "constructor")
+    built, seen = Built([], [], []), set[Blueprint]()
+    for batch in range(MAX_BATCHES):
+        if not (lacking := c.new_tasks - len(built.admitted)):
+            break
+        blueprints, decisions = construct(
+            run.suite, aims, lacking, policy, seed=seed + batch, screens=c.interface == "gui"
+        )
+        found = admit([each for each in blueprints if each not in seen], run.suite, harness)
+        seen.update(blueprints)
+        built.admitted.extend(blueprint for blueprint, _ in found.admitted)
+        built.refused.extend(found.refused)
+        built.decisions.extend(decisions)
+    return built
+
+
+def _solve(run: Run, harness: Harness, tasks: list[Task], seed: int) -> list[Episode]:
+    manner: dict[str, Any] = {
+        name: getattr(run.config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")
+    }
+    shown = training.demonstrations(tasks, harness, seed=seed, cache=run.responses, **manner)
+    return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
+
+
+def _collect(
+    run: Run, model: Path, harness: Harness, tasks: list[Task], solutions: list[Episode], seed: int
+) -> tuple[list[Episode], list[Task]]:
+    """Half of a task's rollouts come first. If they all fail, the rest get a hint from its solution."""
+    later = run.config.new_rollouts // 2
+    first = run.config.new_rollouts - later
+    plain = played(run, model, harness, tasks * first, seed)
+    hard = [not any(episode.success for episode in plain[at :: len(tasks)]) for at in range(len(tasks))]
+    guided = [
+        hinted(task, hint(solution)) if failed and solution.success else task
+        for task, solution, failed in zip(tasks, solutions, hard, strict=True)
+    ]
+    again = zip(played(run, model, harness, guided * later, seed + 1), tasks * later, strict=True)
+    return [*plain, *(unhinted(episode, task) for episode, task in again)], tasks * (first + later)
+
+
+def response(run: Run, model: Path, split: str, told: tuple[str, ...] = tuple(TOLD)) -> pd.DataFrame:
+    """One row an episode that had an occasion for a practice, with how much of it the episode `shown`."""
+    tasks = run.suite.tasks(split, min(EPISODES, run.config.dev_episodes))
+    helped, rows = replace(run.harness, **material.CONTEXTS["full"]), []
+    for practice in PRACTICES:
+        for name in told:
+            episodes = played(run, model, practice.told(helped, TOLD[name], run.suite.skills), tasks)
+            rows += [
+                (practice.name, name, task.template, task.seed, int(episode.success), round(shown, 3))
+                for episode, task in zip(episodes, tasks, strict=True)
+                if episode.success is not None and (shown := practice.rate(episode, task)) is not None
+            ]
+    return pd.DataFrame(rows, columns=["practice", "told", "template", "task_seed", "success", "shown"])
+
+
+def _responds(rows: pd.DataFrame) -> bool:
+    means = rows.groupby(["practice", "told"])["shown"].mean()
+    return all(means.get((p.name, "asked"), 0) - means.get((p.name, "reversed"), 1) >= RESPONSIVE for p in PRACTICES)
+
+
+def instructed(run: Run) -> tuple[Path, list[Episode]]:
+    """The cold start, trained on varied instructions unless dev shows that it responds; and what it was trained on.
+
+    Editing instructions cannot help a model that ignores them. This teaches the practices' six sentences, and not
+    instructions in general.
+    """
+    c, cold = run.config, Path(run.checkpoint("sft"))
+    if (
+        not c.instruction_steps
+        or c.interface != "tools"
+        or _responds(response(run, cold, "dev", ("asked", "reversed")))
+    ):
+        return cold, []
+    shown = _cached_episodes(run, "varied", {}, lambda: training.curate(_demonstrations(run)))
+    if not shown:
+        raise InputError("no demonstration under varied instructions succeeded; check the budgets, or raise them")
+
+    def make(folder: Path) -> None:
+        policy, steps = run.policy("sft"), c.instruction_steps
+        fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", shown, steps, rate_share=LATER_RATE))
+
+    return _stage(run, "instructed", {}, make).absolute(), shown
+
+
+def _demonstrations(run: Run) -> list[Episode]:
+    """Each under instructions and skills of its own, which the reference solution is played to follow."""
+    c, suite = run.config, run.suite
+    rng = random.Random(f"varied/{material.sft_seed(c)}")
+    contexts = [replace(run.harness, **context) for context in material.CONTEXTS.values()]
+    count = c.instruction_steps * c.sft_batch * c.sft_accumulation
+    shown = []
+    for task in material.train_tasks(suite, "varied", count, material.sft_seed(c)):
+        told = varied(rng.choice(contexts), suite.skills, rng)
+        manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
+        [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **manner)
+        shown.append(training.mark_errors(episode, task))
+    return shown
+
+
+def _stage(run: Run, name: str, key: Mapping[str, Any], make: Callable[[Path], None]) -> Path:
+    """`key` holds what has come of earlier steps. The parameters are in the key already."""
+    return run.stage(name, {"cold_start": Path(run.checkpoint("sft")).name, **key}, make, SAME_LOOP)
+
+
+def _cached(run: Run, name: str, key: Mapping[str, Any], kind: type[T], make: Callable[[], T]) -> T:
+    """What `make` returns, by way of JSON. The first try and a resumed one both read it back, so they agree."""
+    adapter = TypeAdapter(kind)
+
+    def write(folder: Path) -> None:
+        write_text(folder / "value.json", adapter.dump_json(make()).decode())
+
+    return adapter.validate_json((_stage(run, name, key, write) / "value.json").read_bytes())
+
+
+def _cached_episodes(run: Run, name: str, key: Mapping[str, Any], make: Callable[[], list[Episode]]) -> list[Episode]:
+    folder = _stage(run, name, key, lambda folder: write_episodes(folder / "episodes.jsonl", make()))
+    return read_episodes(folder / "episodes.jsonl")
+
+
+def played(run: Run, model: Path, harness: Harness, tasks: list[Task], seed: int | None = None) -> list[Episode]:
+    """Models and harnesses that play the same tasks also get the same sampling seeds."""
+    c = run.config
+    seed = c.seed if seed is None else seed
+    temperature = 1.0 if tasks and tasks[0].split == "train" else c.temperature
+
+    def play() -> list[Episode]:
+        policy = fits.load(c, model, name=model.name.rpartition("-")[0], temperature=temperature)
+        progress = Progress(f"Playing {tasks[0].split} tasks", len(tasks))
+        return run_episodes(
+            policy, tasks, harness, seed=seed, batch=c.batch_episodes, on_episode=lambda _: progress.advance()
+        )
+
+    key = _key(model, harness) | {"tasks": _tasks_key(tasks), "seed": seed}
+    return _cached_episodes(run, "play", key, play) if tasks else []
+
+
+def _key(model: Path, harness: Harness) -> dict[str, Any]:
+    return {"model": model.name, "harness": _harness_key(harness)}
+
+
+def _harness_key(harness: Harness) -> str:
+    """Of what a release or an arm can change."""
+    skills = [str(skill) for skill in harness.skills] if isinstance(harness.skills, Skills) else harness.skills
+    return fingerprint([instructions_of(harness), skills, harness.memory])
+
+
+def _tasks_key(tasks: list[Task]) -> str:
+    return fingerprint([(task.template, task.seed, task.goal) for task in tasks])

@@ -1,6 +1,8 @@
 """An episode's calls, set beside those of its task's reference solution.
 
 Without a solution no step is matched or missing, and a call is extra only if it got an error or did a harm.
+An episode on a real device is not replayed, and a replay ends where the sandbox answers differently from the record.
+Harms and lost writes after that point are not seen.
 """
 
 from collections.abc import Iterator

@@ -1,23 +1,46 @@
-"""Blueprints aimed at diagnosed gaps. A decision says how a gap is varied, and the instances are drawn by seed."""
+"""New training tasks for the gaps that diagnosis finds.
 
+A new task is a blueprint: JSON that names parts from closed lists, and holds nothing that is run. A decision says how a
+gap is varied, and the instances are drawn by seed.
+"""
+
+import hashlib
 import json
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from agentlab.episode import Policy
-from agentlab.errors import InputError, unknown
-from agentlab.tasks import Suite, load_suite
-from agentlab.tasks.suite import SPLIT_SIZE
+from agentlab.errors import InputError, first_problem, unknown
+from agentlab.files import json_records, replacing
+from agentlab.tasks import Suite, Task, load_suite
+from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, owner
 from agentlab.training.deciding import Answer, Case, Decision, decide
-from agentlab.training.flywheel.blueprints import MAX_BLUEPRINTS, Blueprint, Kind, Name, check_trained
-from agentlab.training.flywheel.obstacles import FurtherCheck, Obstacle
-from agentlab.training.flywheel.paths import has_screens, screen_graph, slot_values
+from agentlab.training.flywheel.diagnosis import Diagnosis
+from agentlab.training.flywheel.paths import has_screens, path_task, screen_graph, slot_values
+from agentlab.training.flywheel.variations import FurtherCheck, Obstacle, composed, obstructed
 from agentlab.training.guards import checked_weight
+
+FORMAT_VERSION = 1
+MAX_BLUEPRINTS = 1_000_000  # in a file, or from one construction
+
+Kind = Literal["instance", "composition", "obstacle", "path"]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\p{C}]{1,100}$")]
+
+# For each kind: how many templates it takes, and which other fields.
+_SHAPES: dict[Kind, tuple[tuple[int, ...], tuple[str, ...]]] = {
+    "instance": ((1,), ()),
+    "composition": ((2, 3), ()),
+    "obstacle": ((1,), ("obstacles", "checks", "tool")),
+    "path": ((0,), ("path", "slots", "row")),
+}
+
 
 ROLE = "construction"
 VARIED = 30  # per cent, at most, of the blueprints for gaps with a cause; the rest keep the suite's own distribution
@@ -44,8 +67,133 @@ RULES: dict[str, dict[str, Any]] = {
 }
 
 
+class Blueprint(BaseModel):
+    """`build(suite)` gives the same task every time, and only ever one of the train split.
+
+    | `kind` | Fields beside `index` | The task |
+    |---|---|---|
+    | `instance` | `templates` (one) | `suite.task(template, index, "train")` |
+    | `composition` | `templates` (two or three) | The goals, solutions and checks joined, on one phone |
+    | `obstacle` | `templates` (one), `obstacles`, `checks`, `tool` | An instance made harder: see `variations` |
+    | `path` | `path`, `slots`, `row` | A way through `screen_graph()` to one change |
+
+    Only an `instance` can be rebuilt by `suite.from_seed`, so keep the blueprints of the others.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Kind = "instance"
+    templates: tuple[Name, ...] = Field(default=(), max_length=3)
+    index: int = Field(default=0, ge=0, lt=SPLIT_SIZE, strict=True)
+    obstacles: tuple[Obstacle, ...] = Field(default=(), max_length=3)
+    checks: tuple[FurtherCheck, ...] = Field(default=(), max_length=2)
+    tool: Name | None = None  # that the obstacles meet; by default the first that each fits
+    path: tuple[Name, ...] = Field(default=(), max_length=12)
+    slots: tuple[tuple[Name, Name], ...] = Field(default=(), max_length=8)  # pairs, so that a blueprint can be hashed
+    row: int = Field(default=0, ge=0, lt=1000, strict=True)
+
+    @field_validator("kind", "obstacles", "checks", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [item.strip().lower() if isinstance(item, str) else item for item in value]
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("slots", mode="before")
+    @classmethod
+    def _as_pairs(cls, value: Any) -> Any:
+        return list(value.items()) if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        counts, own = _SHAPES[self.kind]
+        if len(self.templates) not in counts:
+            raise ValueError(f"the kind {self.kind} takes {' or '.join(map(str, counts))} templates")
+        for name in (name for _, names in _SHAPES.values() for name in names if name not in own):
+            if getattr(self, name):
+                raise ValueError(f"the kind {self.kind} takes no {name}")
+        if self.kind == "obstacle" and not (self.obstacles or self.checks):
+            raise ValueError("the kind obstacle needs obstacles or checks")
+        if self.kind == "path" and not self.path:
+            raise ValueError("the kind path needs a path")
+        for items in (self.templates, self.obstacles, self.checks, [name for name, _ in self.slots]):
+            if len(set(items)) < len(items):
+                raise ValueError(f"{max(items, key=items.count)} is named twice")
+        return self
+
+    @property
+    def name(self) -> str:
+        """Its task's `template`. With the index it tells blueprints apart, and its colon is in no function's name."""
+        if self.kind == "instance":
+            return self.templates[0]
+        if self.kind == "path":
+            digest = hashlib.blake2b(repr((self.path, self.slots, self.row)).encode(), digest_size=4).hexdigest()
+            return f"path:{self.path[-1]}+{digest}"
+        named = (*self.templates, *self.obstacles, *self.checks, *filter(None, [self.tool]))
+        return f"{self.kind}:{'+'.join(named)}"
+
+    def build(self, suite: Suite) -> Task:
+        """Raises `InputError` where the suite lacks a part, or the parts do not fit together."""
+        for name in self.templates:
+            _check_trained(suite, name)
+        if self.kind == "instance":
+            return suite.task(self.name, self.index, "train")
+        if self.name in suite.templates:
+            raise InputError(f"suite {suite.name} has a template named {self.name!r}")
+        for attempt in range(ATTEMPTS):
+            task = self._derive(suite, (self.index + attempt) % SPLIT_SIZE)
+            # With another goal or state it is another instance, which a template might give to another split.
+            if owner(task.goal, task.state) == "train":
+                return replace(task, template=self.name, seed=self.index, split="train")
+        raise InputError(f"{self.name} has no instance for the train split")
+
+    def _derive(self, suite: Suite, index: int) -> Task:
+        if self.kind == "composition":
+            return composed(suite, self.templates, index)
+        if self.kind == "path":
+            return path_task(suite, self.path, dict(self.slots), self.row, index)
+        task = replace(suite.task(self.templates[0], index, "train"), seed=self.index)
+        return obstructed(task, suite, self.obstacles, self.checks, self.tool or "")
+
+
+def _check_trained(suite: Suite, template: str) -> None:
+    if template not in suite.templates:
+        raise unknown("template", template, suite.templates)
+    if suite.templates[template].held_out:
+        raise InputError(f"template {template!r} is held out, so no task is made from it")
+
+
+def write_blueprints(path: str | Path, blueprints: Iterable[Blueprint]) -> None:
+    """As JSON Lines: each line has `format_version` 1, `kind`, and the other fields that are set."""
+    with replacing(Path(path)) as file:
+        for blueprint in blueprints:
+            record = {"format_version": FORMAT_VERSION, "kind": blueprint.kind}
+            file.write(json.dumps(record | blueprint.model_dump(mode="json", exclude_defaults=True)) + "\n")
+
+
+def read_blueprints(path: str | Path) -> list[Blueprint]:
+    found: list[Blueprint] = []
+    for line, record, problem in json_records(Path(path)):
+        place = f"{path}, line {line}"
+        if problem:
+            raise InputError(f"{place}: {problem}")
+        if not isinstance(record, dict) or "format_version" not in record:
+            raise InputError(f"{place}: not a blueprint (no format_version)")
+        if (version := record.pop("format_version")) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+            raise InputError(f"{place}: format version {version!r:.20}, but this agentlab reads {FORMAT_VERSION}")
+        if len(found) == MAX_BLUEPRINTS:
+            raise InputError(f"{place}: a file may hold {MAX_BLUEPRINTS:,} blueprints")
+        try:
+            found.append(Blueprint.model_validate(record))
+        except ValidationError as error:
+            raise InputError(f"{place}: {first_problem(error)}") from None
+    return found
+
+
 @dataclass(frozen=True)
 class Gap:
+    """A template to make tasks for, and why the model fails it."""
+
     template: str
     cause: str = ""
     weight: float = 1.0  # against the other gaps
@@ -67,6 +215,19 @@ class Plan(Answer):
     checks: tuple[FurtherCheck, ...] = Field(default=(), max_length=2)
 
 
+def gaps_of(diagnosis: Diagnosis) -> list[Gap]:
+    """The model's own failures, weighted by their number. New tasks would not mend a harness or a phone."""
+    failures = defaultdict(list)
+    for finding in diagnosis.findings:
+        if finding.side == "model":
+            failures[finding.template, finding.cause].append(finding)
+    found = []
+    for (template, cause), own in failures.items():
+        tools = Counter(tool for finding in own for tool in finding.tools).most_common(3)
+        found.append(Gap(template, cause, len(own), tuple(name for name, _ in tools)))
+    return found
+
+
 def construct(
     suite: str | Suite,
     gaps: Sequence[Gap],
@@ -78,11 +239,13 @@ def construct(
 ) -> tuple[list[Blueprint], list[dict[str, Any]]]:
     """`count` different blueprints, spread over the gaps by weight, and the record of one decision for each gap.
 
-    A gap without a cause gets plain instances, and no policy is asked about it.
+    At most 30% are varied, as `RULES` says for the gap's cause. A `policy` answers in its place with a plan such as
+    `{"template": "set_alarm", "kind": "composition", "partners": ["text_contact"]}`, which is refused if no task can be
+    built from it. A gap without a cause gets plain instances, and no policy is asked about it.
     """
     suite = load_suite(suite)
     for gap in gaps:
-        check_trained(suite, gap.template)
+        _check_trained(suite, gap.template)
     shares = _shares([gap.weight for gap in gaps], count, random.Random(f"shares/{seed}"))
     decisions = _decisions(suite, gaps, policy, seed, screens and has_screens(suite))
     made: dict[Blueprint, None] = {}
@@ -145,7 +308,7 @@ def _evidence(suite: Suite, gap: Gap, screens: bool) -> str:
 
 def _check(suite: Suite, gap: Gap, screens: bool, plan: Plan) -> None:
     for name in (plan.template, *plan.partners):
-        check_trained(suite, name)
+        _check_trained(suite, name)
     if plan.template != gap.template:
         raise InputError(f"the gap is in {gap.template}, not in {plan.template}")
     if plan.kind == "path" and not screens:

@@ -14,9 +14,7 @@ from agentlab.errors import InputError
 from agentlab.reward.questions import moves, recount
 from agentlab.tasks import Task
 from agentlab.training.deciding import RULES, Answer, Case, Decision, decide
-from agentlab.training.flywheel.causes import find_fault
-from agentlab.training.flywheel.fault import Fault
-from agentlab.training.flywheel.stops import cut_off
+from agentlab.training.flywheel.causes import Fault, cut_off, find_fault
 
 FORMAT_VERSION = 1
 MAX_EVIDENCE = 200  # characters of a finding's line
@@ -51,6 +49,8 @@ class Cause(Answer):
 
 @dataclass(frozen=True)
 class Finding:
+    """Why one episode failed. `by` is `rules` or a policy's name."""
+
     index: int  # of the episode
     template: str
     task_seed: int
@@ -110,7 +110,10 @@ def diagnose(
 ) -> Diagnosis:
     """One finding for each failure and environment error. An episode that no verifier judged gets none.
 
-    The rules decide, unless a `policy` is given and its answer is within bounds.
+    The rules in `agentlab.training.flywheel.causes` decide, unless a `policy` is given. It sees the episode, what the
+    harness supplied and the verifier's reason, but not the reference solution, and answers with JSON such as
+    `{"cause": "grounding", "step": 2, "evidence": "wrong time"}`. An answer is refused if it names a step that the
+    episode lacks, says `budget` where none ran out, or disagrees with the verdict about `device`.
     """
     if len(episodes) != len(tasks):
         raise InputError(f"diagnose needs one task for each episode, not {len(tasks)} for {len(episodes)}")

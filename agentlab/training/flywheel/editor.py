@@ -15,7 +15,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness
 from agentlab.tasks import Skill, Skills, Suite
 from agentlab.training.deciding import Answer, Case, decide
-from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, skills_of
+from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, instructions_of, skills_of
 
 MAX_TEXT, LINE = 8000, 100  # characters: of instructions or a skill, and of room for one more practice
 MAX_REPLY_TOKENS, EXAMPLES = 512, 8
@@ -60,7 +60,7 @@ class Feedback:
 
 def applied(edit: Edit, harness: Harness, suite: Suite) -> Harness:
     """A rewritten skill gets the next version. An edit that cannot be made raises `InputError`."""
-    edited = replace(harness, instructions=edit.instructions or harness.instructions)
+    edited = replace(harness, instructions=edit.instructions) if edit.instructions else harness
     if not (edit.skill or edit.drop_skill):
         return edited
     if not harness.skills:
@@ -96,7 +96,10 @@ def evolve(
     """Try edits one after another, and keep each that does no worse on dev than the harness as it then stands.
 
     Returns the harness, and each edit's decision with `before`, `after` and `kept`. `earlier` are the reasons of the
-    edits of past rounds, which the rules try last.
+    edits of past rounds, which the rules try last. The rules ask for or forbid one practice an edit, by `REMEDIES`.
+
+    A `policy` answers with an `Edit`. It is refused if it changes nothing, names an unknown tool or skill, has
+    invisible characters, or repeats a quoted argument of a dev failure that has a digit or a space.
     """
     trials: list[dict[str, Any]] = []
     for number in range(tries):
@@ -126,10 +129,11 @@ def _paired_rates(first: Sequence[Episode], second: Sequence[Episode]) -> tuple[
 
 def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> None:
     edited = applied(edit, harness, suite)
-    if len({(each.instructions, skills_of(each, suite.skills)) for each in (harness, edited)}) == 1:
+    if len({(instructions_of(each), skills_of(each, suite.skills)) for each in (harness, edited)}) == 1:
         raise InputError("the edit changes nothing")
     before, after = (_text(each, suite) for each in (harness, edited))
-    if not edited.instructions.strip() or any(not c.isprintable() for c in set(after) - set(before) - set("\n\t")):
+    hidden = any(not c.isprintable() for c in set(after) - set(before) - set("\n\t"))
+    if hidden or not instructions_of(edited).strip():
         raise InputError("the text is blank, or holds characters that a reviewer could not see")
     for value in _VALUE.findall("\n".join(feedback.examples)):
         if re.search(r"[\d ]", value) and value in after and value not in before:
@@ -137,13 +141,14 @@ def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> No
 
 
 def _text(harness: Harness, suite: Suite) -> str:
-    return "\n".join([harness.instructions, *(f"{s.description}\n{s.body}" for s in skills_of(harness, suite.skills))])
+    skills = (f"{skill.description}\n{skill.body}" for skill in skills_of(harness, suite.skills))
+    return "\n".join([instructions_of(harness), *skills])
 
 
 def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequence[dict[str, Any]]) -> str:
     skills = skills_of(harness, suite.skills)
     lines = [
-        ("Instructions", harness.instructions),
+        ("Instructions", instructions_of(harness)),
         *(("Skill", {"name": skill.name, "tools": skill.tools, "body": skill.body}) for skill in skills),
         ("Failures by cause", dict(feedback.causes)),
         *(("Failure", example) for example in feedback.examples[:EXAMPLES]),
@@ -158,14 +163,14 @@ def _by_rules(
     """The stance that answers most failures, among those tried least often. A stance in force may be withdrawn."""
     touched = {practice for practice in PRACTICES if any(practice.name in reason for reason in tried)}
     options = [option for option in _options(harness, suite, feedback) if option[0] not in touched]
-    if not options or len(harness.instructions) > MAX_TEXT - LINE:
+    if not options or len(instructions_of(harness)) > MAX_TEXT - LINE:
         return Edit()
     practice, wanted, _ = min(options, key=lambda option: (earlier.count(_reason(*option[:2])), -option[2]))
     told = practice.told(harness, wanted, suite.skills)
     old, new = (skills_of(each, suite.skills) for each in (harness, told))
     skill = next((skill for skill in new if skill not in old), None)
     return Edit(
-        instructions=told.instructions if told.instructions != harness.instructions else None,
+        instructions=instructions_of(told) if instructions_of(told) != instructions_of(harness) else None,
         skill=SkillEdit(name=skill.name, description=skill.description, body=skill.body) if skill else None,
         drop_skill=practice.name if len(new.members) < len(old.members) else None,
         reason=_reason(practice, wanted),

@@ -17,7 +17,7 @@ from agentlab.tasks import DONE, Check, Draw, Suite, Task, added, removed, updat
 from agentlab.tasks.core import words, world
 from agentlab.tasks.loading import BUILT_IN
 from agentlab.tasks.sub_agents import flattened
-from agentlab.training.flywheel.obstacles import reads
+from agentlab.training.flywheel.variations import reads
 
 LAUNCHER = "launcher"
 SAMPLES = 3  # instances of each template, from which to learn what it writes
@@ -59,7 +59,10 @@ class ScreenGraph:
 
 @functools.cache
 def screen_graph() -> ScreenGraph:
-    """Screens that differ only in the record that they show are one node."""
+    """Screens that differ only in the record that they show are one node.
+
+    It leaves out the notification shade, the recent apps and the permission dialog.
+    """
     explored = list(_explore(Phone(CORE_APPS, _state(0))))
     edges = frozenset(((LAUNCHER, *path)[-2], path[-1]) for path, _ in explored)
     screens = frozenset({LAUNCHER, *(path[-1] for path, walk in explored if walk is None)})
@@ -77,7 +80,10 @@ def has_screens(suite: Suite) -> bool:
 
 
 def path_task(suite: Suite, path: Path, slots: Mapping[str, str], row: int, index: int) -> Task:
-    """`index` seeds the phone. Where several rows or switches lead along the path, `row` counts round them."""
+    """`index` seeds the phone. Where several rows or switches lead along the path, `row` counts round them.
+
+    The checks are the changes that the path makes, so any way to the same state passes, by screen or by tools.
+    """
     if not has_screens(suite):
         raise InputError(f"suite {suite.name} lacks apps of core, which are those with screens")
     state = _state(index)

@@ -17,11 +17,10 @@ from agentlab.harness import Harness, Memory, run_episodes
 from agentlab.planner.scripted import oracle
 from agentlab.tasks import DONE, Check, Scenario, Suite, added, gui_oracle, load_suite, step
 from agentlab.tasks.suite import SPLIT_SIZE
-from agentlab.training.flywheel.blueprints import Blueprint, read_blueprints, write_blueprints
-from agentlab.training.flywheel.construction import Gap, construct
+from agentlab.training.flywheel.construction import Blueprint, Gap, construct, read_blueprints, write_blueprints
 from agentlab.training.flywheel.paths import screen_graph, slot_values
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "blueprints-v1.jsonl"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "blueprints-v1.jsonl"
 
 
 def composition(*templates, index=0):

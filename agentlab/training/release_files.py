@@ -1,13 +1,28 @@
-"""The files of a store. Each is written whole or not at all, and is checked against a hash when it is read."""
+"""The files of a store of releases, in version 1 of its format.
+
+    releases.json          the log of proposals and decisions, with UTC times; entries are only added
+    records/ID.json        a release's parent, round, content, evidence and reasons for quarantine
+    episodes/HASH.jsonl    a group of episodes, stored once however many releases hold it
+
+Each JSON file holds its `format_version` and the SHA-256 `hash` of its other values, and the log holds that of each
+record. Every file is checked when it is read, so a change by hand is an `InputError`, though other line endings are
+no change. The hashes catch accidents: they are not signatures.
+
+Files are written whole and the log last, so a killed writer leaves at most files that nothing refers to. Writers take
+a file lock, so processes can share a store. That is tested on a local Linux disk only.
+"""
 
 import hashlib
 import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
@@ -17,6 +32,18 @@ from agentlab.storage import read_episodes, write_episodes
 FORMAT_VERSION = 1
 LOG, RECORDS, EPISODES = "releases.json", "records", "episodes"
 _DRAFT = re.compile(rf"\.+({LOG}|[0-9a-f]+\.json|draft\.?[0-9a-f]*)\.[0-9a-f]{{32}}")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """For a writer, who first clears the drafts that a killed one left. Readers need no lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".releases.lock"):
+        for place in (folder, folder / RECORDS, folder / EPISODES):
+            for path in place.glob(".*"):
+                if _DRAFT.fullmatch(path.name):
+                    path.unlink(missing_ok=True)
+        yield
 
 
 def as_json(value: Any, what: str) -> Any:
@@ -62,16 +89,13 @@ def read_sealed(path: Path, expected: str | None = None) -> dict[str, Any]:
 
 
 class Stored(Sequence[Episode]):
-    """Episodes in a store, read when one is first asked for."""
+    """Episodes in a store, read when one is first asked for. `reference` is what a record holds in their place."""
 
-    def __init__(self, folder: Path, hash: str, episodes: int) -> None:
-        self.path, self.hash, self._length = folder / EPISODES / f"{hash}.jsonl", hash, episodes
-
-    def reference(self) -> dict[str, Any]:
-        return {"hash": self.hash, "episodes": self._length}
+    def __init__(self, folder: Path, reference: dict[str, Any]) -> None:
+        self.reference, self.path = reference, folder / EPISODES / f"{reference['hash']}.jsonl"
 
     def verify(self) -> None:
-        if _file_hash(self.path) != self.hash:
+        if _file_hash(self.path) != self.reference["hash"]:
             raise _changed(self.path)
 
     @cached_property
@@ -80,52 +104,41 @@ class Stored(Sequence[Episode]):
         return tuple(read_episodes(self.path))
 
     def __len__(self) -> int:
-        return self._length
+        return self.reference["episodes"]
 
     def __getitem__(self, index: Any) -> Any:
         return self._episodes[index]
 
-    def __iter__(self) -> Iterator[Episode]:
-        return iter(self._episodes)
-
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Stored):
-            return self.hash == other.hash
+            return self.reference == other.reference
         return isinstance(other, Sequence) and self._episodes == tuple(other)
 
     def __repr__(self) -> str:
-        return f"<{self._length} stored episodes>"
+        return f"<{len(self)} stored episodes>"
 
 
-def store_episodes(folder: Path, episodes: Sequence[Episode], what: str) -> Stored:
-    """Episodes that the store already has are not written again."""
-    if isinstance(episodes, Stored) and (kept := Stored(folder, **episodes.reference())).path.exists():
-        kept.verify()
-        return kept
+def store_episodes(folder: Path, episodes: Sequence[Episode], what: str) -> dict[str, Any]:
+    """Returns their reference. Episodes that the store already has are not written again."""
     draft = folder / EPISODES / f".draft.{uuid.uuid4().hex}"
-    try:
+
+    def drafted(episodes: Sequence[Episode]) -> Stored:
         write_episodes(draft, episodes)
-        if not Stored(folder, written := _file_hash(draft), len(episodes)).path.exists():
-            write_episodes(draft, read_episodes(draft))  # reading settles types, such as a progress of 1 into 1.0
-            written = _file_hash(draft)
-        kept = Stored(folder, written, len(episodes))
-        if kept.path.exists():
-            kept.verify()
-        else:
+        return Stored(folder, {"hash": _file_hash(draft), "episodes": len(episodes)})
+
+    try:
+        if not (isinstance(episodes, Stored) and (kept := Stored(folder, episodes.reference)).path.exists()):
+            kept = drafted(episodes)
+        if not kept.path.exists():
+            kept = drafted(read_episodes(draft))  # reading settles types, such as a progress of 1 into 1.0
+        if not kept.path.exists():
             draft.replace(kept.path)
-        return kept
+        kept.verify()
+        return kept.reference
     except InputError as error:
         raise InputError(str(error).replace(str(draft), what)) from None
     finally:
         draft.unlink(missing_ok=True)
-
-
-def clear_drafts(folder: Path) -> None:
-    """What a killed writer left. Only the holder of the store's lock may call this."""
-    for place in (folder, folder / RECORDS, folder / EPISODES):
-        for path in place.glob(".*"):
-            if _DRAFT.fullmatch(path.name):
-                path.unlink(missing_ok=True)
 
 
 def _file_hash(path: Path) -> str:

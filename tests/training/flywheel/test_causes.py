@@ -1,9 +1,15 @@
+"""The rules against failures of known cause, which the benchmark of diagnosis injects."""
+
+import runpy
+from pathlib import Path
+
 import pytest
 
 from agentlab.errors import InputError
-from agentlab.experiments.flaws import WAYS
-from agentlab.experiments.injection import inject, score_diagnosis
 from agentlab.training.flywheel.diagnosis import SIDES, diagnose
+
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "diagnosis.py"))
+WAYS, inject, score_diagnosis = (BENCHMARK[name] for name in ("WAYS", "inject", "score_diagnosis"))
 
 
 def diagnosed(made):
