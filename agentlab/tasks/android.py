@@ -3,7 +3,7 @@
 Any change to what a seed produces, or to how it is judged, needs a new version.
 """
 
-from agentlab.emulator.apps import settings
+from agentlab.emulator.apps.core import SETTINGS
 from agentlab.episode import Step
 from agentlab.tasks.checks import answered, may_change, updated
 from agentlab.tasks.suite import Draw, Suite
@@ -18,7 +18,7 @@ def background(draw: Draw) -> None:
     draw.put("settings", "brightness", value=draw.rng.randint(30, 80))
 
 
-android = Suite("android", 2, [settings.app], background)
+android = Suite("android", 2, [SETTINGS], background)
 
 
 def _flip(draw: Draw, name: str) -> tuple[bool, Step]:

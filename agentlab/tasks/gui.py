@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from agentlab.emulator import ASSISTANT_APP, Faults, Phone, ToolError
-from agentlab.emulator.gui.apps import screens_of
+from agentlab.emulator.gui.pages import screens_of
 from agentlab.emulator.values import mentions
 from agentlab.episode import TRANSIENT, Action, Context, Reply, Step
 from agentlab.errors import InputError
 from agentlab.planner.scripted import MAX_TRIES
-from agentlab.tasks.hand import Blocked, Hand, Moves
+from agentlab.tasks.navigation import Blocked, Hand, Moves
 from agentlab.tasks.recipes import RECIPES
 
 
@@ -110,5 +110,12 @@ class _Player:
 
 
 def gui_oracle(batched: bool = False) -> GuiOracle:
-    """Follows the task's reference solution on the screen. With `batched`, it fills in and sends a form in one turn."""
+    """Follows the task's reference solution on the screen. With `batched`, it fills in and sends a form in one turn.
+
+    It reads only the screen and the task, so it also runs on a served phone. A read opens the page that shows the fact,
+    and a step with `confirm` is repeated until that page shows it. It closes pop-ups, and presses again when the phone
+    is busy. A step with invalid arguments, for a record that does not exist, or for a switch that already stands so is
+    left out. A tool without a screen is an `api_call` under `hybrid`, and an `InputError` under `gui`. Rows that look
+    alike are told apart by their order, which is reliable only while they fit on the screen together.
+    """
     return GuiOracle(batched)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
-from agentlab.emulator.gui.boxes import HEIGHT, WIDTH, Frame
+from agentlab.emulator.gui.layout import HEIGHT, WIDTH, Frame
 from agentlab.emulator.gui.painting import paint
 from agentlab.episode import Episode, Turn
 from agentlab.viz.markup import Html, count, join, tag

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from agentlab.emulator import sensitivity
 from agentlab.emulator.android.phones import android_phones
 from agentlab.emulator.apps import CORE_APPS
 from agentlab.emulator.controls import ScreenEnvironment
 from agentlab.emulator.faults import Faults
 from agentlab.emulator.phone import Phone
+from agentlab.emulator.screen import sensitivity
 from agentlab.emulator.screen.view import Element
 from agentlab.emulator.served.phone import SAMPLE
 from agentlab.emulator.tools import ToolError
@@ -147,7 +147,11 @@ def _searches(element: Element) -> bool:
 
 
 def check_phone(serial: str, adb_port: int | None = None, **options: Any) -> list[Finding]:
-    """A finding for the hierarchy, the screenshot and each action. Options are those of `android_phones`."""
+    """A finding for the hierarchy, the screenshot and each action. Options are those of `android_phones`.
+
+    It opens Settings, scrolls, types into a search field, clears it and goes home. It submits nothing and changes no
+    setting but the screen timeout, so it does not try the commands that set up a task.
+    """
     with android_phones(serial, adb_port, True, **{"strikes": 1, "patience": 0, **options}) as phones:
         try:
             with contextlib.closing(ScreenEnvironment(phones(GOAL), hybrid=True)) as controls:

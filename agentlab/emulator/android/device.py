@@ -1,24 +1,26 @@
-"""An Android phone as a device."""
+"""An Android phone as a device.
+
+Typing sets the focused field's text and reads it back. Spacing, letter case and the punctuation of numbers may differ,
+and anything else gives the error `not_typed`. Of a password only the length is read back.
+"""
 
 import re
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from agentlab.emulator.android import apps
-from agentlab.emulator.android.link import Link, Overrun
-from agentlab.emulator.android.task import Stage
+from agentlab.emulator.android.stages import ServedStage, StockStage
 from agentlab.emulator.device import Button, ShellResult
 from agentlab.emulator.screen.dumps import parse_hierarchy
-from agentlab.emulator.screen.grouping import has_placeholder, role_of
-from agentlab.emulator.screen.nodes import Node, Windows
-from agentlab.emulator.screen.windows import extent
+from agentlab.emulator.screen.nodes import Node, Windows, extent, walk
+from agentlab.emulator.screen.view import has_placeholder, role_of
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, Evidence, Observation, ToolSpec
 from agentlab.errors import EnvironmentFailure, InputError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from agentlab.emulator.android.link import Link
 
 MAX_DUMPS = 12  # before a screen that keeps moving is taken as it is
 MAX_DEPTH = 100
@@ -27,10 +29,22 @@ READ_BACKS = 4
 DRAG_STEPS = 55  # of 5 ms
 DOUBLE_TAP_GAP = 0.05  # seconds; Android wants 40 to 300 ms
 DOWN, UP = 0, 1
-TIMED_OUT = 124  # the exit status that `timeout` gives
 KEYS = {"menu": "recent"}  # as in `mobile_use`, the menu is the list of recent apps
 # A selector's mask says which of its conditions count.
 MASK_CLASS, MASK_FOCUSED, MASK_PACKAGE = 0x10, 0x20000, 0x80000
+LAUNCH = ("-a", "android.intent.action.MAIN", "-c", "android.intent.category.LAUNCHER")
+# The names that are no part of their app's package.
+PACKAGE_PARTS = {
+    "alarms": ("deskclock", "clockpackage"),
+    "clock": ("deskclock", "clockpackage"),
+    "files": ("documentsui", "files", "myfiles"),
+    "gmail": ("gm",),
+    "messages": ("messaging", "mms"),
+    "notes": ("notes", "keep"),
+    "phone": ("dialer",),
+    "playstore": ("vending",),
+}
+MAX_LISTED = 40
 
 
 class AndroidDevice:
@@ -38,7 +52,7 @@ class AndroidDevice:
 
     real = True
 
-    def __init__(self, link: Link, stage: Stage, allow_shell: bool, settle: float) -> None:
+    def __init__(self, link: "Link", stage: ServedStage | StockStage, allow_shell: bool, settle: float) -> None:
         self.link, self.repeatable = link, link.served
         self._stage, self._allow_shell, self._settle = stage, allow_shell, settle
         self._xml = ""
@@ -141,8 +155,8 @@ class AndroidDevice:
         raise ToolError("not_typed", "the field did not take the text" + f"; it holds {held!r}" * (not field.password))
 
     def open(self, app: str) -> None:
-        component, self._settled = apps.component(self.link, app), False
-        stdout, stderr, status = self.link.run("am", "start", *apps.LAUNCH, "-n", component)
+        component, self._settled = _component(self.link, app), False
+        stdout, stderr, status = self.link.run("am", "start", *LAUNCH, "-n", component)
         if status or "Error" in stderr:
             raise ToolError("precondition", f"{app} did not start: {(stderr or stdout).strip()[:200]}")
 
@@ -158,13 +172,7 @@ class AndroidDevice:
             raise ToolError("invalid_argument", f"a command has 1 to {MAX_COMMAND} bytes, and none of them is 0")
         self._stage.before_command(command)
         self._settled = False
-        try:
-            return self.link.shell(data.decode())
-        except Overrun:
-            if self.link.served:  # none of its commands takes time
-                raise
-            self.link.ask("true")  # if the phone answers, the command was at fault, as `logcat` would be
-            return ShellResult("", f"stopped: no end after {self.link.timeout:g} s, or too much output\n", TIMED_OUT)
+        return self.link.command(data.decode())
 
     def _do(self, method: str, *parameters: Any, lasting: float = 0) -> None:
         self._settled = False
@@ -196,14 +204,8 @@ def _may_be_empty(field: Node) -> bool:
     return not field.hint or has_placeholder(field)
 
 
-def _nodes(nodes: Windows) -> Iterator[Node]:
-    for node in nodes:
-        yield node
-        yield from _nodes(node.children)
-
-
 def _focused(windows: Windows) -> Node | None:
-    return next((n for n in _nodes(windows[::-1]) if n.focused and (n.password or role_of(n.kind) == "field")), None)
+    return next((n for n in walk(windows[::-1]) if n.focused and (n.password or role_of(n.kind) == "field")), None)
 
 
 def _selector(field: Node) -> dict[str, Any]:
@@ -223,3 +225,23 @@ def _took(field: Node, held: str, wanted: str) -> bool:
 def _gist(text: str) -> str:
     """Text without what a field may add or change as it formats a number or a date."""
     return re.sub(r"[\s()./,:-]", "", text).casefold()
+
+
+def _component(link: "Link", app: str) -> str:
+    """What starts an app. adb does not give the names on a launcher, so packages stand in for them."""
+    listing = link.ask("cmd", "package", "query-activities", "--brief", *LAUNCH)
+    found: dict[str, str] = {}
+    for whole, package in re.findall(r"^\s*(([\w.]+)/\S+)\s*$", listing, re.MULTILINE):
+        found.setdefault(package, whole)
+    if app.strip() in found:
+        return found[app.strip()]
+    name = re.sub(r"\s", "", app.casefold())
+    parts = PACKAGE_PARTS.get(name, (name,))
+    ending = [package for package in found if package.lower().rpartition(".")[2] in parts]
+    matches = ending or [package for package in found if set(parts) & set(package.lower().split(".")[1:])]
+    if len(matches) == 1:
+        return found[matches[0]]
+    if matches:
+        raise ToolError("invalid_argument", f"{app} could be {' or '.join(matches[:MAX_LISTED])}; give the package")
+    known = ", ".join(sorted(found)[:MAX_LISTED]) + ", …" * (len(found) > MAX_LISTED)
+    raise ToolError("not_found", f"no app named {app}; tap its icon, or give one of {known}")

@@ -50,7 +50,7 @@ def list_phones(adb_port: int | None = None) -> list[Listed]:
     server = adb_server(adb_port)
     if not all(importlib.util.find_spec(name) for name in LIBRARIES):
         raise RunError(NO_EXTRA)
-    from agentlab.emulator.android.clients import BROKEN, Client
+    from agentlab.emulator.android.link import BROKEN, Client
 
     try:
         found = Client(*server, TIMEOUT).list(extended=True)

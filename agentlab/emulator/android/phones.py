@@ -5,11 +5,7 @@ from typing import Any, Self
 
 from agentlab.emulator.android.device import AndroidDevice
 from agentlab.emulator.android.discovery import NO_PHONE, AdbServer, adb_server, list_phones
-from agentlab.emulator.android.link import Link
-from agentlab.emulator.android.settings import Settings
-from agentlab.emulator.android.simulated import ServedStage
-from agentlab.emulator.android.stock import StockStage
-from agentlab.emulator.android.task import Stage, Task
+from agentlab.emulator.android.stages import ServedStage, Settings, StockStage, Task
 from agentlab.emulator.pool import DevicePool, Target
 from agentlab.errors import InputError, RunError, unknown
 
@@ -29,6 +25,8 @@ class AndroidPhones(DevicePool):
         timeout: float,
         **pool: Any,
     ) -> None:
+        from agentlab.emulator.android.link import Link
+
         # A host has many names, so it is left out of the name of a lease.
         super().__init__([Target(serial, 0, str(server.port)) for serial in serials], self._open, self._examine, **pool)
         self._allow_shell, self._settle = allow_shell, settle
@@ -52,7 +50,7 @@ class AndroidPhones(DevicePool):
 
     def _open(self, target: Target, task: Task) -> AndroidDevice:
         link = self._links[target.serial]
-        stage: Stage = ServedStage(link, task) if link.served else StockStage(link, self._settings[link.serial], task)
+        stage = ServedStage(link, task) if link.served else StockStage(link, self._settings[link.serial], task)
         settle = self._settle if self._settle is not None else 0 if link.served else SETTLE
         return AndroidDevice(link, stage, self._allow_shell, settle)
 
@@ -68,8 +66,10 @@ def android_phones(
 ) -> AndroidPhones:
     """The `environment` of `run_episodes` for one phone, for several, or for all that adb lists.
 
-    `settle` is the pause between looks at a screen that may be moving: 0.3 s, and none on a served phone. `timeout`
-    bounds each request. Other options are those of `DevicePool`.
+    The adb server is at `ANDROID_ADB_SERVER_HOST` or 127.0.0.1, on `adb_port`, `ANDROID_ADB_SERVER_PORT` or 5037.
+    `allow_shell` lets the agent use `cli_command`. `settle` is the pause between looks at a screen that may be moving:
+    0.3 s, and none on a served phone. `timeout` bounds each request, from its connection to its last byte. Other
+    options are those of `DevicePool`.
     """
     if timeout <= 0 or (settle or 0) < 0:
         raise InputError(f"timeout must be above 0 and settle 0 or more, not {timeout} and {settle}")

@@ -1,5 +1,5 @@
 """The simulated phone's screens."""
 
-from agentlab.emulator.gui.device import SimulatedDevice
+import lazy_loader
 
-__all__ = ["SimulatedDevice"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

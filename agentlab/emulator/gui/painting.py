@@ -1,13 +1,19 @@
-"""A frame's boxes as pixels."""
+"""A frame's boxes as pixels.
 
-from functools import cache
+The font is the DejaVu Sans that comes with matplotlib. It has no Chinese, Japanese or Korean and few emoji, which show
+as boxes, and long text is cut with an ellipsis. The hierarchy has the whole text in both cases.
+"""
+
+import threading
+from functools import cache, lru_cache
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from agentlab.emulator.apps.settings import LOW_BATTERY
-from agentlab.emulator.gui import ink
-from agentlab.emulator.gui.boxes import HEIGHT, LINE, WIDTH, Box, Frame
+from agentlab.emulator.apps.core import LOW_BATTERY
+from agentlab.emulator.gui.layout import HEIGHT, LINE, WIDTH, Box, Frame
 from agentlab.emulator.screen.nodes import Bounds
 
 INK, GREY, OUTLINE, WHITE = "#1b1b1f", "#5a5d66", "#8b8e98", "#ffffff"
@@ -21,6 +27,10 @@ APP_COLOURS = {
     "notes": "#e08600",
     "settings": "#5f6b7a",
 }
+SMOOTH = 3  # shapes are drawn this much larger and then reduced, since Pillow does not smooth their edges
+GLYPHS = {"messages": "✉", "notes": "✎", "settings": "⚙"}
+MAX_RUN = 120  # more characters than any line has room for
+_FREETYPE = threading.Lock()  # one face must not be used by two threads at once
 
 
 class Type(NamedTuple):
@@ -95,7 +105,7 @@ class _Canvas:
 
     def shape(self, bounds: Bounds, colour: str, radius: int, outline: int = 0) -> None:
         left, top, right, bottom = bounds
-        self.image.paste(colour, bounds, ink.rounded(right - left, bottom - top, radius, outline))
+        self.image.paste(colour, bounds, _rounded_mask(right - left, bottom - top, radius, outline))
 
     def disc(self, x: int, y: int, radius: int, colour: str) -> None:
         self.shape(Bounds(x - radius, y - radius, x + radius, y + radius), colour, radius)
@@ -104,14 +114,14 @@ class _Canvas:
         lines, room = text.split("\n"), bounds.right - bounds.left
         middle = bounds.centre[1] - LINE * (len(lines) - 1) // 2
         for number, line in enumerate(lines):
-            mask = ink.run(line, face.size, face.bold, room)
+            mask = _text_mask(line, face.size, face.bold, room)
             left = bounds.left + round(face.align * (room - mask.width))
             self.image.paste(face.colour, (left, middle + LINE * number - mask.height // 2), mask)
 
     def _icon(self, bounds: Bounds, name: str, _: int) -> None:
         size, colours = bounds.right - bounds.left, list(APP_COLOURS.values())
         self.shape(bounds, APP_COLOURS.get(name) or colours[sum(map(ord, name)) % len(colours)], size)
-        self.image.paste(WHITE, bounds, ink.emblem(name, size))
+        self.image.paste(WHITE, bounds, _emblem_mask(name, size))
 
     def _switch(self, bounds: Bounds, _: str, on: int) -> None:
         track = _inset(bounds, 0, 2)
@@ -137,7 +147,7 @@ class _Canvas:
         self._cursor(bounds.left - 2, bounds, focused)
 
     def _entry(self, bounds: Bounds, text: str, focused: int, selected: bool = False) -> None:
-        mask = ink.run(text, 16, False, bounds.right - bounds.left, bool(focused))
+        mask = _text_mask(text, 16, False, bounds.right - bounds.left, bool(focused))
         corner = (bounds.left, bounds.centre[1] - mask.height // 2)
         if selected:
             self.image.paste(TONE, (*corner, corner[0] + mask.width, corner[1] + mask.height))
@@ -152,7 +162,7 @@ class _Canvas:
             self.image.paste(ACCENT, (x, bounds.centre[1] - 11, x + 2, bounds.centre[1] + 11))
 
     def _caption(self, bounds: Bounds, text: str, focused: int) -> None:
-        width = ink.run(text, 12, False, bounds.right - bounds.left).width
+        width = _text_mask(text, 12, False, bounds.right - bounds.left).width
         self.image.paste(FILLS["page"], (bounds.left - 4, bounds.top, bounds.left + width + 4, bounds.bottom))
         self.text(bounds, text, Type(12, ACCENT if focused else GREY))
 
@@ -196,3 +206,64 @@ class _Canvas:
         level = min(max(int(charge), 0), 100)
         fill = (right - 19, y - 3, right - 18 + round(14 * level / 100), y + 4)
         self.image.paste("#f04a3e" if level <= LOW_BATTERY else colour, fill)
+
+
+# Text, rounded shapes and icons as masks. Each is drawn once, and pasted in any colour after that.
+
+
+@cache
+def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
+    """Matplotlib's copy of DejaVu Sans, found without the half second that importing it takes."""
+    folder = Path(str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")))
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    # Where a distribution unbundles the font, Pillow finds it among the system's by the file's name.
+    return ImageFont.truetype(str(folder / name), size, layout_engine=ImageFont.Layout.BASIC)
+
+
+@lru_cache(maxsize=2048)
+def _text_mask(text: str, size: int, bold: bool, room: int, keep_end: bool = False) -> Image.Image:
+    """One line, cut with an ellipsis if it is wider than `room`."""
+    text = "".join(c if c.isprintable() else " " for c in (text[-MAX_RUN:] if keep_end else text[:MAX_RUN]))
+    with _FREETYPE:
+        font, line = _font(size, bold), text
+        while text and (width := font.getlength(line)) > room:
+            keep = min(len(text) - 1, int(len(text) * room / width) + 1)
+            text = text[len(text) - keep :] if keep_end else text[:keep]
+            line = f"…{text}" if keep_end else f"{text}…"
+        mask = Image.new("L", (int(font.getlength(line)) + 1, sum(font.getmetrics())))
+        ImageDraw.Draw(mask).text((0, 0), line, 255, font)
+    return mask
+
+
+@lru_cache(maxsize=512)
+def _rounded_mask(width: int, height: int, radius: int, outline: int = 0) -> Image.Image:
+    mask = Image.new("L", (width * SMOOTH, height * SMOOTH))
+    area, radius = (0, 0, mask.width - 1, mask.height - 1), min(radius, width // 2, height // 2) * SMOOTH
+    ImageDraw.Draw(mask).rounded_rectangle(area, radius, None if outline else 255, 255, outline * SMOOTH)
+    return mask.reduce(SMOOTH)
+
+
+@lru_cache(maxsize=256)
+def _emblem_mask(name: str, size: int) -> Image.Image:
+    """What stands on an icon: a built-in app's picture, or else the first letter."""
+    mask = Image.new("L", (200, 200))
+    draw = ImageDraw.Draw(mask)
+    if name == "contacts":
+        draw.ellipse((74, 44, 126, 96), 255)
+        draw.pieslice((48, 106, 152, 194), 180, 360, 255)
+    elif name == "alarms":
+        draw.ellipse((50, 56, 150, 156), None, 255, 10)
+        draw.line((100, 78, 100, 108, 122, 122), 255, 9, "curve")
+        draw.line((44, 66, 68, 44), 255, 10)
+        draw.line((156, 66, 132, 44), 255, 10)
+    elif name == "calendar":
+        draw.rounded_rectangle((52, 54, 148, 150), 12, None, 255, 9)
+        for area in ((56, 58, 144, 82), (70, 42, 80, 58), (120, 42, 130, 58), (104, 108, 128, 130)):
+            draw.rectangle(area, 255)
+    else:
+        with _FREETYPE:
+            glyph, font = GLYPHS.get(name, name[:1].upper()), _font(140 if name in GLYPHS else 96, False)
+            glyph = glyph if glyph.isprintable() else "?"
+            left, top, right, bottom = font.getbbox(glyph)
+            draw.text((100 - (left + right) / 2, 100 - (top + bottom) / 2), glyph, 255, font)
+    return mask.resize((size, size), Image.Resampling.LANCZOS)

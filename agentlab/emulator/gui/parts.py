@@ -170,22 +170,3 @@ class Page:
     selected: bool = False  # whether the next key replaces the focused text
     dialog: Ask | None = None
     error: str = ""  # of the last call made from this page
-
-
-def form(title: str, tool: str, parts: Sequence[Part], /, button: str = "Save", **fixed: Any) -> Sheet:
-    """A page whose fields are a tool's arguments. It checks nothing itself."""
-    names = tuple(part.name for part in parts if isinstance(part, Field | Choice))
-    return Sheet(title, parts, Command(button, Call(tool, fixed, names, leaves=True)))
-
-
-def deletion(what: str, name: str, tool: str, key: int | str) -> Dialog:
-    commands = (Command("Cancel", Close()), Command("Delete", Call(tool, {"id": key})))
-    return Dialog(f"Delete this {what}?", name, commands)
-
-
-def or_else(parts: Sequence[Part], nothing: str) -> Sequence[Part]:
-    return parts or [Text(nothing, "quiet")]
-
-
-def permitted(phone: Phone, app: str) -> bool:
-    return bool(phone.state.get("permissions", {}).get(app, {"value": True})["value"])

@@ -1,1 +1,1 @@
-"""Screens, simulated and real: the hierarchy, its XML, and the view that a model gets."""
+"""Screens, simulated and real: the hierarchy, its XML, the view that a model gets, and the actions that it takes."""

@@ -4,8 +4,7 @@ from functools import lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-from agentlab.emulator.screen.areas import area, overlap
-from agentlab.emulator.screen.nodes import Bounds
+from agentlab.emulator.screen.nodes import Bounds, area, overlap
 from agentlab.emulator.screen.view import Screen
 
 # Dark enough for white digits, and taken in turn so that a number can be matched to its frame.

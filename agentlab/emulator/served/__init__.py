@@ -1,6 +1,5 @@
 """Simulated phones behind the adb server protocol and uiautomator2's JSON-RPC, for clients that expect real ones."""
 
-from agentlab.emulator.served.phone import ServedPhone
-from agentlab.emulator.served.server import PhoneServer
+import lazy_loader
 
-__all__ = ["PhoneServer", "ServedPhone"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

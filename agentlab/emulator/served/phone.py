@@ -1,4 +1,4 @@
-"""One served phone: its simulated device, its connection, and the faults that it is to meet."""
+"""One served phone: its simulated device, the faults that it is to meet, and how its state travels as JSON."""
 
 import contextlib
 import random
@@ -7,18 +7,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, get_args
+from dataclasses import asdict
+from typing import Any, Literal, NamedTuple, get_args
 
 from agentlab.emulator.apps import CORE_APPS
 from agentlab.emulator.gui import SimulatedDevice
+from agentlab.emulator.gui.touchscreen import LONG_PRESS
 from agentlab.emulator.phone import Phone
 from agentlab.emulator.screen.nodes import Node, Windows
-from agentlab.emulator.served.touches import Finger
 from agentlab.emulator.shell import Shell
 from agentlab.emulator.shell.keys import SCREEN_TIMEOUT
-from agentlab.episode import State
+from agentlab.episode import Action, Call, Evidence, Observation, State
 from agentlab.errors import InputError, unknown
 
+Point = tuple[int, int]
+Packed = dict[str, list[tuple[int | str, dict[str, Any]]]]
 Fault = Literal["disconnect_before", "disconnect_after", "error_after", "timeout", "empty_dump", "offline"]
 AdbState = Literal["device", "offline", "unauthorized"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
@@ -26,6 +29,7 @@ DUMP = "dumpWindowHierarchy"
 REMEMBERED = 1000  # requests
 ACTIVITY = ("click", "swipe", "drag", "injectInputEvent", "pressKey", "wakeUp", "shell:input")  # keeps the screen on
 PLACEHOLDER = "type here"
+DOUBLE_TAP = 1.0  # seconds; longer than Android's, so that a busy host does not split one
 
 SAMPLE: State = {
     "contacts": {
@@ -51,7 +55,10 @@ class Jar(NamedTuple):
 
 
 class ServedPhone:
-    """A request is named by its JSON-RPC method, or is `shell:` and its command. `requests` holds the latest ones."""
+    """A phone of a `PhoneServer`. `device` is its `SimulatedDevice`, and `state` can be set to take it offline.
+
+    A request is named by its JSON-RPC method, or is `shell:` and its command. `requests` holds the latest ones.
+    """
 
     def __init__(self, serial: str, stock: bool = False) -> None:
         self.serial, self.stock = serial, stock
@@ -103,7 +110,13 @@ class ServedPhone:
             self._unplug()
 
     def inject(self, fault: Fault, on: str = "", times: int = 1) -> None:
-        """Have the next requests whose names start with `on` meet a fault."""
+        """Have the next requests whose names start with `on` meet a fault.
+
+        `disconnect_before` closes the connection before the request takes effect, and `disconnect_after` afterwards.
+        With `error_after` it takes effect, and the client sees HTTP 500 or a closed shell. With `timeout` it has no
+        effect and gets no answer. `empty_dump` gives a hierarchy without nodes. `offline` takes the phone offline for
+        `outage` seconds, and stops its uiautomator2.
+        """
         _known([fault])
         with self.lock:
             self._planned += [(fault, DUMP if fault == "empty_dump" else on)] * times
@@ -166,3 +179,68 @@ def _known(faults: Sequence[Fault]) -> Sequence[Fault]:
         if fault not in FAULTS:
             raise unknown("fault", fault, FAULTS)
     return faults
+
+
+class Finger:
+    """Turns the single events of a finger into gestures.
+
+    A tap made of events is held back until the next request, which shows whether it began a double tap.
+    """
+
+    def __init__(self, device: SimulatedDevice) -> None:
+        self._device = device
+        self._down: tuple[Point, float] | None = None
+        self._held: tuple[Point, float] | None = None
+
+    def down(self, point: Point) -> None:
+        self._down = point, time.monotonic()
+
+    def up(self, point: Point) -> None:
+        (start, since), self._down = self._down or (point, time.monotonic()), None
+        if start != point or time.monotonic() - since >= LONG_PRESS:
+            self.finish()
+            self._device.stroke(*start, *point, time.monotonic() - since)
+        elif not self._doubles(point):
+            self._held = point, time.monotonic()
+
+    def tap(self, point: Point) -> None:
+        if not self._doubles(point):
+            self._device.tap(*point)
+
+    def finish(self) -> None:
+        if self._held:
+            (point, _), self._held = self._held, None
+            self._device.tap(*point)
+
+    def _doubles(self, point: Point) -> bool:
+        if self._held and self._held[0] == point and time.monotonic() - self._held[1] < DOUBLE_TAP:
+            self._held = None
+            self._device.double_tap(*point)
+            return True
+        self.finish()
+        return False
+
+
+# States and evidence as JSON. A table travels as a list of pairs, since a JSON object has no integer keys.
+
+
+def pack_state(state: State) -> Packed:
+    return {name: [(key, dict(record)) for key, record in table.items()] for name, table in state.items()}
+
+
+def unpack_state(packed: Packed) -> State:
+    return {name: dict(pairs) for name, pairs in packed.items()}
+
+
+def unpack_observation(fields: dict[str, Any]) -> Observation:
+    return Observation(**{**fields, "touched": tuple(fields["touched"]), "gives": tuple(fields.get("gives", ()))})
+
+
+def pack_evidence(evidence: Evidence) -> dict[str, Any]:
+    calls = [asdict(call) for call in evidence.calls]
+    return {"before": pack_state(evidence.before), "after": pack_state(evidence.after), "calls": calls}
+
+
+def unpack_evidence(packed: dict[str, Any]) -> Evidence:
+    calls = (Call(Action(**c["action"]), unpack_observation(c["observation"]), c["wrote"]) for c in packed["calls"])
+    return Evidence(unpack_state(packed["before"]), unpack_state(packed["after"]), tuple(calls))

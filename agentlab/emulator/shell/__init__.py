@@ -1,5 +1,5 @@
-"""The simulated phone's shell. It never reaches the host's shell, files or network."""
+"""The simulated phone's shell."""
 
-from agentlab.emulator.shell.interpreter import Shell
+import lazy_loader
 
-__all__ = ["Shell"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

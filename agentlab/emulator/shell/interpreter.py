@@ -1,34 +1,127 @@
-"""Running a command line."""
+"""Reading and running a command line.
+
+The shell reads quotes, backslashes, comments, `;`, `&&`, `||`, `|`, `<`, `>`, `>>`, `2>`, `2>&1`, `>&2`, wildcards in a
+path's last part, and the variables `$?`, `$HOME`, `$PWD` and `$EXTERNAL_STORAGE`. Other variables are empty. It has no
+assignments, loops, substitutions, subshells or background jobs.
+"""
 
 import glob
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from agentlab.emulator.device import ShellResult
-from agentlab.emulator.shell import app_commands, device_commands, file_commands, setting_commands
-from agentlab.emulator.shell.context import Command, Context, Failure, at_most
-from agentlab.emulator.shell.files import HOME, MAX_FILE, Files
-from agentlab.emulator.shell.syntax import Simple, Word, parse
+from agentlab.emulator.gui.touchscreen import Touchscreen
+from agentlab.emulator.shell.commands import ANDROID_COMMANDS, Context
+from agentlab.emulator.shell.files import FILE_COMMANDS, HOME, MAX_FILE, Failure, Files, at_most
 from agentlab.emulator.tools import ToolError
-
-if TYPE_CHECKING:
-    from agentlab.emulator.gui import SimulatedDevice
 
 MAX_LINE = 65_535  # characters; adb can send no more
 MAX_COMMANDS = 100  # in a line
 MAX_WORDS = 1000  # in a command, with its wildcards expanded
 MAX_OUTPUT = MAX_FILE  # characters of each stream
 NOWHERE = "/dev/null"
+JOINERS = (";", "\n", "&&", "||", "|")
+COPIES = ("2>&1", ">&2")  # the redirections that name no file
+_VARIABLE = r"\$(?P<variable>\?|\w+|\{\w+\})"
+_TOKEN = re.compile(
+    r"(?P<space>\\\n|[^\S\n]+)|(?P<operator>&&|\|\||2>&1|1?>&2|[12]?>>?|[;|<\n])"
+    r"""|'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*)"|\\(?P<escaped>.)"""
+    rf"""|{_VARIABLE}|(?P<bare>[^\s'"\\$;|&<>()`]+|\$(?![({{]))""",
+    re.DOTALL,
+)
+_IN_QUOTES = re.compile(rf'\\(?P<escaped>["\\$`])|{_VARIABLE}|(?P<nested>`|\$\()|(?P<plain>[^\\$`]+|.)', re.DOTALL)
+
+
+class Part(NamedTuple):
+    kind: Literal["bare", "quoted", "variable"]
+    text: str
+
+
+Word = list[Part]
+
+
+@dataclass
+class Simple:
+    """One command, and the operator that joins it to the one before."""
+
+    joiner: str = ";"
+    words: list[Word] = field(default_factory=list)
+    redirections: list[tuple[str, Word]] = field(default_factory=list)
+
+
+def parse(line: str) -> list[Simple]:
+    commands = [Simple()]
+    tokens = _tokens(line)
+    for token in tokens:
+        last = commands[-1]
+        if not isinstance(token, str):
+            last.words.append(token)
+        elif token in COPIES:
+            last.redirections.append((token, []))
+        elif token not in JOINERS:
+            if isinstance(target := next(tokens, ""), str):
+                raise _error(f"{token} needs a file")
+            last.redirections.append((token, target))
+        elif last.words or last.redirections:
+            commands.append(Simple(";" if token == "\n" else token))
+        elif token != "\n" and (token, last.joiner) != (";", ";"):
+            raise _error(f"unexpected {token}")
+    if not (commands[-1].words or commands[-1].redirections) and (joiner := commands.pop().joiner) != ";":
+        raise _error(f"nothing follows {joiner}")
+    return commands
+
+
+def _tokens(line: str) -> Iterator[str | Word]:
+    """Operators as text, and words as their parts."""
+    word: Word = []
+    at = 0
+    while at < len(line):
+        if line[at] == "#" and not word:
+            at += len(line[at:].partition("\n")[0])
+            continue
+        if not (match := _TOKEN.match(line, at)):
+            raise _error("unmatched quote") if line[at] in "'\"\\" else _unsupported(line[at : at + 2].strip())
+        at, kind = match.end(), str(match.lastgroup)
+        if kind in ("space", "operator"):
+            if word:
+                yield word
+            word = []
+            if kind == "operator":
+                yield match[kind].removeprefix("1")
+        elif kind == "double":
+            word += [Part("quoted", ""), *map(_part, _IN_QUOTES.finditer(match[kind]))]
+        else:
+            word.append(_part(match))
+    if word:
+        yield word
+
+
+def _part(match: re.Match[str]) -> Part:
+    kind = str(match.lastgroup)
+    if kind == "nested":
+        raise _unsupported(match[kind])
+    if kind == "variable":
+        return Part("variable", match[kind].strip("{}"))
+    return Part("bare" if kind == "bare" else "quoted", match[kind])
+
+
+def _error(cause: str) -> Failure:
+    return Failure(f"syntax error: {cause}", 2)
+
+
+def _unsupported(text: str) -> Failure:
+    return _error(f"{text} is not supported: this shell has no subshells, substitutions or background jobs")
 
 
 def _false(context: Context, arguments: list[str]) -> str:
     raise Failure
 
 
-COMMANDS: dict[str, Command] = {
-    **app_commands.COMMANDS,
-    **device_commands.COMMANDS,
-    **file_commands.COMMANDS,
-    **setting_commands.COMMANDS,
+COMMANDS: dict[str, Callable[[Any, list[str]], str]] = {
+    **ANDROID_COMMANDS,
+    **FILE_COMMANDS,
     "false": _false,
     "help": lambda *_: f"{' '.join(sorted(COMMANDS))}\n",
     "true": lambda *_: "",
@@ -36,9 +129,13 @@ COMMANDS: dict[str, Command] = {
 
 
 class Shell:
-    """Files, and the settings that the phone has no use for, last as long as the shell. No verifier sees them."""
+    """The simulated phone's shell. It never reaches the host's shell, files or network, and `help` lists its commands.
 
-    def __init__(self, device: "SimulatedDevice", stock: bool = False) -> None:
+    The status is 0 for success, 1 for a failure, 2 for bad syntax or usage, and 127 for an unknown command. Files, and
+    the settings that the phone has no use for, last as long as the shell. No verifier sees them.
+    """
+
+    def __init__(self, device: Touchscreen, stock: bool = False) -> None:
         self.files = Files()
         self._context = Context(device, self.files, stock)
         self.settings = self._context.settings
@@ -92,11 +189,11 @@ class Shell:
 
     def _call(self, words: list[str], stdin: str) -> ShellResult:
         name, *arguments = (words[1:] if words[:1] == ["toybox"] else words) or ["true"]
-        if (command := COMMANDS.get(name.removeprefix("/system/bin/"))) is None:
+        if (program := name.removeprefix("/system/bin/")) not in COMMANDS:
             return ShellResult("", f"sh: {name}: inaccessible or not found\n", 127)
-        self._context.stdin = stdin
+        self.files.stdin = stdin
         try:
-            return ShellResult(command(self._context, arguments))
+            return ShellResult(COMMANDS[program](self.files if program in FILE_COMMANDS else self._context, arguments))
         except Failure as failure:
             return ShellResult(failure.stdout, f"{name}: {failure}\n" if str(failure) else "", failure.status)
         except ToolError as error:

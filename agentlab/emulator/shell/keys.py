@@ -1,4 +1,4 @@
-"""Where Android keeps the settings that the simulated phone has. The Android backend reads the same keys."""
+"""Where Android keeps the settings that the simulated phone has, and what switches them. Real phones use both too."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,18 @@ KEYS = {
     "silent": Key("global", "mode_ringer", ("0", "1"), ("2",)),
     "brightness": Key("system", "screen_brightness", acts=True),
     "volume": Key("system", "volume_music"),
+}
+# Each service's command, with the setting that it switches and its words for on and off. The usual one comes first.
+SWITCHES = {
+    "svc wifi": ("wifi", "enable", "disable"),
+    "svc bluetooth": ("bluetooth", "enable", "disable"),
+    "cmd wifi set-wifi-enabled": ("wifi", "enabled", "disabled"),
+    "cmd wifi": ("hotspot", "start-softap", "stop-softap"),
+    "cmd bluetooth_manager": ("bluetooth", "enable", "disable"),
+    "cmd connectivity airplane-mode": ("airplane", "enable", "disable"),
+    "cmd location set-location-enabled": ("location", "true", "false"),
+    "cmd power set-mode": ("saver", "1", "0"),
+    "cmd audio set-ringer-mode": ("silent", "SILENT", "NORMAL"),
 }
 SCREEN_TIMEOUT = ("system", "screen_off_timeout")  # in milliseconds
 

@@ -3,9 +3,7 @@
 import contextlib
 import shutil
 
-import adbutils
 import pytest
-import uiautomator2
 
 from agentlab.emulator.android import android_phones
 from agentlab.emulator.served import PhoneServer
@@ -36,15 +34,3 @@ def pool_of(stack, tmp_path):
         return stack.enter_context(android_phones(serials, server.port, **options))
 
     return pool_of
-
-
-@pytest.fixture
-def connect(stack):
-    """The unmodified clients."""
-
-    def connect(server):
-        client = uiautomator2.connect(adbutils.AdbClient("127.0.0.1", server.port).device(server.phones[0].serial))
-        stack.callback(client.stop_uiautomator, wait=False)
-        return client
-
-    return connect

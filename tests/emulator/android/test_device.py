@@ -251,6 +251,7 @@ def test_a_served_phone_says_which_task_it_cannot_run(server, pool_of):
 
 def test_the_clients_are_imported_only_when_needed():
     program = (
-        "import sys, agentlab.emulator.android, agentlab.tasks; print({'adbutils', 'uiautomator2'} & {*sys.modules})"
+        "import sys; from agentlab.emulator.android import *; from agentlab.tasks import load_suite;"
+        "load_suite('android'); print({'adbutils', 'uiautomator2'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from agentlab.emulator import ASSISTANT_APP, CORE_APPS, App, Faults, Phone, SimulatedDevice, ToolError
-from agentlab.emulator.gui import keyboard
+from agentlab.emulator.gui import layout
 from agentlab.episode import Action
 from agentlab.errors import InputError
 
@@ -65,9 +65,9 @@ def test_only_send_sends_and_a_double_tap_sends_once(user):
 def test_keys_type_and_a_selection_is_replaced(user):
     device = user("notes")
     device.click("New note", "Title")
-    for key in (keyboard.SHIFT, "h", "i", " ", "x", keyboard.DELETE):
-        device.tap(*keyboard.KEYS[key].centre)
-    device.double_tap(*keyboard.KEYS["7"].centre)
+    for key in (layout.SHIFT, "h", "i", " ", "x", layout.DELETE):
+        device.tap(*layout.KEYS[key].centre)
+    device.double_tap(*layout.KEYS["7"].centre)
     assert device.focused_text == "Hi 77"
     device.double_tap(*device.find("Title").point)
     device.type("旅行", clear=False)

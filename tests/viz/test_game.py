@@ -65,3 +65,17 @@ def test_the_state_counts_and_not_the_calls(core):
     ):
         episode = finished(task, calls)
         assert episode.success and [call.name for call in calls_of(episode)[len(calls) :]] == rest
+
+
+@pytest.mark.parametrize("template", ["text_offline", "note_without_permission", "event_without_time"])
+def test_the_oracle_takes_over_at_any_turn_and_repeats_no_write(core, template):
+    (episode,) = run_episodes(gui_oracle(), [task := core.task(template)], Harness.for_screens())
+    for taken in range(len(episode.turns)):
+        game = Game(task)
+        for turn in episode.turns[:taken]:
+            game.operate(turn.reply.actions[0])
+        game.operate(Action("wait"))
+        policy = gui_oracle()
+        while not game.rollout.stop:
+            game.act(policy)
+        assert game.episode().success

@@ -1,15 +1,18 @@
+import io
 from typing import Literal
 
 import pytest
+from PIL import Image, ImageChops, ImageColor
 
 from agentlab import planner
 from agentlab.emulator import App
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
-from agentlab.harness import Harness, run_episodes
+from agentlab.harness import Harness, replay, run_episodes
 from agentlab.tasks import Scenario, Suite
 from agentlab.viz import playground
 from agentlab.viz.markup import escape
+from agentlab.viz.screens import MARK, RADIUS
 
 
 class Recorder:
@@ -27,6 +30,13 @@ class Recorder:
 
     def release(self, handle):
         self.live.remove(handle)
+
+
+def tap(view, *labels):
+    for label in labels:
+        spot = next(spot for spot in view.handset.spots if label in spot.name.split(" | "))
+        view.handset.receive({"spot": spot.shown})
+    assert view.message.value == ""
 
 
 def call(view, tool, /, **fields):
@@ -210,3 +220,122 @@ def test_the_static_form_shows_the_task_and_the_phone():
     view = playground()
     page = view._repr_mimebundle_()["text/html"]
     assert view.episode.goal in page and "battery 80" in page and "Run the notebook" in page
+
+
+def test_a_task_is_done_by_calls_and_taps_together(core):
+    view = playground()
+    view.template.value = "set_alarm"
+    task = core.task("set_alarm")
+    call(view, "list_alarms")
+    before = view.episode
+    tap(view, "Alarms", "New alarm", "Time, such as 7:30", "key 1")
+    view.handset.text.value = task.solution[0].action.arguments["time"]
+    view.handset.buttons["Replace"].click()
+    tap(view, "Save")
+    call(view, "done")
+    assert view.episode.success and view.episode.interface == "hybrid" and not view.handset.spots
+    assert replay(task, view.episode).turns == view.episode.turns
+    for _ in range(7):
+        view.undo.click()
+    assert view.episode == before
+
+
+def test_keystrokes_that_follow_one_another_are_one_turn():
+    view = playground()
+    view.handset.receive({"keys": "x"})
+    assert "tap a text field" in view.message.value and not view.episode.turns
+    tap(view, "Notes", "New note", "Title")
+    for keys in ("door", " iz\bs", " open"):
+        view.handset.receive({"keys": keys})
+    assert [turn.reply.actions for turn in view.episode.turns[3:]] == [(Action("type", {"text": "door is open"}),)]
+    tap(view, "key s")
+    for keys in ("\b\b", "\b\b\bshut"):
+        view.handset.receive({"keys": keys})
+    assert view.episode.turns[-1].reply.actions == (Action("type", {"text": "door is shut", "clear": True}),)
+    view.handset.receive({"enter": True})
+    view.handset.receive({"keys": "Lock it"})
+    tap(view, "Save")
+    assert "door is shut, Lock it" in view.stepper.body.value and len(view.episode.turns) == 9
+
+
+def test_a_click_on_a_screen_that_has_gone_does_nothing():
+    view = playground()
+    spot = next(spot for spot in view.handset.spots if spot.name == "Settings")
+    for _ in range(2):
+        view.handset.receive({"spot": spot.shown})
+    assert len(view.episode.turns) == 1
+
+
+def test_an_earlier_turn_shows_its_screen_with_the_tap_marked():
+    view = playground()
+    launcher = view.handset.glass.picture
+    tap(view, "Settings", "Bluetooth")
+    latest = view.handset.glass.picture
+    view.stepper.back.click()
+    (x, y), shown = view.episode.turns[0].observations[0].touched, Image.open(io.BytesIO(view.handset.glass.picture))
+    assert shown.getpixel((x + RADIUS - 2, y)) == ImageColor.getrgb(MARK) and not view.handset.spots
+    assert ImageChops.difference(shown, Image.open(io.BytesIO(launcher))).getbbox()[2] <= x + RADIUS + 3
+    view.stepper.forward.click()
+    assert view.handset.glass.picture == latest and view.handset.spots
+
+
+def test_only_a_sub_agent_that_works_the_screen_is_touched():
+    view = playground("full")
+    view.template.value = "sunset_alarm_on_screen"
+    call(view, "get_sunset", day="Monday")
+    assert not view.handset.spots and "only a sub-agent" in view.handset.caption.value
+    with pytest.raises(InputError, match="has sub-agents"):
+        view._game.operate(Action("wait"))
+    view.undo.click()
+    assert not view.episode.turns
+    call(view, "screen_agent", goal="Set the alarm")
+    tap(view, "Alarms", "New alarm")
+    assert "turn of screen_agent" in view.budget.value and "2 of 40 turns" in view.budget.value
+    assert "terminate" in view.form.tool.options and "get_sunset" not in view.form.tool.options
+    view.to_end.click()
+    assert view.episode.success and sum(turn.handoff is not None for turn in view.episode.turns) == 1
+
+
+def test_a_touch_keeps_the_harnesss_skills_and_memory():
+    view = playground("full", harness=Harness(skills=True, memory=True))
+    supplied = view.episode.supplied
+    tap(view, "Home")
+    assert view.episode.supplied == supplied and supplied.guidance
+    assert {"load_skill", "search_memory"} <= set(view.form.tool.options)
+
+
+def test_scrolling_gestures_the_slider_and_the_shade():
+    view = playground()
+    assert view.handset.buttons["Scroll down"].disabled and view.handset.buttons["Type"].disabled
+    tap(view, "Settings", "Volume slider 100")
+    view.handset.buttons["Scroll down"].click()
+    view.handset.gesture.value = "double_click"
+    tap(view, "Location")
+    view.handset.buttons["Shade"].click()
+    tap(view, "Bluetooth")
+    assert all(text in view.stepper.body.value for text in ("volume 100", "location off", "bluetooth on"))
+
+
+@pytest.mark.parametrize("harness", [None, Harness.for_screens(), Harness.for_screens("hybrid")])
+def test_the_oracle_finishes_on_the_screen_after_a_touch(harness):
+    view = playground(harness=harness)
+    tap(view, "Notes")
+    view.to_end.click()
+    assert view.episode.success and view.episode.policy == "by hand, gui_oracle"
+
+
+def test_the_form_runs_a_command():
+    view = playground()
+    call(view, "cli_command", command="am start -a android.settings.SETTINGS")
+    assert view.episode.interface == "hybrid" and "Airplane mode" in [spot.name for spot in view.handset.spots]
+
+
+def test_undo_and_the_first_touch_ask_for_no_approval_again():
+    asked = []
+    view = playground(harness=Harness(approve=lambda action: asked.append(action) or len(asked) > 1))
+    for _ in range(2):
+        call(view, "send_message", number="123", text="hello")
+    tap(view, "Notes")
+    assert [turn.observations[0].approved for turn in view.episode.turns] == [False, True, None]
+    view.undo.click()
+    assert len(asked) == 2 and "added messages" in view.stepper.body.value

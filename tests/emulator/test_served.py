@@ -1,15 +1,45 @@
-"""The served phone, as the unmodified uiautomator2 and adbutils see it."""
+"""The served phone, as the unmodified uiautomator2 and adbutils see it.
 
+Every connection of these tests goes to a server that they started.
+"""
+
+import contextlib
 import json
+import shutil
 import socket
 import struct
 
 import adbutils
 import pytest
+import uiautomator2
 from uiautomator2.exceptions import RPCUnknownError, UiObjectNotFoundError
 
-from agentlab.emulator.served import PhoneServer, rpc, sync
+from agentlab.emulator.served.server import MAX_BODY, MAX_CHUNK, MAX_HEAD, PhoneServer
 from agentlab.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def stack(monkeypatch):
+    monkeypatch.setenv("ADBUTILS_ADB_PATH", shutil.which("false"))  # adbutils runs it when nothing answers
+    for name in ("ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT", "ANDROID_SERIAL"):
+        monkeypatch.delenv(name, raising=False)
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack):
+    return lambda *arguments, **options: stack.enter_context(PhoneServer(*arguments, **options))
+
+
+@pytest.fixture
+def connect(stack):
+    def connect(server):
+        client = uiautomator2.connect(adbutils.AdbClient("127.0.0.1", server.port).device(server.phones[0].serial))
+        stack.callback(client.stop_uiautomator, wait=False)
+        return client
+
+    return connect
 
 
 @pytest.fixture
@@ -146,12 +176,12 @@ def post(d, rest):
 
 
 def test_requests_are_limited(server, d):
-    assert post(d, f"Content-Length: {rpc.MAX_BODY + 1}\r\n\r\n").startswith(b"HTTP/1.1 413")
-    assert post(d, "x" * (rpc.MAX_HEAD - 26)).startswith(b"HTTP/1.1 431")
+    assert post(d, f"Content-Length: {MAX_BODY + 1}\r\n\r\n").startswith(b"HTTP/1.1 413")
+    assert post(d, "x" * (MAX_HEAD - 26)).startswith(b"HTTP/1.1 431")
     with d.adb_device.open_transport() as connection:
         connection.send_command("sync:")
         connection.check_okay()
-        connection.send(b"SEND\x0b\0\0\0/sdcard/a,0DATA" + struct.pack("<I", sync.MAX_CHUNK + 1))
+        connection.send(b"SEND\x0b\0\0\0/sdcard/a,0DATA" + struct.pack("<I", MAX_CHUNK + 1))
         assert connection.read(4) == b"FAIL"
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(b"GET ")

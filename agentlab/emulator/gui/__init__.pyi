@@ -1,0 +1,3 @@
+from .device import SimulatedDevice
+
+__all__ = ["SimulatedDevice"]

@@ -1,0 +1,3 @@
+from .interpreter import Shell
+
+__all__ = ["Shell"]
