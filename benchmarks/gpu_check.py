@@ -1,7 +1,7 @@
 """Does agentlab compute, learn and run fast on this GPU? It needs no download, and ends within eight minutes.
 
 Each part has a process and a time limit of its own, so one that fails or hangs does not stop the next.
-docs/performance.md has the method and the figures.
+benchmarks/README.md has the method and the figures.
 """
 
 import argparse

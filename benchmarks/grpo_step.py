@@ -2,7 +2,7 @@
 
 Each side runs in a process of its own, one after the other, so that each has its own peak memory. The clock runs from
 the start of the step to the end of the optimiser's update. On a GPU both sides take the `gpu` profile's checkpointing
-and size of a pass. docs/performance.md has the method and the figures.
+and size of a pass. benchmarks/README.md has the method and the figures.
 """
 
 import argparse

@@ -1,7 +1,20 @@
 """GRPO on whole episodes. A step collects groups of rollouts, scores them, turns them into rows, and updates.
 
 How it departs from TRL's own: the rollouts come from the episode loop, and their advantages from a function of each
-group (advantages.py). An episode may take several rows. The loss of each token is TRL's.
+group (advantages.py). An episode may take several rows. The loss of each token is TRL's, by default
+averaged over each episode's sampled tokens and then over its group (eq. 10).
+
+Each step logs these columns:
+
+- `success`, `output_tokens` and `reasoning_tokens`: means over the judged rollouts. The others are counted in
+  `environment_errors`. With a judge, `success` stays the verifier's, beside `judge_grade` and `unscored`.
+- `progress_share`, `outcome_share` and `efficiency_share`: the share of the groups in each of CARE's regimes.
+- `advantage_scale`, the root mean square of the advantages, and `signal_groups`, the groups where one is not zero.
+- `entropy`: the mean of minus the log-probability of the sampled tokens.
+- `clipped_share`: the share of the loss's weight that the clip holds. With `beta`, `kl` is the divergence from the
+  policy as RL found it.
+- `logprob_gap`: the largest difference between a token's log-probability in the sampler and in the trainer.
+- `rollout_seconds`, `update_seconds` and `update_tokens`: where the time went.
 """
 
 import time

@@ -1,4 +1,8 @@
-"""From episodes to training rows."""
+"""From episodes to training rows: sequences of tokens, with the positions that enter the loss.
+
+Sampled tokens are never tokenised again. Where a chat template rewrites earlier turns, as Qwen3's thinking template
+does, a turn no longer continues the row before it, and starts a new one.
+"""
 
 import random
 import warnings

@@ -42,8 +42,16 @@ MOMENTUM = 0.95  # Muon's
 class Training:
     """What SFT and RL both need. `folder` holds the checkpoints, and the same call resumes from them.
 
-    `trl` holds further settings of TRL's, such as `{"beta": 0.04}`. The loggers of `report_to` call the run `name` and
-    record its `config`. TensorBoard's files go to `logs/name`, by default within `folder`.
+    The learning rate falls linearly over the last 40% of the steps, and in SFT it warms up over the first 5%.
+
+    `trl` holds further settings: those of transformers' `TrainingArguments`, and for RL `beta`, `epsilon`,
+    `epsilon_high`, `delta`, `num_iterations`, `use_bias_correction_kl`, SAPO's two temperatures and `loss_type`. Of the
+    loss types, `grpo` and `sapo` average over each episode, `dapo`, `bnpo` and `cispo` over the step's tokens, and
+    `dr_grpo` divides by `max_episode_tokens`. TRL's other settings are refused, since they are about its own rollouts
+    or need a whole episode in one row.
+
+    The loggers of `report_to` call the run `name` and record its `config`. TensorBoard's files go to `logs/name`, by
+    default within `folder`.
     """
 
     folder: str | Path

@@ -190,6 +190,18 @@ def test_a_setting_of_trls_that_could_not_act_is_refused(checkpoint, tasks, tmp_
         grpo_trainer(LocalPolicy.load(checkpoint), tasks, Training(tmp_path, 1, 1e-3, trl=trl), harness=HARNESS)
 
 
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_a_subclass_replaces_a_part_of_the_step(checkpoint, tasks, tmp_path):
+    class Counting(grpo.CareTrainer):
+        def score(self, episodes):
+            scored, metrics = super().score(episodes)
+            return scored, metrics | {"rollouts": len(episodes)}
+
+    settings = Training(tmp_path, 1, 1e-3)
+    trainer = Counting(LocalPolicy.load(checkpoint), tasks, settings, harness=HARNESS, groups=1, group_size=2)
+    assert train(trainer)["rollouts"].tolist() == [2]
+
+
 def test_the_floor_changes_the_gradient(step):
     assert not close(step(calibrate=False)[2], step()[2])
 
