@@ -48,6 +48,10 @@ class PhoneEnv(gymnasium.Env[str, Any]):
 
     An action is a call in the compact format or as JSON, an `Action`, or a policy's `Reply`. An episode terminates when
     the agent stops. It is truncated by a budget of the harness, or by an environment error.
+
+    The `info` of `reset` has `instructions`, `tools` as JSON text, `template` and `task_seed`. That of a step has the
+    `error` code, and at the end `stop`, `outcome`, `progress` and `reason`. A harness with screenshots adds
+    `screenshot`. Only a `Reply` carries tokens, so only it counts against the token budget.
     """
 
     def __init__(

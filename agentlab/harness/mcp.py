@@ -12,13 +12,13 @@ from typing import Any, Self
 
 from agentlab import __version__
 from agentlab.emulator.controls import ASSISTANT_TOOLS
-from agentlab.emulator.outside.mcp_client import require_mcp
 from agentlab.episode import Action, Environment, Episode, Image, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.harness.harness import Harness
 from agentlab.harness.rollout import Rollout
 from agentlab.tasks import Draw, Suite, Task, load_suite
 from agentlab.tasks.backends import OwnBackends
+from agentlab.tasks.tool_backends.mcp_client import require_mcp
 
 __all__ = ["McpPhone"]
 

@@ -1,6 +1,6 @@
 """Skills: versioned guidance in SKILL.md files, and the adapter that fits it to the tools of a request.
 
-Each skill is a folder of its name that holds a `SKILL.md`, in UTF-8 and of 1 MiB at most:
+Each skill is a folder of its name that holds a `SKILL.md` of 1 MiB at most:
 
     ---
     name: focus-time
@@ -24,7 +24,7 @@ from typing import Any, Self
 
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError, unknown
-from agentlab.files import bundled, write_text
+from agentlab.files import bundled, read_text, write_text
 from agentlab.inputs import project_folder
 from agentlab.tasks.checks import Check, gate
 
@@ -185,18 +185,13 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _read(path: Path) -> Skill:
+    text = read_text(path, MAX_BYTES).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"larger than the limit of {MAX_BYTES // 2**20} MiB")
-        skill = _parse(path.read_text(encoding="utf-8-sig"))
-        if skill.name != path.parent.name.lower():
-            raise InputError(f"the skill is named {skill.name!r}, so its folder must be too")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        skill = _parse(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if skill.name != path.parent.name.lower():
+        raise InputError(f"{path}: the skill is named {skill.name!r}, so its folder must be too")
     return skill
 
 

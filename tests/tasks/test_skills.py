@@ -66,6 +66,12 @@ def test_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content, "Travel/skill.md") == read(tmp_path, TEXT, "Travel/skill.md")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_files_as_notepad_saves_them(tmp_path, encoding):
+    text = TEXT.replace("trip", "café")
+    assert read(tmp_path, text.encode(encoding)) == read(tmp_path, text)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -75,7 +81,7 @@ def test_files_as_people_save_them(tmp_path, content):
         (TEXT.replace("name: travel", "name: trip"), "its folder must be too"),
         (TEXT.replace("name: travel", "name: ../travel"), "lower-case letters"),
         (TEXT.replace("[switch,", "[[switch],"), "tools must be a list of names"),
-        (TEXT.replace("trip", "café").encode("cp1252"), "not UTF-8"),
+        (b"\x89PNG\r\n", "not a text file"),
         (TEXT + "x" * 2**20, "larger than the limit"),
     ],
     ids=range(8),

@@ -1,1 +1,1 @@
-"""Tools that are defined outside Python, by JSON schemas or by an MCP server."""
+# forwarder

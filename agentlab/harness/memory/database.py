@@ -1,19 +1,26 @@
 """The SQLite file: its format, its transactions, and erasure.
 
+`SCHEMA` is the layout of format version 1. A file of another version or another program is refused and left as it was.
 It keeps a rollback journal and no write-ahead log. A log would be a second file that holds deleted text for as long as
 another process reads it.
 """
 
+import json
 import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+
 from agentlab.errors import InputError, RunError
-from agentlab.harness.memory.words import terms
+from agentlab.harness.memory.records import TRUST, Record, Trigger
+from agentlab.harness.memory.words import label_terms, tells_when, terms
 
 IN_MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"ALmm")
@@ -42,10 +49,12 @@ SCHEMA = (
 
 
 class Database:
-    def __init__(self, path: str | Path) -> None:
+    """One user's connection to the file."""
+
+    def __init__(self, path: str | Path, user: str) -> None:
         if not isinstance(path, str | Path) or not str(path).strip():
             raise InputError(f"a memory needs the path of its file, or {IN_MEMORY!r}, not {path!r}")
-        self.name = str(path)
+        self.name, self.user = str(path), user
         self.lock = threading.RLock()
         target = IN_MEMORY if self.name == IN_MEMORY else _private_file(Path(path).expanduser())
         with self._errors():
@@ -71,7 +80,7 @@ class Database:
         with suppress(InputError):  # a read-only file can still be searched
             self.scrub()
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
+    def _is_new(self, db: "Transaction") -> bool:
         application, version = (db.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version"))
         if not application and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
             return True
@@ -81,25 +90,21 @@ class Database:
             raise InputError(f"{self.name}: has format version {version}, and this agentlab reads {FORMAT_VERSION}")
         return False
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._transaction("BEGIN") as db:
-            yield db
+    def reading(self) -> AbstractContextManager["Transaction"]:
+        return self._transaction("BEGIN")
 
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def writing(self) -> AbstractContextManager["Transaction"]:
         """All or nothing, and on the disk when the block ends."""
-        with self._transaction("BEGIN IMMEDIATE") as db:
-            yield db
+        return self._transaction("BEGIN IMMEDIATE")
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: str) -> Iterator["Transaction"]:
         with self.lock, self._errors():
             if self._closed:
                 raise InputError(f"{self.name}: this memory has been closed")
             try:
                 self._connection.execute(begin)
-                yield self._connection
+                yield Transaction(self._connection, self.user)
                 self._connection.commit()
             finally:
                 self._connection.rollback()  # nothing, after a commit
@@ -134,8 +139,8 @@ class Database:
 
     def copy_from(self, source: "Database") -> None:
         """Take the place of all that this database holds."""
-        with source.reading() as db, self.lock, self._errors():
-            db.backup(self._connection)
+        with source.reading(), self.lock, self._errors():
+            source._connection.backup(self._connection)
 
     def close(self) -> None:
         with self.lock:
@@ -146,21 +151,6 @@ class Database:
 def keyword_offset(user: str) -> int:
     """Added to a record's id in the keyword index, so that a search reads past no other user's matches."""
     return zlib.crc32(user.encode()) >> 10 << 40
-
-
-def index_terms(db: sqlite3.Connection, user: str, id: int, words: list[str]) -> None:
-    db.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (keyword_offset(user) + id, " ".join(words)))
-
-
-def erase(db: sqlite3.Connection, ids: list[int]) -> None:
-    """Remove records from every table. `Database.scrub` must follow the commit."""
-    for table, column in (("records", "id"), ("vectors", "record"), ("evidence", "record")):
-        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(id,) for id in ids])
-    # FTS5's own deletion keeps the terms and adds a marker for each, so the index is built again without them.
-    db.execute("INSERT INTO keywords (keywords) VALUES ('delete-all')")
-    for user, id, text in db.execute("SELECT user, id, text FROM records ORDER BY user, id"):
-        index_terms(db, user, id, terms(text))
-    db.execute("UPDATE deletions SET made = made + 1")
 
 
 def _private_file(path: Path) -> Path:
@@ -174,3 +164,105 @@ def _private_file(path: Path) -> Path:
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be created: {error}") from None
     return path.absolute()
+
+
+_DERIVED = "SELECT record FROM evidence WHERE cited = :id"
+_EARLIER = "SELECT id FROM records WHERE superseded_by = :id"
+
+
+class Transaction:
+    """Every read and write of a record passes here, and so stays within one user's records."""
+
+    def __init__(self, connection: sqlite3.Connection, user: str) -> None:
+        self.execute, self.executemany, self.user = connection.execute, connection.executemany, user
+
+    def select(self, where: str = "1", *values: object) -> list[Record]:
+        cited = "SELECT group_concat(cited) FROM evidence WHERE record = id"
+        query = f"SELECT *, ({cited}) AS cited FROM records WHERE user = ? AND {where} ORDER BY id"
+        return [_record(row) for row in self.execute(query, (self.user, *values))]
+
+    def get(self, id: int) -> Record:
+        if found := self.select("id = ?", id):
+            return found[0]
+        raise InputError(f"no record {id} in the memory of user {self.user!r}")
+
+    def current(self, id: int) -> Record:
+        record = self.get(id)
+        if record.superseded_by:
+            raise InputError(f"record {id} has been superseded by record {record.superseded_by}")
+        return record
+
+    def insert(self, record: Record, supersedes: Iterable[int] = ()) -> Record:
+        """Trust never rises: not above that of the evidence, and not by taking the place of a more trusted record."""
+        trust = min([record.trust, *(self.get(id).trust for id in record.evidence)], key=TRUST.index)
+        earlier = [self.current(id) for id in supersedes]
+        for old in earlier:
+            if TRUST.index(old.trust) > TRUST.index(trust):
+                raise InputError(f"record {old.id} has trust {old.trust!r}, so one with {trust!r} cannot supersede it")
+        words = terms(record.text)
+        row = {
+            **{name: getattr(record, name) for name in ("kind", "importance", "source", "status", "text")},
+            "user": self.user,
+            "trust": trust,
+            "time": record.time.isoformat(),
+            "condition": record.trigger and json.dumps(vars(record.trigger), default=datetime.isoformat),
+            "length": len(words),
+            "label": " ".join(label_terms(record.text)),
+            "tells_when": tells_when(record.text),
+        }
+        id = self.execute(f"INSERT INTO records ({', '.join(row)}) VALUES (:{', :'.join(row)})", row).lastrowid
+        assert id is not None
+        self._index_terms(self.user, id, words)
+        self.executemany("INSERT INTO evidence VALUES (?, ?)", [(id, cited) for cited in record.evidence])
+        self.executemany("UPDATE records SET superseded_by = ? WHERE id = ?", [(id, old.id) for old in earlier])
+        return replace(record, id=id, trust=trust)
+
+    def keep_vectors(self, ids: Iterable[int], space: str, vectors: np.ndarray) -> None:
+        """A record that was deleted while its text was being embedded gets none."""
+        self.executemany(
+            "INSERT OR IGNORE INTO vectors SELECT id, ?, ? FROM records WHERE id = ?",
+            [(space, vector.tobytes(), id) for id, vector in zip(ids, vectors, strict=True)],
+        )
+
+    def set_status(self, record: Record, status: str) -> Record:
+        self.execute("UPDATE records SET status = ? WHERE id = ?", (status, record.id))
+        return self.get(record.id)
+
+    def dependants(self, ids: Iterable[int], earlier_versions: bool) -> set[int]:
+        """These records and all that were derived from them, at any remove."""
+        query = f"{_DERIVED} UNION {_EARLIER}" if earlier_versions else _DERIVED
+        found = set(ids)
+        waiting = list(found)
+        while waiting:
+            new = {id for (id,) in self.execute(query, {"id": waiting.pop()})} - found
+            found |= new
+            waiting += new
+        return found
+
+    def erase(self, ids: list[int]) -> None:
+        """Remove records from every table. `Database.scrub` must follow the commit."""
+        for table, column in (("records", "id"), ("vectors", "record"), ("evidence", "record")):
+            self.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(id,) for id in ids])
+        # FTS5's own deletion keeps the terms and adds a marker for each, so the index is built again without them.
+        self.execute("INSERT INTO keywords (keywords) VALUES ('delete-all')")
+        for user, id, text in self.execute("SELECT user, id, text FROM records ORDER BY user, id"):
+            self._index_terms(user, id, terms(text))
+        self.execute("UPDATE deletions SET made = made + 1")
+
+    def _index_terms(self, user: str, id: int, words: list[str]) -> None:
+        self.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (keyword_offset(user) + id, " ".join(words)))
+
+
+def _record(row: sqlite3.Row) -> Record:
+    trigger = None
+    if row["condition"]:
+        condition = json.loads(row["condition"])
+        times = {name: datetime.fromisoformat(condition[name]) for name in ("at", "expires") if condition[name]}
+        trigger = Trigger(**condition | times)
+    return Record(
+        **{name: row[name] for name in ("id", "text", "source", "kind", "trust", "importance", "superseded_by")},
+        time=datetime.fromisoformat(row["time"]),
+        evidence=tuple(sorted(map(int, row["cited"].split(",")))) if row["cited"] else (),
+        trigger=trigger,
+        status=row["status"],
+    )

@@ -1,7 +1,11 @@
-"""Text as terms. The keyword index holds these terms, so a change here needs a new format version."""
+"""Text as terms and dates. The keyword index holds these terms, so a change to them needs a new format version."""
 
 import re
 import unicodedata
+from calendar import monthrange
+from datetime import date
+from itertools import islice
+from typing import NamedTuple
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul, where a space does not mark each word.
 _UNSPACED = (
@@ -57,3 +61,100 @@ def label_terms(text: str) -> list[str]:
     if not label or len(label[1].split()) > 3:
         return []
     return [term for term in terms(label[1]) if len(term) > 1 and term not in COMMON]
+
+
+# What a query or a record says about time, in English, as an ISO date or as a Chinese date.
+
+MAX_PERIODS = 4
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
+
+_MONTH = (
+    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
+)
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
+_YEAR = r"(?P<year>(?:19|20)\d\d)(?!\d)"
+# The most exact come first. A month alone needs a preposition, since May, June and Jan are also people and verbs.
+_DATES = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?<!\d){_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?!\d)",
+        rf"(?<!\d)(?:{_YEAR}年)?(?P<month>\d\d?)月(?:(?P<day>\d\d?)[日号])?",
+        rf"\b{_DAY} (?:of )?{_MONTH}(?:[.,]? ?{_YEAR})?",
+        rf"\b{_MONTH}\.? {_DAY}(?:,? ?{_YEAR})?",
+        rf"\b{_MONTH}[.,]? (?:of )?{_YEAR}",
+        rf"\b(?:in|during|of|last|this|early|late|mid)[ -]{_MONTH}",
+        rf"\b(?:in|during|of) {_YEAR}",
+        rf"(?<!\d){_YEAR}年",
+    )
+]
+_DAYS_BACK = {  # the first and the last day
+    re.compile(r"\btoday\b|今天"): (0, 0),
+    re.compile(r"\byesterday\b|\blast night\b|昨天"): (1, 1),
+    re.compile(r"\b(?:last|past) week\b|上周"): (14, 1),
+    re.compile(r"\b(?:last|past) month\b|上个月"): (61, 1),
+}
+_AGO = re.compile(r"\b(\d{1,3}|a) (day|week|month|year)s? ago\b")
+_ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:day|date|month|year)\b|什么时候|哪天")
+_ASKS_LATEST = re.compile(r"\b(?:now|nowadays|current(?:ly)?|latest|newest|recent(?:ly)?|last time)\b|现在|最近|目前")
+_TELLS_WHEN = re.compile(
+    r"\b(?:yesterday|today|tomorrow|tonight|ago|last|next|recently|(?:weekend|week|month|year)s?"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b|[今昨明前][天年]|[上下]周"
+)
+
+
+class Period(NamedTuple):
+    """A year, a month or a day. Without a year it is that part of every year."""
+
+    year: int | None
+    month: int | None
+    day: int | None
+
+    def days(self, year: int) -> tuple[int, int]:
+        """The ordinals of its first and last day, as seen from a record of `year`."""
+        year, first, last = self.year or year, self.month or 1, self.month or 12
+        length = monthrange(year, last)[1]
+        return (
+            date(year, first, min(self.day or 1, length)).toordinal(),
+            date(year, last, min(self.day or length, length)).toordinal(),
+        )
+
+
+def named_periods(query: str) -> list[Period]:
+    text, periods = " ".join(folded(query).split()), []
+    for pattern in _DATES:
+        for match in pattern.finditer(text):
+            parts = match.groupdict()
+            period = Period(*(_number(parts.get(name)) for name in Period._fields))
+            if period.month in (None, *range(1, 13)) and period.day in (None, *range(1, 32)):
+                periods.append(period)
+        text = pattern.sub("|", text)
+    return periods[:MAX_PERIODS]
+
+
+def _number(part: str | None) -> int | None:
+    return None if part is None else int(part) if part.isdecimal() else MONTHS.index(part[:3]) + 1
+
+
+def relative_days(query: str, today: date) -> list[tuple[int, int]]:
+    """The first and last ordinal of each span that the query counts back from today."""
+    text = folded(query)
+    spans = [span for pattern, span in _DAYS_BACK.items() if pattern.search(text)]
+    for match in islice(_AGO.finditer(text), MAX_PERIODS):
+        unit = DAYS_IN[match[2]]
+        back = unit * (1 if match[1] == "a" else int(match[1]))
+        spans.append((back + unit // 2, back - unit // 2))
+    return [(today.toordinal() - first, today.toordinal() - last) for first, last in spans[:MAX_PERIODS]]
+
+
+def asks_when(query: str) -> bool:
+    return bool(_ASKS_WHEN.search(folded(query)))
+
+
+def asks_latest(query: str) -> bool:
+    return bool(_ASKS_LATEST.search(folded(query)))
+
+
+def tells_when(text: str) -> bool:
+    return bool(_TELLS_WHEN.search(folded(text)))

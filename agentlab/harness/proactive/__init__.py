@@ -1,10 +1,9 @@
 """Proactive help: notifications become events, affairs and proposed tasks, which wait for the user's approval."""
 
+from agentlab.harness.proactive.affairs import Affair, Event, Notification, Proposal
 from agentlab.harness.proactive.assistant import Assistant
-from agentlab.harness.proactive.records import Affair, Event, Notification, Proposal
-from agentlab.harness.proactive.rules import always_propose, never_propose, rules
-from agentlab.harness.proactive.scoring import Score, score
-from agentlab.harness.proactive.streams import streams
+from agentlab.harness.proactive.benchmark import Score, score, streams
+from agentlab.harness.proactive.deciders import always_propose, never_propose, rules
 
 __all__ = [
     "Affair",

@@ -12,11 +12,28 @@ from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness
 from agentlab.harness.loop import run_episodes
-from agentlab.harness.proactive.clock import DAY, HOUR, QuietHours, moment
-from agentlab.harness.proactive.deciding import INSTRUCTIONS, MAX_TURNS, WISHES, Decision, decide, prepare, request
-from agentlab.harness.proactive.ledger import Ledger, opened
-from agentlab.harness.proactive.records import Affair, Event, Notification, Proposal
-from agentlab.harness.proactive.rules import rules
+from agentlab.harness.proactive.affairs import (
+    DAY,
+    HOUR,
+    Affair,
+    Event,
+    Ledger,
+    Notification,
+    Proposal,
+    QuietHours,
+    moment,
+    opened,
+)
+from agentlab.harness.proactive.deciders import (
+    INSTRUCTIONS,
+    MAX_TURNS,
+    WISHES,
+    Decision,
+    decide,
+    prepare,
+    request,
+    rules,
+)
 from agentlab.tasks import Task
 
 REPEATS_WITHIN = HOUR
@@ -26,8 +43,13 @@ LIFETIME = 2 * DAY  # of a proposal whose decider names no end
 class Assistant:
     """Watches one simulated phone. It moves the phone's clock, and changes nothing else on it except in `approve`.
 
-    `wishes` tells a model what help the user wants, and `max_tokens` limits each of its replies. `on_episode` sees the
-    episode of each decision. With a `path`, every call is on the disk when it returns.
+    `decider` is any policy, and by default `rules()`. `wishes` tells a model what help the user wants, and `max_tokens`
+    limits each of its replies. It is told the time, 20 affairs and the first 2,000 characters of the notification, and
+    has 6 turns. `on_episode` sees the episode of each decision. A proposal waits through the `quiet` hours unless it
+    would expire before they end.
+
+    With a `path`, each call locks, reads and replaces that file whole, so processes can share it and a crash leaves it
+    valid. It is readable by its owner only, holds up to 64 MB, and forgets an affair after 30 days without news.
     """
 
     def __init__(

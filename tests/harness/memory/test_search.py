@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Memory
-from agentlab.harness.memory import embedding, index
+from agentlab.harness.memory import embedding, search
 
 ROOT = Path(__file__).parents[3]
 LOCOMO = ROOT.parent / "shared" / "data" / "memory" / "locomo-first-five.json"
@@ -152,8 +152,8 @@ def test_repeats_do_not_crowd_out_another_record(memory):
 
 
 def test_a_common_word_past_the_budget_still_finds_the_newest(monkeypatch, path):
-    monkeypatch.setattr(index, "GLIMPSES", 50)
-    monkeypatch.setattr(index, "MAX_MATCHES", 20)
+    monkeypatch.setattr(search, "GLIMPSES", 50)
+    monkeypatch.setattr(search, "MAX_MATCHES", 20)
     memory, other = Memory(path, embedder=None), Memory(path, user="other", embedder=None)
     own = other.add("walk")
     entries = ({"text": f"walk n{n} {'' if n % 10 else 'lake'}", "kind": "long_term", "time": DAY} for n in range(101))
@@ -166,7 +166,7 @@ def test_a_common_word_past_the_budget_still_finds_the_newest(monkeypatch, path)
 
 
 def test_an_index_that_grew_ranks_as_one_read_afresh(monkeypatch, path, embed):
-    monkeypatch.setattr(index, "BLOCK", 4)
+    monkeypatch.setattr(search, "BLOCK", 4)
     memory, rng = Memory(path, embedder=embed), np.random.default_rng(0)
     for number in range(1, 31):
         text = " ".join(rng.choice(" ".join(FACTS[:4]).split(), 5))

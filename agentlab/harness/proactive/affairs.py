@@ -1,21 +1,151 @@
-"""All that an assistant remembers, and the versioned JSON file that keeps it."""
+"""What an assistant keeps: notifications as events, the affairs that they belong to, and the tasks proposed for them.
+
+The file is one JSON object. It has `format` ("agentlab-affairs"), `format_version` (1) and the fields of `Ledger`, in
+which each event, affair and proposal has the fields of its class.
+"""
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from agentlab.emulator.values import DAYS
+from agentlab.episode import Action
 from agentlab.errors import InputError, RunError, first_problem
 from agentlab.files import replacing
-from agentlab.harness.proactive.clock import DAY
-from agentlab.harness.proactive.records import Affair, Event, Proposal
+
+LIMITS = {"text": 10_000, "sender": 200, "app": 200}
+
+# `refused`: the decider gave no valid decision. `failed`: the service behind it broke.
+Outcome = Literal["raised", "queued", "suppressed", "tracked", "refused", "failed"]
+Status = Literal["queued", "raised", "suppressed", "approved", "declined"]
+
+
+@dataclass(frozen=True)
+class Notification:
+    """Every field is untrusted."""
+
+    text: str
+    sender: str = ""
+    app: str = ""
+
+    def __post_init__(self) -> None:
+        for name, limit in LIMITS.items():
+            if not isinstance(value := getattr(self, name), str):
+                raise InputError(f"a notification's {name} must be text, not {value!r:.60}")
+            if len(value) > limit:
+                raise InputError(f"a notification's {name} has {len(value):,} characters, and the limit is {limit:,}")
+            # A preview that was cut in an emoji ends in half a character, which no tokenizer or file takes.
+            object.__setattr__(self, name, value.encode(errors="replace").decode().strip())
+        if not self.text:
+            raise InputError("a notification's text is empty")
+
+
+@dataclass(frozen=True)
+class Event:
+    """A notification, with what triage did when it arrived."""
+
+    id: int
+    time: int
+    notification: Notification
+    outcome: Outcome
+    reason: str = ""
+    affair: str | None = None
+    decider: str = ""  # empty for a repeat, on which none was asked
+
+
+@dataclass(frozen=True)
+class Affair:
+    name: str
+    events: tuple[int, ...]  # ids, in the order of their times
+    open: bool = True
+
+
+@dataclass(frozen=True)
+class Read:
+    action: Action
+    shown: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: int
+    affair: str
+    event: int
+    goal: str  # all that the user approves, and all that the agent is then told
+    start: int
+    expires: int
+    decider: str
+    prepared: tuple[Read, ...] = ()
+    status: Status = "queued"
+    reason: str = ""  # why it waits, or why it was suppressed
+    raised_at: int | None = None
+
+    @property
+    def pending(self) -> bool:
+        return self.status in ("queued", "raised")
+
+
+# Moments on the phone's clock, which counts seconds from a Monday 0:00.
+
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
+LATEST = 100 * 52 * WEEK
+_TIME = r"([01]?[0-9]|2[0-3]):([0-5][0-9])"
+_MOMENT = re.compile(rf"(next )?({'|'.join(DAYS)}),? (?:at )?{_TIME}", re.IGNORECASE | re.ASCII)
+
+
+def moment(given: int | str, now: int = 0) -> int:
+    """Seconds as they are, `Tuesday 9:30` in the week of `now`, or `next Tuesday 9:30` in the week after."""
+    if isinstance(given, int) and not isinstance(given, bool) and 0 <= given <= LATEST:
+        return given
+    if not isinstance(given, str) or not (found := _MOMENT.fullmatch(" ".join(given.split()))):
+        raise InputError(f"time should be like 'Tuesday 9:30', or whole seconds from Monday 0:00, not {given!r:.60}")
+    week = now // WEEK + bool(found[1])
+    return week * WEEK + DAYS.index(found[2].title()) * DAY + int(found[3]) * HOUR + int(found[4]) * MINUTE
+
+
+def day_of(time: int) -> str:
+    return DAYS[time // DAY % 7]
+
+
+def time_of(time: int) -> str:
+    return f"{time % DAY // HOUR}:{time % HOUR // MINUTE:02}"
+
+
+def spelled(time: int) -> str:
+    return f"{day_of(time)} {time_of(time)}"
+
+
+@dataclass(frozen=True)
+class QuietHours:
+    start: int = 0  # seconds into the day; equal to `end` when there are none
+    end: int = 0
+
+    @classmethod
+    def read(cls, text: str | None) -> "QuietHours":
+        if text is None:
+            return cls()
+        if not isinstance(text, str) or not (found := re.fullmatch(rf"{_TIME} ?[-\u2013] ?{_TIME}", text.strip())):
+            raise InputError(f"quiet should be like '22:00-7:00', or None, not {text!r:.60}")
+        return cls(*(int(found[n]) * HOUR + int(found[n + 1]) * MINUTE for n in (1, 3)))
+
+    def release(self, time: int, expires: int) -> int:
+        """When something that is due at `time` may be raised. What would expire before the morning does not wait."""
+        if (time - self.start) % DAY >= (self.end - self.start) % DAY:
+            return time
+        morning = time + (self.end - time) % DAY
+        return morning if morning < expires else time
+
+
+# All that an assistant remembers, and the file that keeps it.
 
 FORMAT, FORMAT_VERSION = "agentlab-affairs", 1
 MAX_BYTES = 64 * 2**20

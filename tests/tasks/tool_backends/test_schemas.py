@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 
 from agentlab.emulator import Phone, ToolError
-from agentlab.emulator.outside import declarations, validators
 from agentlab.episode import Action
 from agentlab.errors import InputError
 from agentlab.harness import run_episodes
 from agentlab.planner import random_policy
 from agentlab.planner.compact import read_reply
 from agentlab.tasks import Suite, Task, added, schema_app
+from agentlab.tasks.tool_backends import declarations, schemas
 
-DROIDCALL = Path(__file__).parents[3] / "shared" / "data" / "mobile-tasks" / "droidcall-api.jsonl"
+DROIDCALL = Path(__file__).parents[4] / "shared" / "data" / "mobile-tasks" / "droidcall-api.jsonl"
 PROPERTIES = {"minutes": {"type": "integer"}, "label": {"type": "string", "default": "thé"}}
 SCHEMA = {"type": "object", "properties": PROPERTIES, "required": ["minutes"]}
 ABOUT = {"name": "timer", "description": "Count down."}
@@ -214,7 +214,7 @@ def test_what_servers_publish_loads_and_takes_what_is_valid(schema, rest, valid,
 
 
 def test_a_pattern_that_takes_for_ever_is_given_up(monkeypatch):
-    monkeypatch.setattr(validators, "MATCH_SECONDS", 0.01)
+    monkeypatch.setattr(schemas, "MATCH_SECONDS", 0.01)
     assert not phone_with({"x": {"pattern": "^(a|aa)+$"}}).step(Action("f", {"x": "a" * 99 + "!"})).error
 
 

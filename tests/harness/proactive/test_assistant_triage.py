@@ -3,7 +3,7 @@ import pytest
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError
 from agentlab.harness.proactive import Assistant, Notification
-from agentlab.harness.proactive.clock import DAY, WEEK, QuietHours, moment
+from agentlab.harness.proactive.affairs import DAY, WEEK, QuietHours, moment
 
 INVITED = Notification("Invitation: book club on Thursday at 18:00", "Library", "mail")
 PARCEL = Notification("Parcel 4417 can be collected from Tuesday 14:00 until Friday 18:00")

@@ -1,36 +1,37 @@
-"""The store as its callers see it."""
+"""`Memory`: the store as its callers see it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from agentlab.errors import InputError, unknown
-from agentlab.harness.memory import consolidation, prospective, ranking
-from agentlab.harness.memory.database import IN_MEMORY, Database, erase
+from agentlab.harness.memory.database import IN_MEMORY, Database, Transaction
 from agentlab.harness.memory.embedding import DEFAULT_MODEL, Embed, Embedder
-from agentlab.harness.memory.index import Index
-from agentlab.harness.memory.prospective import Event
 from agentlab.harness.memory.records import (
     KINDS,
     STATUSES,
+    Event,
     Ids,
     Kind,
     Record,
     Status,
     Time,
     Trust,
+    checked_events,
     checked_text,
+    checked_trigger,
     choice,
     draft,
     moment,
+    next_status,
     record_id,
     record_ids,
 )
-from agentlab.harness.memory.shelf import Shelf
-from agentlab.harness.memory.words import query_terms
+from agentlab.harness.memory.search import PAUSE, Index, Query
+from agentlab.harness.memory.words import query_terms, units
 
 MAX_QUERY, MAX_TERMS = 10_000, 200  # what is read of a longer query
 FIELDS = ("text", "source", "time", "kind", "trust", "importance", "evidence", "supersedes")
@@ -45,8 +46,14 @@ _NOT_CONSOLIDATED = f"""{_CURRENT} AND kind = 'episodic' AND NOT EXISTS (
 class Memory:
     """One user's memory in an SQLite file, or in this process alone when there is no path.
 
-    `embedder` is a model's name or folder, a function from texts to vectors, or None for keywords alone. A write is on
-    the disk when its call returns. Threads may share an instance, and processes may share a file.
+    `user` is a scope: no call reads or changes another user's records. `embedder` is an encoder's name or folder (mean
+    pooling), a function from a list of texts to one vector each, or None for keywords alone. A model is loaded at the
+    first text. If the default cannot be loaded, there is one warning and search uses keywords; a model that you named
+    raises an error. Records without a vector from this embedder get one at the next search. A function's vectors are
+    stored under its `name` attribute or else its qualified name, so two functions need two names.
+
+    Each write is one transaction, and is on the disk when its call returns. Threads may share an instance, and
+    processes a file: open it after a fork. A call waits two minutes for another process, and then raises `RunError`.
     """
 
     def __init__(
@@ -58,8 +65,8 @@ class Memory:
     ) -> None:
         self._user = checked_text("user", user)
         self._given_embedder, self._embedder = embedder, Embedder(embedder)
-        self._database = Database(path)
-        self._index = Index(self._database, user, self._embedder)
+        self._database = Database(path, user)
+        self._index = Index(self._database, self._embedder)
 
     @classmethod
     def existing(cls, path: str | Path, **options: Any) -> Self:
@@ -104,7 +111,12 @@ class Memory:
         evidence: Ids = (),
         supersedes: Ids = (),
     ) -> Record:
-        """Remember a text. It is trusted no more than the least trusted record of its `evidence`."""
+        """Remember a text of up to 100,000 characters. Any call that takes a record also takes its id.
+
+        `time` is a datetime, a date, ISO text or seconds since 1970, and is local if it has no zone. `kind` may also be
+        `user_model` or `long_term`. `trust` is `untrusted`, `agent` or `user`, and `importance` runs from 0 to 1. The
+        record is trusted no more than the least trusted of its `evidence`, and `supersedes` none that is trusted more.
+        """
         return self._store([_entry(text, source, time, kind, trust, importance, evidence, supersedes=supersedes)])[0]
 
     def add_many(self, entries: Iterable[Mapping[str, Any]]) -> list[Record]:
@@ -131,7 +143,12 @@ class Memory:
         until: Time | None = None,
         history: bool = False,
     ) -> list[Record]:
-        """Up to `k` records, best first. `until` gives the memory as it stood then; `history` adds the superseded."""
+        """Up to `k` records, best first. Any text is a safe query, and a blank one finds nothing.
+
+        `until` gives the memory as it stood then, and "yesterday" is counted from it. A superseded record's words lead
+        to its successor, unless `history` is set. A query is read up to 10,000 characters and 200 distinct terms. Past
+        about 30,000 keyword matches, a common word counts only in the newest records that hold it.
+        """
         if not isinstance(query, str):
             raise InputError(f"query must be text, not {type(query).__name__}")
         if not isinstance(k, Integral) or k < 0:
@@ -140,66 +157,69 @@ class Memory:
         first = None if since is None else moment("since", since)
         last = None if until is None else moment("until", until)
         text = query.strip()[:MAX_QUERY].encode(errors="replace").decode()
-        with self._reading() as shelf:
-            if not (text and k and shelf.db.execute("SELECT 1 FROM records WHERE user = ?", (self._user,)).fetchone()):
+        with self._database.reading() as db:
+            if not (text and k and db.execute("SELECT 1 FROM records WHERE user = ?", (self._user,)).fetchone()):
                 return []
         vectors = self._embedder([text])
         vector = None if vectors is None else vectors[0]
-        asked = ranking.Query(text, query_terms(text)[:MAX_TERMS], vector, kind, first, last, history)
-        with self._database.lock:
-            self._index.follow(0 if vector is None else len(vector))
-            if len(self._index) == 1:
-                return []
-            with self._reading() as shelf:
-                matches = self._index.matches(shelf.db, asked.terms)
-            scores = ranking.scores(self._index, asked, matches)
-            with self._reading() as shelf:
-                return list(ranking.diverse(self._index, scores, int(k), lambda id: shelf.select("id = ?", id)))
+        asked = Query(text, query_terms(text)[:MAX_TERMS], vector, kind, first, last, history)
+        return self._index.search(asked, int(k))
 
     def get(self, record: Record | int) -> Record:
         """The record as it is now."""
-        with self._reading() as shelf:
-            return shelf.get(record_id("get", record))
+        with self._database.reading() as db:
+            return db.get(record_id("get", record))
 
     def records(self, *, kind: Kind | None = None, status: Status | None = None, history: bool = False) -> list[Record]:
         """In the order in which they were added."""
         wanted = {} if kind is None else {"kind = ?": choice("kind", kind, KINDS)}
         if status is not None:
             wanted["status = ?"] = choice("status", status, STATUSES)
-        with self._reading() as shelf:
-            return shelf.select(" AND ".join(["1" if history else _CURRENT, *wanted]), *wanted.values())
+        with self._database.reading() as db:
+            return db.select(" AND ".join(["1" if history else _CURRENT, *wanted]), *wanted.values())
 
     def correct(self, record: Record | int, text: str) -> Record:
-        """The user's own correction. It keeps the wrong record's time, and also supersedes what came from it."""
+        """The user's own correction. It keeps the wrong record's time, and also supersedes what came from it.
+
+        It has the trust `user`, so do not offer it to a model as a tool.
+        """
         id, checked = record_id("correct", record), draft(text, "correction", trust="user")
         vectors = self._embedder([text])
-        with self._writing() as shelf:
-            old = shelf.current(id)
-            derived = [shelf.get(other) for other in shelf.dependants([id], earlier_versions=False)]
+        with self._database.writing() as db:
+            old = db.current(id)
+            derived = [db.get(other) for other in db.dependants([id], earlier_versions=False)]
             stale = {id, *(other.id for other in derived if not other.superseded_by and other.kind != "prospective")}
             new = replace(old, text=checked.text, source=checked.source, trust=checked.trust, evidence=())
-            return self._insert(shelf, [(new, tuple(stale))], vectors)[0]
+            return self._insert(db, [(new, tuple(stale))], vectors)[0]
 
     def delete(self, records: Ids) -> list[int]:
-        """Erase records, their earlier versions and all that was derived from them. Returns every id that went."""
+        """Erase records, their earlier versions and all that was derived from them. Returns every id that went.
+
+        The file is written anew, so that no text, term or vector of them remains. That takes time in proportion to the
+        file, so pass many records in one call. Backups, and blocks that the file system has freed, are out of reach.
+        """
         ids = record_ids("delete", records)
-        with self._writing() as shelf:
-            if gone := sorted(shelf.dependants([shelf.get(id).id for id in ids], earlier_versions=True)):
-                erase(shelf.db, gone)
+        with self._database.writing() as db:
+            if gone := sorted(db.dependants([db.get(id).id for id in ids], earlier_versions=True)):
+                db.erase(gone)
         with self._database.lock:
             self._index.clear()
             self._database.scrub()
         return gone
 
     def consolidate(self, summarise: Callable[[list[Record]], str | None] | None = None) -> list[Record]:
-        """Make long-term records of repeats, and of what `summarise` says of each sitting that has no summary yet."""
-        made = self._store([(new, new.evidence) for new in consolidation.repeats(self.records())], _CURRENT)
+        """Make long-term records of repeats, and of what `summarise` says of each sitting that has no summary yet.
+
+        A repeat is a text of four words or more that was added three times with the same trust. A sitting is a run of
+        up to 50 episodic records with no pause over 30 minutes. A summary is trusted as `agent` at most.
+        """
+        made = self._store([(new, new.evidence) for new in _repeats(self.records())], _CURRENT)
         if summarise:
-            with self._reading() as shelf:
-                waiting = shelf.select(_NOT_CONSOLIDATED)
-            for sitting in consolidation.sittings(waiting):
+            with self._database.reading() as db:
+                waiting = db.select(_NOT_CONSOLIDATED)
+            for sitting in _sittings(waiting):
                 if summary := summarise(list(sitting)):
-                    made += self._store([(consolidation.derived(summary, sitting, "agent"), ())], _NOT_CONSOLIDATED)
+                    made += self._store([(_summary(summary, sitting, "agent"), ())], _NOT_CONSOLIDATED)
         return made
 
     def remind(
@@ -212,39 +232,43 @@ class Memory:
         expires: Time | None = None,
         **fields: Any,
     ) -> Record:
-        """A prospective item, which `poll` fires once all its conditions hold. `fields` are those of `add`."""
+        """A prospective item, which `poll` fires once all its conditions hold. `fields` are those of `add`.
+
+        The poll's time must have reached `at`, its scope must be `scope`, and one of its events must hold each field of
+        `event`, in whole words and in any case. From `expires` on, the item is `expired`.
+        """
         allowed = [name for name in FIELDS if name != "kind"]
         if strange := [name for name in fields if name not in allowed]:
             raise unknown("argument", strange[0], ["at", "event", "scope", "expires", *allowed])
         record, supersedes = _entry(text, **fields)
-        trigger = prospective.trigger(at, event, scope, expires)
+        trigger = checked_trigger(at, event, scope, expires)
         return self._store([(replace(record, kind="prospective", trigger=trigger, status="pending"), supersedes)])[0]
 
     def poll(self, now: Time, events: Event | Iterable[Event] = (), *, scope: str | None = None) -> list[Record]:
         """The items that fire now. Each fires once, however many processes poll, and then waits for `resolve`."""
-        time, happened = moment("now", now), prospective.checked_events(events)
+        time, happened = moment("now", now), checked_events(events)
         scope = None if scope is None else checked_text("scope", scope)
 
-        def changes(shelf: Shelf) -> list[tuple[Record, Status]]:
-            pending = shelf.select(f"status = 'pending' AND {_CURRENT}")
-            outcomes = ((item, prospective.next_status(item.trigger, time, happened, scope)) for item in pending)
+        def changes(db: Transaction) -> list[tuple[Record, Status]]:
+            pending = db.select(f"status = 'pending' AND {_CURRENT}")
+            outcomes = ((item, next_status(item.trigger, time, happened, scope)) for item in pending)
             return [(item, status) for item, status in outcomes if status]
 
-        with self._reading() as shelf:
-            if not changes(shelf):  # most polls, which so take no write lock
+        with self._database.reading() as db:
+            if not changes(db):  # most polls, which so take no write lock
                 return []
-        with self._writing() as shelf:
-            changed = [shelf.set_status(item, status) for item, status in changes(shelf)]
+        with self._database.writing() as db:
+            changed = [db.set_status(item, status) for item, status in changes(db)]
         return [item for item in changed if item.status == "fired"]
 
     def resolve(self, record: Record | int, status: Literal["done", "cancelled", "pending"] = "done") -> Record:
         """End a prospective item, or with `pending` let it fire again."""
         status = choice("status", status, ("done", "cancelled", "pending"))
-        with self._writing() as shelf:
-            item = shelf.current(record_id("resolve", record))
+        with self._database.writing() as db:
+            item = db.current(record_id("resolve", record))
             if item.kind != "prospective":
                 raise InputError(f"record {item.id} is {item.kind}, and only a prospective item has a status")
-            return shelf.set_status(item, status)
+            return db.set_status(item, status)
 
     def close(self) -> None:
         with self._database.lock:
@@ -260,31 +284,21 @@ class Memory:
     def __repr__(self) -> str:
         return f"Memory({self._database.name!r}, user={self._user!r})"
 
-    @contextmanager
-    def _reading(self) -> Iterator[Shelf]:
-        with self._database.reading() as db:
-            yield Shelf(db, self._user)
-
-    @contextmanager
-    def _writing(self) -> Iterator[Shelf]:
-        with self._database.writing() as db:
-            yield Shelf(db, self._user)
-
     def _store(self, entries: Sequence[Entry], while_evidence_is: str | None = None) -> list[Record]:
         """Texts are embedded before the file is locked, so the evidence may have changed by the time of the write."""
         if not entries:
             return []
         vectors = self._embedder([record.text for record, _ in entries])
-        with self._writing() as shelf:
+        with self._database.writing() as db:
             cited = (id for record, _ in entries for id in record.evidence)
-            if while_evidence_is and not all(shelf.select(f"id = ? AND {while_evidence_is}", id) for id in cited):
+            if while_evidence_is and not all(db.select(f"id = ? AND {while_evidence_is}", id) for id in cited):
                 return []
-            return self._insert(shelf, entries, vectors)
+            return self._insert(db, entries, vectors)
 
-    def _insert(self, shelf: Shelf, entries: Sequence[Entry], vectors: Any) -> list[Record]:
-        stored = [shelf.insert(record, supersedes) for record, supersedes in entries]
+    def _insert(self, db: Transaction, entries: Sequence[Entry], vectors: Any) -> list[Record]:
+        stored = [db.insert(record, supersedes) for record, supersedes in entries]
         if vectors is not None:
-            shelf.keep_vectors([record.id for record in stored], self._embedder.space(vectors.shape[1]), vectors)
+            db.keep_vectors([record.id for record in stored], self._embedder.space(vectors.shape[1]), vectors)
         return stored
 
 
@@ -293,3 +307,48 @@ def _entry(*values: Any, supersedes: Ids = (), **fields: Any) -> Entry:
     if record.kind == "prospective":
         raise InputError("a prospective item needs a condition, so add it with remind()")
     return record, record_ids("supersedes", supersedes)
+
+
+# Consolidation: which episodic records become long-term ones.
+
+MIN_REPEATS = 3
+MIN_WORDS = 4  # "Ana: yes, thanks" means something else each time
+MAX_SITTING = 50  # records in one summary
+REINFORCEMENT = 0.2  # added to the importance
+SOURCE = "consolidation"
+
+
+def _repeats(current: Sequence[Record]) -> list[Record]:
+    """A long-term draft for each text that keeps coming up, with those records as its evidence.
+
+    Texts must be the same but for case and spacing, since two that are nearly the same may differ in the one digit that
+    matters. So must their trust, or an untrusted copy could pull a user's record down with it.
+    """
+    groups: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in current:
+        if record.kind in ("episodic", "long_term"):
+            groups[" ".join(record.text.casefold().split()), record.trust].append(record)
+    drafts = []
+    for group in groups.values():
+        needed = 2 if any(record.kind == "long_term" for record in group) else MIN_REPEATS
+        if len(group) >= needed and len(units(group[0].text)) >= MIN_WORDS:
+            drafts.append(_summary(group[-1].text, group, group[0].trust))
+    return drafts
+
+
+def _sittings(records: Sequence[Record]) -> list[list[Record]]:
+    runs: list[list[Record]] = []
+    for record in sorted(records, key=_seconds):
+        if not runs or len(runs[-1]) == MAX_SITTING or _seconds(record) - _seconds(runs[-1][-1]) > PAUSE:
+            runs.append([])
+        runs[-1].append(record)
+    return runs
+
+
+def _summary(text: str, group: Sequence[Record], trust: str) -> Record:
+    importance = min(1.0, max(record.importance for record in group) + REINFORCEMENT)
+    return draft(text, SOURCE, max(group, key=_seconds).time, "long_term", trust, importance, group)
+
+
+def _seconds(record: Record) -> float:
+    return record.time.timestamp()

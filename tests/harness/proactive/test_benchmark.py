@@ -9,9 +9,8 @@ import pytest
 from agentlab.episode import Reply
 from agentlab.errors import InputError
 from agentlab.harness.proactive import Notification, always_propose, never_propose, rules, score, streams
-from agentlab.harness.proactive.clock import moment
-from agentlab.harness.proactive.streams import Need, Story
-from agentlab.harness.proactive.wordings import FAMILIAR, UNSEEN
+from agentlab.harness.proactive.affairs import moment
+from agentlab.harness.proactive.benchmark import FAMILIAR, UNSEEN, Need, Story
 
 ROOT = Path(__file__).parents[3]
 run_page = runpy.run_path(str(ROOT / "tests" / "test_recipes.py"))["run_page"]

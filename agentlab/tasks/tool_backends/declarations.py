@@ -1,18 +1,30 @@
-"""Lists of tools as OpenAI, MCP and DroidCall write them, from a JSON or JSON Lines file or from Python."""
+"""Lists of tools as OpenAI, MCP, Anthropic and DroidCall write them, from a JSON or JSON Lines file or from Python.
+
+| Format    | Arguments                                                        | Result                  |
+|-----------|------------------------------------------------------------------|-------------------------|
+| OpenAI    | `parameters`, with or without the `function` wrapper             | Any                     |
+| MCP       | `inputSchema`, in a list or a whole `tools/list` response        | `outputSchema`          |
+| Anthropic | `input_schema`                                                   | Any                     |
+| DroidCall | `arguments`: each name with its `type`, `required` and `default` | `returns`, or else none |
+"""
 
 import json
 import os
 import re
 import warnings
 from collections import ChainMap
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from agentlab.emulator.apps import ASSISTANT_APP
-from agentlab.emulator.outside.backends import MAX_DEPTH, too_deep
-from agentlab.emulator.outside.schemas import Schema
+from agentlab.emulator.tools import Tool
+from agentlab.episode import ToolSpec
 from agentlab.errors import InputError, unknown
+from agentlab.files import MAX_DEPTH, read_text, too_deep
+from agentlab.tasks.tool_backends.schemas import Schema
 
 MAX_BYTES = 16 * 2**20
 MAX_TOOLS = 10_000
@@ -37,6 +49,23 @@ class Declaration:
     @property
     def returns_nothing(self) -> bool:
         return self.returns is not None and self.returns.document.get("type") == "null"
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        properties = self.parameters.document["properties"]
+        unset = {name: each for name, each in properties.items() if name not in arguments}
+        return {**arguments, **{name: each["default"] for name, each in unset.items() if "default" in each}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredTool(Tool):
+    declaration: Declaration
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.declaration.name, self.declaration.description, self.declaration.parameters.document)
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return self.declaration.parameters.arguments(arguments)
 
 
 def read_declarations(source: Any, only: Any = None) -> list[Declaration]:
@@ -99,16 +128,7 @@ def _dumped(value: Any) -> Any:
 
 def _file(path: str) -> Iterator[tuple[str, Any]]:
     """Each JSON value in the file, whether there is one, one to a line, or several over many lines each."""
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
-    except OSError as error:
-        raise InputError(f"{path[:200]}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
+    text = read_text(Path(os.path.expanduser(path)), MAX_BYTES).replace("\r\n", "\n").replace("\r", "\n")
     decoder, start, end, line = json.JSONDecoder(), 0, 0, 1
     while (following := _GAP.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, start = line + text.count("\n", start, following), following

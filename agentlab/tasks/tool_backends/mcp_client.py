@@ -18,11 +18,12 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from agentlab.emulator.outside.backends import TOOL_ERROR, DeclaredTool
 from agentlab.emulator.phone import Phone
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action
 from agentlab.errors import EnvironmentFailure, InputError
+from agentlab.tasks.tool_backends.connections import TOOL_ERROR
+from agentlab.tasks.tool_backends.declarations import DeclaredTool
 
 NO_EXTRA = "MCP needs the extra `mcp`: pip install 'agentlab-mobile[mcp]'"
 START_SECONDS = 60.0  # the least that a server gets to start, however short the timeout of a call

@@ -7,13 +7,13 @@ import threading
 import psutil
 import pytest
 
-from agentlab.emulator.outside import mcp_client
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness import Rollout, run_episodes
 from agentlab.harness.mcp import McpPhone
 from agentlab.planner import oracle
 from agentlab.tasks import DONE, Suite, Task, added, mcp_app, step
 from agentlab.tasks.backends import OwnBackends, recorded_phone
+from agentlab.tasks.tool_backends import mcp_client
 
 COUNT, PID = step("count"), step("pid")
 

@@ -20,7 +20,7 @@ FIXTURE = Path(__file__).parents[2] / "fixtures" / "memory-store-v1.db"
 OPENING = """
 import os, signal, sys
 from agentlab.harness import Memory
-from agentlab.harness.memory import database, shelf
+from agentlab.harness.memory import database
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 def opened():
@@ -73,7 +73,7 @@ def test_a_writer_killed_within_a_write_leaves_none_of_it(path, start):
     program = """
 memory = opened()
 kept = memory.add("kept")
-shelf.Shelf.keep_vectors = die
+database.Transaction.keep_vectors = die
 memory.add_many([{"text": "new", "supersedes": kept}, *[{"text": "x" * 90_000}] * 50])
 """
     assert start(program).wait() == -signal.SIGKILL

@@ -10,7 +10,7 @@ from agentlab.errors import InputError, RunError
 from agentlab.harness import run_episodes
 from agentlab.planner import oracle
 from agentlab.tasks import DONE, Simulator, Suite, Task, added, schema_app, step
-from agentlab.tasks.consistency import Exchange, contradiction
+from agentlab.tasks.tool_backends.simulator import Exchange, contradiction
 
 NAME, KEY = ({name: {"type": "str", "required": True}} for name in ("name", "key"))
 TOOLS = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from agentlab.errors import InputError, RunError
-from agentlab.harness.proactive import Assistant, Notification, ledger
+from agentlab.harness.proactive import Assistant, Notification, affairs
 from agentlab.planner import ScriptedPolicy
 
 FIXTURE = Path(__file__).with_name("affairs_v1.json")
@@ -52,7 +52,7 @@ def test_a_call_that_fails_leaves_the_file_as_it_was(phone, path, monkeypatch):
 
     with pytest.raises(RunError):
         Assistant(phone, ScriptedPolicy("broken", script), path=path).notify(Notification("Hello"))
-    monkeypatch.setattr(ledger, "MAX_BYTES", path.stat().st_size + 100)
+    monkeypatch.setattr(affairs, "MAX_BYTES", path.stat().st_size + 100)
     with pytest.raises(InputError, match="would pass the limit"):
         Assistant(phone, path=path).notify(Notification("Hello " * 100))
     assert path.read_bytes() == FIXTURE.read_bytes()
