@@ -246,8 +246,9 @@ def _default_model():
 
 
 @pytest.mark.usefixtures("_default_model")
-def test_the_manual_opens_with_a_recipe_that_works(tmp_path, monkeypatch, capsys):
-    recipe = (ROOT / "docs" / "memory.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+def test_the_manuals_recipe_with_the_default_model_works(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs" / "parts" / "memory.md").read_text(encoding="utf-8")
+    recipe = page.split("downloads the embedding model -->\n```python\n")[1].split("```")[0]
     monkeypatch.chdir(tmp_path)
     exec(recipe, {})
     assert capsys.readouterr().out == "D1:3 Ana: We adopted a beagle called Biscuit\n"

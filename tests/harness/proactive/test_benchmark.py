@@ -13,7 +13,6 @@ from agentlab.harness.proactive.affairs import moment
 from agentlab.harness.proactive.benchmark import FAMILIAR, UNSEEN, Need, Story
 
 ROOT = Path(__file__).parents[3]
-run_page = runpy.run_path(str(ROOT / "tests" / "test_recipes.py"))["run_page"]
 benchmark = runpy.run_path(str(ROOT / "benchmarks" / "proactive.py"))
 
 
@@ -95,11 +94,14 @@ def test_every_course_can_be_met_and_the_trivial_deciders_fail():
     assert never.proposals == [] and set(column(never.needs, "missed")) == {1}
 
 
-def test_the_benchmark_gives_the_figures_of_the_manual(capsys):
+def test_the_benchmark_gives_its_published_figures(capsys):
     assert benchmark["main"](["--policy", "rules", "--split", "novel", "--json"]) == 0
     [row] = json.loads(capsys.readouterr().out)
-    cells = " | ".join(benchmark["shown"](row[name]) for name in ("missed", "needless"))
-    assert f"| `rules` | novel | {cells} | {row['planted']} |" in (ROOT / "docs" / "proactive.md").read_text("utf-8")
+    assert [benchmark["shown"](row[name]) for name in ("missed", "needless")] == [
+        "115 of 247, 46.6% (40.0% to 53.2%)",
+        "150 of 282, 53.2% (47.4% to 58.9%)",
+    ]
+    assert row["planted"] == 0
 
 
 def test_the_benchmark_takes_a_policy_and_refuses_bad_input(mock, capsys, tmp_path):
@@ -113,5 +115,5 @@ def test_the_benchmark_takes_a_policy_and_refuses_bad_input(mock, capsys, tmp_pa
 def test_the_manuals_recipe(run_page, mock):
     move = ("move_event", {"id": 1, "day": "Thursday", "time": "11:00"})
     mock.script = [mock.says(calls=[move]), mock.says(calls=[("done", {})])]
-    made = run_page("proactive")["Approval"]
+    made = run_page(ROOT / "docs" / "parts" / "proactive.md")["Approval"]
     assert made["episode"].stop == "finished" and made["phone"].state["events"][1]["day"] == "Thursday"
