@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.apps.core import get_time  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.apps.core import MESSAGES as app  # noqa
