@@ -54,7 +54,8 @@ class Controller:
     give `dev` enough tasks, and the same ones each time.
 
     The curve gains the four parameters, `decided_by`, `refused` and `dev_success`. A checkpoint holds
-    `controller.json`: `format_version` 1, the `schedule`, the `recent` statistics and the `decisions`.
+    `controller.json`: `format_version` 1, the `schedule`, the `recent` statistics and the `decisions`. A change inside
+    `dev` is not noticed on resuming. To go on from it in a new run, pass the trainer `schedule=controller.schedule`.
     """
 
     def __init__(

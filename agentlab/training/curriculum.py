@@ -56,7 +56,7 @@ class Curriculum:
 
     The share is 0.2 at a rate of 10% or less and of 90% or more, and otherwise 1. Each group moves its template's rate
     halfway to its own. A missing weight is 1, and 0 means never. `rates` are the beliefs that it starts from. Without
-    `adaptive` the weights alone count. It refuses tasks that are kept for evaluation.
+    `adaptive` the weights alone count. Environment errors never count, and dev and test tasks are refused.
 
     The curve gains `unseen_share`, `unsolved_share`, `unstable_share` and `mastered_share`. A checkpoint holds
     `curriculum.json`: `format_version` 1, and each template's `rates` and the groups `owed` and `picked`.
@@ -135,7 +135,7 @@ class Curriculum:
 
 
 def _known_rates(given: Mapping[str, float | None]) -> dict[str, float]:
-    known = {}
+    known: dict[str, float] = {}
     for name, rate in sorted(dict(given).items()):
         if rate is None or (isinstance(rate, float) and math.isnan(rate)):
             continue

@@ -292,7 +292,7 @@ def _trained(now: Round, name: str, folder: Path) -> Round:
 
 
 def _last_schedule(round: Round) -> CareSchedule | None:
-    """Where a controller left it."""
+    """Where a controller left it. The next round's controller remembers nothing else."""
     columns = [each.name for each in fields(CareSchedule)]
     curve = round.curves.get("rl")
     return CareSchedule(*map(float, curve[columns].iloc[-1])) if curve is not None and columns[0] in curve else None
