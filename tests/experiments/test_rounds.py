@@ -122,6 +122,7 @@ def test_a_person_rejects_edits_and_rolls_back(make_run, tmp_path):
     assert releases.pending[0].content.template_weights == {"set_alarm": 7, "text_contact": 1}
     assert main(["releases", str(tmp_path / "run"), "reject", releases.pending[0].id]) == 0
     start, one, two = go()
+    assert start.release.id == "5bb3f9158bf4"  # stored reviews descend from it, so it must not change
     assert one.release.id == two.release.id == edited.id and two.harness.instructions == "Be brief."
     assert start.model != one.model == two.model
     releases.rollback(start.release)
