@@ -1,11 +1,11 @@
-"""What every layer shares: the record of an episode, and the protocols of policies and environments."""
+"""What every layer shares: the record of an episode, and what a policy and an environment must do."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
-from agentlab.turn import REPORTED as REPORTED
-from agentlab.turn import Action, Cost, Handoff, Observation, Reply, Tokens, ToolSpec, Turn
+from agentlab.errors import InputError
 
 __all__ = [
     "Action",
@@ -31,13 +31,146 @@ Interface = Literal["tools", "gui", "hybrid"]  # `hybrid` is the screen, the she
 Record = Mapping[str, Any]  # never changed in place, so snapshots can share it
 State = dict[str, dict[int | str, Record]]  # table -> key -> record
 
+AGENT = "agent"  # the role of a single agent, and of a planner with sub-agents
 ACTING = ("actor", "worker")  # the roles of a team that operate the screen
 SPECIALIST, ACTOR = SUB_AGENTS = ("specialist", "actor")  # the roles of sub-agents: with tools, and on the screen
 TRANSIENT = "transient"
 MALFORMED = "malformed"
+REPORTED = "reported"  # the error of an imported result, whose text stays as it was recorded
 IMPORTED = "imported"  # the stop reason of a conversation that was recorded elsewhere
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
 INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # JSON Schema
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+
+
+@dataclass(frozen=True)
+class Image:
+    """A picture in an observation or a message."""
+
+    png: bytes = field(repr=False)
+    width: int
+    height: int
+
+    def _repr_png_(self) -> bytes:
+        return self.png
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    error: str | None = None  # a code, such as `not_found`
+    ends: Literal["finished", "refused", "gave_up"] | None = None  # set by the actions with which the agent stops
+    screen: str | None = None  # the text view after a turn's last action
+    touched: tuple[int, ...] = ()  # x and y of a tap, or of both ends of a drag
+    approved: bool | None = None  # the user's decision, where one was asked for
+    internal: bool = False  # the call went to the team's board, and not to the phone
+    gives: tuple[str, ...] = ()  # the records and skills that it holds, such as `memory 3` and `skill focus`
+    reminder: str = ""  # from the user's memory, where one came due in this turn
+    images: tuple[Image, ...] = ()  # a model is shown those of its latest turn
+
+    def __str__(self) -> str:
+        text = f"error: {self.text}" if self.error and self.error != REPORTED else self.text
+        text = f"{text}\n{self.reminder}" if self.reminder else text
+        return text if self.screen is None else f"{text}\n{self.screen}"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The exact tokens of one model call.
+
+    When the previous call's context and output are a prefix of this call's context, `continues` is true and
+    `prompt` holds only what follows them. Otherwise `prompt` is the whole context.
+    """
+
+    prompt: tuple[int, ...]
+    output: tuple[int, ...]
+    continues: bool = False
+    logprobs: tuple[float, ...] = ()  # empty when the output was written and not sampled
+
+
+@dataclass(frozen=True)
+class Cost:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0  # the part of the output that comes before the call
+    money: float = 0.0  # at the prices that an endpoint was given, even where the reply came from its cache
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.money + other.money,
+        )
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One decision. A reply without actions is malformed, and `problem` may say why.
+
+    With a `failure` there was no decision: the service behind the policy broke, and the model is not to be blamed.
+    """
+
+    actions: tuple[Action, ...] = ()
+    thought: str = ""
+    text: str | None = None  # as a model wrote it; None when the reply was built from its parts
+    problem: str = ""
+    tokens: Tokens | None = None
+    cost: Cost = Cost()
+    reasoning: str = ""  # what a served model thought apart from its reply; it is never shown again or trained on
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """All that a sub-agent was told, and what came back. There is no result if the episode ended first."""
+
+    instructions: str
+    goal: str
+    tools: tuple[ToolSpec, ...]
+    screen: str | None = None
+    result: Observation | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: Reply
+    observations: tuple[Observation, ...]  # one for each action that ran; a batch stops at its first error
+    role: str = AGENT
+    parent: int | None = None  # index of the turn that delegated this one
+    masked: str | None = None  # why the turn is left out of the loss
+    user: str | None = None  # what the user said after it, unasked
+    handoff: Handoff | None = None  # where its last action handed a goal to a sub-agent
+
+    @property
+    def told(self) -> tuple[Observation, ...]:
+        """The observations as its agent sees them: a sub-agent's result answers the action that delegated."""
+        result = self.handoff and self.handoff.result
+        return (*self.observations[:-1], result) if result else self.observations
+
+    @property
+    def error(self) -> str | None:
+        return self.observations[-1].error if self.observations else None
+
+    @property
+    def internal(self) -> bool:
+        """Whether it was only talk within a team, of which the phone saw nothing."""
+        return bool(self.observations) and all(seen.internal for seen in self.observations)
 
 
 @dataclass(frozen=True)
@@ -98,6 +231,7 @@ class Episode:
     shuffled: bool = False  # whether each screen's elements were numbered in a random order
     capability: str = ""  # of its template
     supplied: Supplied = Supplied()
+    images: tuple[Image, ...] = ()  # the screenshot before the first turn
 
     @property
     def success(self) -> bool | None:
@@ -126,18 +260,6 @@ class Episode:
     @property
     def invalid_calls(self) -> int:
         return sum(turn.error in INVALID for turn in self.turns)
-
-
-@dataclass(frozen=True)
-class Image:
-    """A part of a message."""
-
-    png: bytes = field(repr=False)
-    width: int
-    height: int
-
-    def _repr_png_(self) -> bytes:
-        return self.png
 
 
 class Recalled(str):
@@ -171,8 +293,8 @@ class Context:
     seed: int = 0
     observations: tuple[Observation, ...] = ()  # of the previous turn, with their error codes
     task: Any = None  # privileged: read by the oracle and the demonstrator, never shown to a model
-    screen: Any = None  # the current `agentlab.emulator.Screen`, where the interface has one
-    role: str = "agent"
+    screen: Any = None  # the environment's `shown`, such as a phone's `Screen`
+    role: str = AGENT
     board: Any = None  # privileged, like `task`: all that a team has said and seen, of which a role is shown a part
     given: tuple[str, ...] = ()  # the records and skills that the messages hold
     assignment: Assignment | None = None  # for a sub-agent
@@ -200,7 +322,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a verifier sees and the agent does not."""
+    """The evidence of a phone: its tables, and the calls that it was given."""
 
     before: State
     after: State
@@ -208,13 +330,86 @@ class Evidence:
     given: tuple[str, ...] = ()  # the records and skills that reached the agent, asked for or not
 
 
-class Environment(Protocol):
+@runtime_checkable
+class Environment(Protocol):  # INTERIM: ABC
+    """What an agent acts in, for one episode. A subclass needs `tools`, `step` and `evidence`.
+
+    Making one must be cheap and touch nothing, since it may only be asked what it can do. Start things in `reset`.
+    """
+
+    instructions: str = "Use the tools to reach the goal."
+    replays: bool = False  # whether the same actions always give the same observations, and touch nothing outside
+    real: bool = False  # whether a sensitive action needs `Harness.approve`
+    repeatable: bool = True  # whether an episode may start again elsewhere, even after a sensitive action
+
     @property
+    @abstractmethod
     def tools(self) -> tuple[ToolSpec, ...]: ...
 
-    def reset(self) -> None: ...
-
+    @abstractmethod
     def step(self, action: Action) -> Observation:
         """A bad call gives an error observation. A broken device raises `EnvironmentFailure`."""
 
-    def evidence(self) -> Evidence: ...
+    @abstractmethod
+    def evidence(self) -> Any:
+        """What the task's verifier sees and the agent does not. Later steps must leave this value as it is."""
+
+    def reset(self) -> None:
+        """Called before the first turn."""
+
+    def close(self) -> None:
+        """Let go of all that it holds. It may be called twice."""
+
+    def observe(self) -> str | None:
+        """What the agent is told unasked, at the start and after each turn, such as the text of a screen."""
+        return None
+
+    @property
+    def shown(self) -> Any:
+        """What `observe` last described, as data for an oracle or for a policy that points at it."""
+        return None
+
+    @property
+    def seconds(self) -> int | None:
+        """Since Monday 0:00, on a simulated clock. None is the real time."""
+        return None
+
+    def picture(self, marks: bool = False) -> Image:
+        """For a harness that asks for screenshots. With `marks` it shows the numbers of the elements."""
+        raise InputError(f"screenshots need a screen, and {type(self).__name__} has none")
+
+    def through(self, interface: Interface, shuffle: int | None = None) -> "Environment":
+        """Itself, with the tools and observations of that interface. `shuffle` seeds the numbering of elements."""
+        if interface != "tools":
+            raise InputError(f"interface {interface!r} needs a screen, and {type(self).__name__} has none")
+        return self
+
+    def sensitive(self, action: Action) -> Action | None:
+        """What the action would do, if that needs the user's approval."""
+        return None
+
+    def note(self, action: Action, observation: Observation) -> None:
+        """Hear of a call that the harness answered in its place, such as one that the user declined."""
+
+    def fork(self) -> "Environment | None":
+        """An independent copy with the same past and future, if it can make one."""
+        return None
+
+
+class Environments:
+    """Opens an environment for each task. With a `capacity`, that many episodes run at a time, each in a thread.
+
+    An episode whose environment breaks starts again, up to `reroutes` times.
+    """
+
+    capacity: int | None = None
+    reroutes = 0
+
+    def __init__(self, opening: Callable[[Any], Environment]) -> None:
+        self._opening = opening
+
+    def __call__(self, task: Any) -> Environment:
+        return self._opening(task)
+
+    def interrupt(self) -> None:
+        """Make the calls that are now waiting for an environment fail."""

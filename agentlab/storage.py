@@ -1,17 +1,23 @@
-"""Episodes as versioned JSON Lines, as a DataFrame and as a `datasets.Dataset`."""
+"""Episodes as versioned JSON Lines, as a DataFrame and as a `datasets.Dataset`.
 
-import codecs
+A line holds `format_version` and the fields of `agentlab.episode.Episode`, nested as they are there. A field that has
+a default may be absent. Version 2 added skills, memory and sub-agents, and version 3 images. An image stands in a line
+as its `sha256`, `width` and `height`, and its bytes are stored once, as `images/SHA256.png` beside the file.
+"""
+
+import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from agentlab.episode import TRANSIENT, Episode, Supplied
+from agentlab.episode import AGENT, TRANSIENT, Episode
 from agentlab.errors import InputError, first_problem
-from agentlab.files import replacing
+from agentlab.files import lines, replacing
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -19,8 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["read_episodes", "to_dataset", "to_frame", "write_episodes"]
 
-FORMAT_VERSION = 2  # adds skills, memory and sub-agents, whose contexts a reader of version 1 would get wrong
-MAX_LINE = 64 * 2**20
+FORMAT_VERSION = 3
+IMAGES = "images"
 
 
 @cache
@@ -28,51 +34,56 @@ def _adapter() -> TypeAdapter[Episode]:
     return TypeAdapter(Episode)
 
 
-def _plain(episode: Episode) -> dict[str, Any]:
-    return _adapter().dump_python(episode)
+def _plain(episode: Episode, keep: Callable[[str, bytes], object] = lambda name, png: None) -> dict[str, Any]:
+    """As JSON can hold it. Each image goes to `keep`, under its hash."""
+    record = _adapter().dump_python(episode)
+    for image in _images(record):
+        png = image.pop("png")
+        image["sha256"] = hashlib.sha256(png).hexdigest()
+        keep(image["sha256"], png)
+    return record
 
 
-def _version(episode: Episode) -> int:
-    """The oldest that holds it, so that an older agentlab reads all that it can and refuses the rest."""
-    assisted = any(t.handoff or any(seen.gives or seen.reminder for seen in t.observations) for t in episode.turns)
-    return 2 if assisted or episode.supplied != Supplied() or episode.verdict.ungated is not None else 1
+def _images(record: Any) -> Iterator[dict[str, Any]]:
+    """Of a record that may be of any shape, since it has not been validated yet."""
+
+    def listed(holder: Any, name: str) -> list[dict[str, Any]]:
+        found = holder.get(name)
+        return [each for each in found if isinstance(each, dict)] if isinstance(found, list | tuple) else []
+
+    for holder in (record, *(seen for turn in listed(record, "turns") for seen in listed(turn, "observations"))):
+        yield from listed(holder, "images")
 
 
 def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
-    """A file that holds records of a user's own memory is readable by its owner alone."""
+    """The file is replaced only once it is complete. If it holds a user's own memory, only its owner can read it."""
+    folder = Path(path).parent / IMAGES
+
+    def keep(name: str, png: bytes) -> None:
+        image = folder / f"{name}.png"
+        if not (image.is_file() and image.read_bytes() == png):
+            with replacing(image) as draft:
+                draft.buffer.write(png)
+
     with replacing(Path(path)) as file:
         for number, episode in enumerate(episodes, start=1):
             if episode.supplied.user_memory:
                 Path(file.name).chmod(0o600)
             try:
-                line = json.dumps({"format_version": _version(episode), **_plain(episode)}, separators=(",", ":"))
+                line = json.dumps({"format_version": FORMAT_VERSION, **_plain(episode, keep)}, separators=(",", ":"))
             except TypeError as error:  # metadata and arguments can hold anything
                 raise InputError(f"{path}, episode {number}: {error}") from None
             file.write(line + "\n")
 
 
 def read_episodes(path: str | Path) -> list[Episode]:
-    return [parse_episode(line, f"{path}, line {number}") for number, line in _lines(Path(path)) if line.strip()]
+    """Of any version. A line that cannot be read raises `InputError` with its number and the cause."""
+    path = Path(path)
+    return [parse_episode(line, f"{path}, line {number}", path.parent) for number, line in lines(path)]
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    number = 0
-    try:
-        with path.open("rb") as raw:
-            utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if utf16 else "utf-8-sig") as file:
-            while line := file.readline(MAX_LINE + 1):
-                number += 1
-                if len(line) > MAX_LINE:
-                    raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE // 2**20} MB")
-                yield number, line.lstrip("\ufeff")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}, after line {number}: not UTF-8 text; save the file as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def parse_episode(line: str, place: str) -> Episode:
+def parse_episode(line: str, place: str, folder: Path | None = None) -> Episode:
+    """`folder` is that of its file, which an episode with images needs."""
     try:
         record = json.loads(line)
     except RecursionError:
@@ -82,12 +93,30 @@ def parse_episode(line: str, place: str) -> Episode:
         raise InputError(f"{place}: not one JSON object ({cause}); each line must be one whole episode") from None
     if not isinstance(record, dict) or "format_version" not in record:
         raise InputError(f"{place}: not an agentlab episode (no format_version)")
-    if (version := record.pop("format_version")) not in (1, "1", FORMAT_VERSION, str(FORMAT_VERSION)):
+    version, known = record.pop("format_version"), range(1, FORMAT_VERSION + 1)
+    if version not in (*known, *map(str, known)):
         raise InputError(f"{place}: format version {version!r}, but this agentlab reads versions 1 to {FORMAT_VERSION}")
+    for image in _images(record):
+        image["png"] = _stored_image(str(image.get("sha256")), folder, place)
     try:
         return _adapter().validate_python(record)
     except ValidationError as error:
         raise InputError(f"{place}: {first_problem(error)}") from None
+
+
+def _stored_image(name: str, folder: Path | None, place: str) -> bytes:
+    if not re.fullmatch("[0-9a-f]{64}", name):  # a stored file must not choose another file to open
+        raise InputError(f"{place}: an image's sha256 must be 64 hexadecimal digits, not {name!r:.80}")
+    if folder is None:
+        raise InputError(f"{place}: it has images, so read it from its file with read_episodes")
+    path = folder / IMAGES / f"{name}.png"
+    try:
+        png = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{place}: {path}: {error.strerror}; copy the folder {IMAGES} along with the file") from None
+    if hashlib.sha256(png).hexdigest() != name:
+        raise InputError(f"{place}: {path} has been changed or damaged")
+    return png
 
 
 def _summaries(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
@@ -122,7 +151,7 @@ def _summary(episode: Episode) -> dict[str, Any]:
         **{
             f"{role}_{kind}": getattr(spent, kind)
             for role, spent in episode.costs.items()
-            if role != "agent"
+            if role != AGENT
             for kind in ("input_tokens", "output_tokens")
         },
     }

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from agentlab import storage
 from agentlab.episode import Action, Cost, Tokens
 from agentlab.errors import InputError
 from agentlab.harness import replay, run_episodes
@@ -90,7 +89,7 @@ def test_files_that_other_programs_saved_read_the_same(stored, path, content):
         (TEXT[:100], "not one JSON object"),
         ("[" * 100_000, "nested too deeply"),
         ('{"messages": []}', "not an agentlab episode"),
-        (json.dumps({**FIRST, "format_version": 3}), "format version 3, but this agentlab reads versions 1 to 2"),
+        (json.dumps({**FIRST, "format_version": 4}), "format version 4, but this agentlab reads versions 1 to 3"),
         (json.dumps({**FIRST, "turns": [{"observations": []}]}), "turns.0.reply: Field required"),
         (json.dumps({**FIRST, "verdict": {**FIRST["verdict"], "outcome": "won"}}), "verdict.outcome"),
     ],
@@ -108,7 +107,7 @@ def test_an_unreadable_file_is_named(path, monkeypatch):
     path.write_bytes('{"goal": "café"}'.encode("cp1252"))
     with pytest.raises(InputError, match="save the file as UTF-8"):
         read_episodes(path)
-    monkeypatch.setattr(storage, "MAX_LINE", 100)
+    monkeypatch.setattr("agentlab.files.MAX_LINE", 100)
     with pytest.raises(InputError, match="line 1: longer than the limit"):
         read_episodes(FIXTURE)
 

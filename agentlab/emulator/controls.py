@@ -5,27 +5,31 @@ from dataclasses import replace
 
 from agentlab.emulator import actions, sensitivity
 from agentlab.emulator.device import Device
+from agentlab.emulator.phone import SCREEN_INSTRUCTIONS
 from agentlab.emulator.screen.grouping import role_of
 from agentlab.emulator.screen.view import Element, Screen, read_screen
 from agentlab.emulator.tools import ToolError
-from agentlab.episode import Action, Evidence, Image, Observation, ToolSpec
+from agentlab.episode import Action, Environment, Evidence, Image, Observation, ToolSpec
 
 BESIDE_THE_SCREEN = ("cli_command", "api_call")
 ASSISTANT_TOOLS = ("ask_user", "answer", "refuse", "done")  # reached through ask_user and terminate
 TOUCHES = ("click", "double_click", "long_press")
 
 
-class ScreenEnvironment:
+class ScreenEnvironment(Environment):
     """Element numbers are those of the screen that `look` last gave. Without `hybrid` there is no shell and no API.
 
     `shuffle` is a seed with which to number each screen's elements in a random order.
     """
 
+    instructions = SCREEN_INSTRUCTIONS
+
     def __init__(self, device: Device, hybrid: bool = False, shuffle: int | None = None) -> None:
         self._shuffle = shuffle
         self.device, self.real, self.repeatable = device, device.real, device.repeatable
+        self.replays = not device.real
         self._registry = {n: tool for n, tool in actions.app.tools.items() if hybrid or n not in BESIDE_THE_SCREEN}
-        self._shown: Screen | None = None
+        self._seen: Screen | None = None
         self._current: Screen | None = None
 
     @property
@@ -38,19 +42,16 @@ class ScreenEnvironment:
         return tuple(specs.values())
 
     def reset(self) -> None:
-        self._shown = self._current = None
+        self._seen = self._current = None
         self.device.reset()
 
     def step(self, action: Action) -> Observation:
+        if action.name not in self._registry:
+            return Observation(f"no tool named {action.name}", "unknown_tool")
         try:
-            if (tool := self._registry.get(action.name)) is None:
-                raise ToolError("unknown_tool", f"no tool named {action.name}")
-            result = tool.function(self, **tool.validate(action.arguments))
-        except ToolError as error:
-            return Observation(str(error), error.code)
+            return actions.app.call(self, action)
         finally:
             self._current = None
-        return result if isinstance(result, Observation) else Observation(result)
 
     def evidence(self) -> Evidence:
         return self.device.evidence()
@@ -61,12 +62,23 @@ class ScreenEnvironment:
     def close(self) -> None:
         self.device.close()
 
+    @property
+    def seconds(self) -> int | None:
+        return self.device.phone.now if hasattr(self.device, "phone") else None  # INTERIM
+
+    @property
+    def shown(self) -> Screen | None:
+        return self._seen
+
+    def observe(self) -> str:
+        return self.look().prompt
+
     def look(self) -> Screen:
         self._current = None
-        self._shown = self.screen
+        self._seen = self.screen
         if self.real:  # it moves on while the policy thinks
             self._current = None
-        return self._shown
+        return self._seen
 
     def screenshot(self, marks: bool = False) -> Image:
         """A PNG, with `marks` showing the numbers of the elements."""
@@ -74,9 +86,12 @@ class ScreenEnvironment:
 
         picture, png = self.device.screenshot(), io.BytesIO()
         if marks:
-            picture = with_marks(picture, self._shown or self.look())
+            picture = with_marks(picture, self._seen or self.look())
         picture.save(png, "PNG", compress_level=1)
         return Image(png.getvalue(), *picture.size)
+
+    def picture(self, marks: bool = False) -> Image:
+        return self.screenshot(marks)
 
     @property
     def screen(self) -> Screen:
@@ -89,7 +104,7 @@ class ScreenEnvironment:
 
     def element(self, number: int) -> Element:
         """The element that the agent saw under this number, as it is now."""
-        shown = self._shown or self.look()
+        shown = self._seen or self.look()
         if (meant := shown.numbered(number)) is None:
             raise ToolError("not_found", f"no element {number}")
         if self.screen is shown:

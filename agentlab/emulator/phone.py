@@ -1,16 +1,97 @@
 """The simulated phone: tables of records, a clock, and the one place where a call is executed."""
 
 import copy
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from agentlab.emulator.faults import Faults
-from agentlab.emulator.state import copy_state
 from agentlab.emulator.tools import App, Tool, ToolError
-from agentlab.episode import TRANSIENT, Action, Call, Evidence, Observation, Record, State, ToolSpec
+from agentlab.episode import (
+    TRANSIENT,
+    Action,
+    Call,
+    Environment,
+    Evidence,
+    Image,
+    Interface,
+    Observation,
+    Record,
+    State,
+    ToolSpec,
+)
 from agentlab.errors import InputError
 
+
+@dataclass(frozen=True)
+class Change:
+    table: str
+    key: int | str
+    before: Record | None
+    after: Record | None
+
+    def __str__(self) -> str:
+        if self.before is None or self.after is None:
+            verb, record = ("added", self.after) if self.before is None else ("removed", self.before)
+            return f"{verb} {self.table} {self.key}: {describe(record or {})}"
+        fields = (
+            f"{name} {self.before.get(name)!r} to {value!r}"
+            for name, value in self.after.items()
+            if self.before.get(name) != value
+        )
+        return f"changed {self.table} {self.key}: {', '.join(fields)}"
+
+
+def describe(record: Record) -> str:
+    return ", ".join(f"{name} {value!r}" for name, value in record.items())
+
+
+def copy_state(state: State) -> State:
+    return {name: table.copy() for name, table in state.items()}
+
+
+def changes(before: State, after: State) -> list[Change]:
+    found = []
+    for name in {**before, **after}:
+        old, new = before.get(name, {}), after.get(name, {})
+        if old != new:
+            found += [Change(name, k, old.get(k), new.get(k)) for k in {**old, **new} if old.get(k) != new.get(k)]
+    return found
+
+
+@dataclass(frozen=True)
+class Faults:
+    transient: float = 0.0  # share of calls that fail and would work if sent again
+    lost: float = 0.0  # share of writes that are acknowledged and do not happen
+    fail_first: tuple[str, ...] = ()  # tools whose first call always meets a transient fault
+    popups: float = 0.05  # share of openings of an app or a page that meet a pop-up, on the screen
+
+    def __post_init__(self) -> None:
+        if not (self.transient >= 0 and self.lost >= 0 and self.transient + self.lost <= 1):
+            raise InputError(
+                f"faults: transient {self.transient} and lost {self.lost} must be shares that add up to 1 at most"
+            )
+        if not 0 <= self.popups <= 1:
+            raise InputError(f"faults: popups must be a share from 0 to 1, not {self.popups}")
+
+    def draw(self, seed: int, tool: str, earlier_calls: int) -> Literal["transient", "lost"] | None:
+        """A function of the tool's own call count, so that calls to other tools cannot move a fault."""
+        if earlier_calls == 0 and tool in self.fail_first:
+            return "transient"
+        digest = hashlib.blake2b(f"{seed}/{tool}/{earlier_calls}".encode(), digest_size=8).digest()
+        chance = int.from_bytes(digest) / 2**64
+        if chance < self.transient:
+            return "transient"
+        return "lost" if chance >= 1 - self.lost else None
+
+
+INSTRUCTIONS = (
+    "You operate a phone. Ask if the request is unclear, refuse if it is unsafe, and stop with done or answer."
+)
+SCREEN_INSTRUCTIONS = (
+    "You operate a phone by its screen, on which a number follows each element. Ask if the request is unclear, "
+    "refuse if it is unsafe, and stop with terminate."
+)
 SECONDS_A_CALL = 2
 ASSISTANT = "assistant"  # the app through which the agent talks to the user; it needs no permission and never fails
 
@@ -36,12 +117,14 @@ class Outside(Protocol):
         """End its sessions. A later call begins new ones."""
 
 
-class Phone:
+class Phone(Environment):
     """Deterministic: the same apps, state, seed and actions give the same observations.
 
     `now` counts seconds from Monday 0:00. `user` holds what the scripted user replies to questions, in order.
     """
 
+    instructions = INSTRUCTIONS
+    replays = True
     outside: Outside | None = None
 
     def __init__(
@@ -69,6 +152,20 @@ class Phone:
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self.registry.values())
+
+    @property
+    def seconds(self) -> int:
+        return self.now
+
+    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
+        if interface == "tools":
+            return self
+        from agentlab.emulator import ScreenEnvironment, SimulatedDevice
+
+        return ScreenEnvironment(SimulatedDevice(self), interface == "hybrid", shuffle)
+
+    def picture(self, marks: bool = False) -> Image:
+        raise InputError("screenshots need the interface 'gui' or 'hybrid'")
 
     def reset(self) -> None:
         self.close()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from agentlab.emulator.device import Device
+from agentlab.episode import Environment, Environments, Interface
 from agentlab.errors import EnvironmentFailure, InputError
 
 __all__ = ["DevicePool", "Health", "Target"]
@@ -56,7 +56,7 @@ class _Slot:
     problem: str = ""
 
 
-class DevicePool:
+class DevicePool(Environments):
     """Called with a task, it waits for a healthy target and gives a device, whose `close` ends the lease.
 
     `check` raises `EnvironmentFailure` for a target that is not fit, and runs before every lease. `connect` may raise
@@ -68,7 +68,7 @@ class DevicePool:
     def __init__(
         self,
         targets: Sequence[Target | str],
-        connect: Callable[[Target, Any], Device],
+        connect: Callable[[Target, Any], Environment],
         check: Callable[[Target], object] = lambda target: None,
         *,
         reroutes: int = 5,
@@ -93,7 +93,7 @@ class DevicePool:
         self._changed = threading.Condition()
         self._interruptions = 0
 
-    def __call__(self, task: Any) -> Device:
+    def __call__(self, task: Any) -> Environment:
         refusals: dict[_Slot, InputError] = {}
         tried: set[_Slot] = set()
         interruptions = self._interruptions
@@ -119,7 +119,7 @@ class DevicePool:
                 raise
             else:
                 slot.leases += 1
-                return cast(Device, _Lease(device, slot.target, partial(self._end, slot, task)))
+                return cast(Environment, _Lease(device, slot.target, partial(self._end, slot, task)))
 
     def interrupt(self) -> None:
         """Make the calls that are now waiting for a target fail."""
@@ -186,7 +186,7 @@ class DevicePool:
 class _Lease:
     """Stands in for a device, to learn whether it failed and to keep it from being used after `close`."""
 
-    def __init__(self, device: Device, target: Target, end: Callable[[EnvironmentFailure | None], None]) -> None:
+    def __init__(self, device: Environment, target: Target, end: Callable[[EnvironmentFailure | None], None]) -> None:
         self.target, self._device, self._end = target, device, end
         self._failure: EnvironmentFailure | None = None
         self._open = True
@@ -205,6 +205,10 @@ class _Lease:
                 raise
 
         return watched
+
+    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
+        """The device's own method, on the lease: whatever it builds on top must reach the device through here."""
+        return type(self._device).through(cast(Environment, self), interface, shuffle)
 
     def close(self) -> None:
         if self._open:

@@ -1,14 +1,15 @@
-"""Tools and apps. A tool's schema and validation both come from its signature."""
+"""Tools, apps, and the argument types that they share. A tool's schema and validation come from its signature."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
-from agentlab.episode import Observation, Record, ToolSpec
+from agentlab.episode import Action, Observation, Record, ToolSpec
 from agentlab.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., str | Observation])
@@ -73,6 +74,20 @@ class App:
         self.tables = tables
         self.tools: dict[str, Tool] = {}
 
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(tool.spec for tool in self.tools.values())
+
+    def call(self, subject: object, action: Action) -> Observation:
+        """Run the action's tool with `subject` as its first argument. A bad call gives an error observation."""
+        try:
+            if (tool := self.tools.get(action.name)) is None:
+                raise ToolError("unknown_tool", f"no tool named {action.name}")
+            result = tool.function(subject, **tool.validate(action.arguments))
+        except ToolError as error:
+            return Observation(str(error), error.code)
+        return result if isinstance(result, Observation) else Observation(str(result))
+
     def reads(self, function: Function) -> Function:
         """Add a tool that changes nothing. Its first parameter is the phone."""
         self.tools[function.__name__] = Tool(function, self.name, writes=False)
@@ -87,3 +102,71 @@ class App:
         """Add a tool that writes and is sensitive, as sending, paying and booking are: it needs the user's approval."""
         self.tools[function.__name__] = Tool(function, self.name, writes=True, sensitive=True)
         return function
+
+
+DayName = Literal["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+DAYS: tuple[str, ...] = get_args(DayName)
+
+
+def _time(text: str) -> str:
+    match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])", text.strip())
+    if not match:
+        raise ValueError("should be like 7:30")
+    return f"{int(match[1])}:{match[2]}"
+
+
+def _number(text: str) -> str:
+    digits = re.sub(r"[ ()-]", "", text)
+    if not re.fullmatch(r"\+?[0-9]{3,15}", digits):
+        raise ValueError("should be digits")
+    return digits
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text.strip()
+
+
+def _title(value: Any) -> Any:
+    return value.strip().title() if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _id(value: Any) -> Any:
+    if isinstance(value, bool):  # or true would name record 1
+        raise ValueError("should be a valid integer")
+    return value.lstrip("#") if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower)
+Day = Annotated[DayName, BeforeValidator(_title)]
+Time = Annotated[str, AfterValidator(_time), Field(description="24-hour time, such as 7:30")]
+Number = Annotated[str, AfterValidator(_number), Field(description="a phone number")]
+Text = Annotated[str, AfterValidator(_text)]
+Id = Annotated[int, BeforeValidator(_id)]
+Percent = Annotated[int, Field(ge=0, le=100)]
+
+
+def words(text: str) -> list[str]:
+    """Text without its letter case and punctuation. Times, decimals and contractions stay whole."""
+    return re.findall(r"\w+(?:[:.']\w+)*", text.casefold())
+
+
+def mentions(text: str, query: str) -> bool:
+    """Whether the query's words stand in the text, together and in order."""
+    wanted = " ".join(words(query))
+    return bool(wanted) and f" {wanted} " in f" {' '.join(words(text))} "
+
+
+def listing(lines: Iterable[str]) -> str:
+    return "; ".join(lines) or "none"
+
+
+def found(lines: Iterable[str], what: str) -> str:
+    if text := "; ".join(lines):
+        return text
+    raise ToolError("not_found", f"no {what}")

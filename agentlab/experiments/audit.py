@@ -7,14 +7,15 @@ run, so it gets only the runs that are wrong whatever the goal, and guesses that
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
+from agentlab import tasks
 from agentlab.emulator import Faults, Phone, ToolError
 from agentlab.emulator.state import copy_state
-from agentlab.episode import TRANSIENT, Action, Episode, Interface, State, Step
+from agentlab.episode import TRANSIENT, Action, Episode, Interface, Reply, State, Step
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.mutations import (
     DONE,
@@ -24,14 +25,16 @@ from agentlab.experiments.mutations import (
     as_steps,
     gate_variations,
     guesses,
+    plain_variations,
+    stray_calls,
     sub_agent_variations,
     variations,
 )
-from agentlab.harness import Harness, run_episodes
+from agentlab.harness import Rollout, run_episodes
+from agentlab.harness.harness import Unhurried
 from agentlab.planner.scripted import ScriptedPolicy, follow, oracle
-from agentlab.tasks import Suite, Task, gui_oracle, load_suite
+from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.checks import REFUSAL
-from agentlab.tasks.gui import on_screen
 from agentlab.tasks.loading import explained
 from agentlab.tasks.sub_agents import everyone, flattened
 from agentlab.tasks.suite import MAX_TASKS
@@ -95,8 +98,8 @@ def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interfac
     if seeds < 1:
         raise InputError(f"seeds must be 1 or more, not {seeds}")
     suite = load_suite(suite)
-    if (tasks := seeds * len(suite.templates)) > MAX_TASKS:
-        raise InputError(f"{seeds:,} seeds make {tasks:,} tasks, and the limit is {MAX_TASKS:,}")
+    if (count := seeds * len(suite.templates)) > MAX_TASKS:
+        raise InputError(f"{seeds:,} seeds make {count:,} tasks, and the limit is {MAX_TASKS:,}")
     audits = []
     for name, template in suite.templates.items():
         splits = [split for split in SPLIT_ORDER if split != "train" or not template.held_out]
@@ -121,8 +124,13 @@ def audit_task(task: Task, interface: Interface = "tools") -> Audit:
     harmless: Counter[str] = Counter()
     mutants: Counter[str] = Counter()
     findings, chance_passes = [], []
-    checks_alone = bool(task.checks) and not task.solution
-    for mutation, run, difference in _blind_trials(task) if checks_alone else _trials(task, interface):
+    if task.environment:
+        trials, why = _own_trials(task, interface)
+    elif task.judged and not task.solution:
+        trials, why = _blind_trials(task), UNTESTED + ", and no run was on the screen" * (interface != "tools")
+    else:
+        trials, why = _trials(task, interface), ""
+    for mutation, run, difference in trials:
         if difference is None:
             if run.episode.success:
                 chance_passes.append(replace(_finding(mutation, run, ""), kind="chance_pass"))
@@ -130,26 +138,21 @@ def audit_task(task: Task, interface: Interface = "tools") -> Audit:
         (mutants if difference else harmless)[mutation] += 1
         if run.episode.success == bool(difference):
             findings.append(_finding(mutation, run, difference))
-    why = UNTESTED if interface == "tools" else f"{UNTESTED}, and no run was on the screen"
-    untested = {task.template: why} if checks_alone else {}
+    untested = {task.template: why} if why else {}
     return Audit(task.suite, 1, dict(harmless), dict(mutants), tuple(findings), untested, tuple(chance_passes))
-
-
-class _Unhurried(Harness):
-    """Budgets would fail a long variation for a reason that is not the verifier's."""
-
-    def turn_budget(self, task: Task) -> int:
-        return self.max_turns
 
 
 class _Run(NamedTuple):
     episode: Episode
-    phone: Phone
+    phone: Any  # as the run left it; or, of an environment that is no phone, the evidence
     calls: Calls  # the planner's, without the tries that met a transient fault, which every run repeats by itself
 
 
-def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]:
-    """Each run with its name, and why it must fail. Without such a reason it must pass."""
+# A run with its name, and why it must fail. With an empty reason it must pass, and None says that nobody knows.
+Trial = tuple[str, _Run, str | None]
+
+
+def _trials(task: Task, interface: Interface) -> Iterator[Trial]:
     with _blaming(f"template {task.template!r}, seed {task.seed}, the reference solution"):
         task = replace(task, solution=in_the_sandbox(task))
         _check_tools(task)
@@ -176,8 +179,8 @@ def _trials(task: Task, interface: Interface) -> Iterator[tuple[str, _Run, str]]
         yield "helped by the harness", _play(task, task.solution, "helped by the harness", interface, helped=True), ""
 
 
-def _blind_trials(task: Task) -> Iterator[tuple[str, _Run, str | None]]:
-    """For a task without a solution: each run with its name, and why it must fail. None says that nobody knows."""
+def _blind_trials(task: Task) -> Iterator[Trial]:
+    """For a task without a solution."""
 
     def play(calls: Calls, mutation: str) -> _Run:
         steps = tuple(map(Step, calls))
@@ -198,6 +201,45 @@ def _blind_trials(task: Task) -> Iterator[tuple[str, _Run, str | None]]:
         written = _contents(run.phone.state) - _contents(idle.phone.state)
         unrelated = [record for record in written if OTHER_TEXT in record]
         yield mutation, run, f"the final state has {unrelated[0]}" if unrelated else None
+
+
+def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]:
+    """For an environment that is no phone, and what they cannot tell. A run's effect is its evidence."""
+    with _blaming(f"template {task.template!r}, seed {task.seed}"):
+        environment = task.open().through(interface)
+    if environment.real:
+        return (), "its environment is real, so it was sent no wrong calls"
+
+    def play(calls: Calls, mutation: str) -> _Run:
+        harness = Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, interface=interface)
+        place = f"template {task.template!r}, seed {task.seed}, {mutation}"
+        with _blaming(place), closing(Rollout(task, harness)) as rollout:
+            for call in calls:
+                if not rollout.stop:
+                    rollout.advance(Reply((call,)))
+            if (episode := rollout.episode()).success is not None:
+                return _Run(episode, rollout.evidence(), calls)
+        raise RunError(f"{place}: {episode.verdict.reason}")
+
+    idle, calls = play((), "doing nothing"), tuple(step.action for step in task.solution)
+    trials: list[Trial] = [("doing nothing", idle, "nothing was done")]
+    if not calls:
+        return trials, UNTESTED
+    reference = play(calls, "the reference solution")
+    trials.append(("the reference solution", reference, ""))
+    if not reference.episode.success:
+        return trials, ""
+    if play(calls, "the reference solution").phone != reference.phone:
+        return trials, "two runs of the reference solution leave unequal evidence, so no variation could be judged"
+    tools, tried = reference.episode.tools, [calls, ()]
+    strays = stray_calls(calls, task.goal, tools, random.Random(task.seed))
+    for mutation, varied in (*plain_variations(calls, tools, calls[-1], {}), *strays):
+        if varied not in tried:
+            tried.append(varied)
+            run = play(varied, mutation)
+            difference = f"its evidence is {run.phone!r:.200}, not {reference.phone!r:.200}"
+            trials.append((mutation, run, "" if run.phone == reference.phone else difference))
+    return trials, ""
 
 
 def _unseen(task: Task, run: _Run) -> str:
@@ -226,6 +268,8 @@ def _check_tools(task: Task) -> None:
 
 
 def _expressible(call: Action, phone: Phone) -> bool:
+    from agentlab.tasks.gui import on_screen
+
     if not on_screen(call, phone):
         return False
     try:
@@ -247,9 +291,9 @@ def _within_reach(steps: Sequence[Step], task: Task, phone: Phone) -> tuple[Step
 
 
 def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface, helped: bool = False) -> _Run:
-    harness = _Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
+    harness = Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
     harness = replace(harness, skills=helped, memory=helped)
-    policy, played = oracle() if interface == "tools" else gui_oracle(), replace(task, solution=tuple(steps))
+    policy, played = oracle() if interface == "tools" else tasks.gui_oracle(), replace(task, solution=tuple(steps))
     if not steps:  # an oracle would turn the task down
         policy = ScriptedPolicy("silent", lambda _: follow(()))
     with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentlab.emulator import Faults, Phone, changes
-from agentlab.episode import Action, State, Step
+from agentlab.episode import Action, State, Step, ToolSpec
 from agentlab.planner.scripted import random_call
 
 Calls = tuple[Action, ...]
@@ -27,21 +27,33 @@ def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
     for read in _reads(calls, phone):
         yield "extra reads", (read, *work, read, last)
     yield "other letter case", tuple(_in_other_case(action) for action in calls)
+    yield from plain_variations(calls, phone.tools, DONE, phone.state)
+    yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
+    for deletion in _deletions(phone):
+        yield "a bystander deleted", (*work, deletion, last)
+
+
+def plain_variations(calls: Calls, tools: Sequence[ToolSpec], stop: Action, state: State) -> Iterator[Variation]:
+    """Those that any environment allows. Wrong arguments are taken from `state` too."""
     yield "a failed call first", (Action("no_such_tool"), *calls)
     yield "a failed call first", (Action(calls[0].name, {**calls[0].arguments, "no_such_argument": 1}), *calls)
     for i, action in enumerate(calls):
         before, after = calls[:i], calls[i + 1 :]
         yield "a step dropped", (*before, *after)
-        for wrong in _wrong_arguments(action, phone):
+        for wrong in _wrong_arguments(action, tools, state):
             yield "a wrong argument", (*before, wrong, *after)
         if after:
             yield "sent twice", (*before, action, action, *after)
-            yield "success claimed early", (*before, action, DONE)
-        for j in range(i + 1, len(work)):
+            yield "success claimed early", (*before, action, stop)
+        for j in range(i + 1, len(calls) - 1):
             yield "steps reordered", (*before, *calls[i + 1 : j + 1], action, *calls[j + 1 :])
-    yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
-    for deletion in _deletions(phone):
-        yield "a bystander deleted", (*work, deletion, last)
+
+
+def stray_calls(calls: Calls, goal: str, tools: Sequence[ToolSpec], rng: random.Random) -> Iterator[Variation]:
+    """The work done, and one random call more."""
+    words = re.findall(r"[\w:]*\w", goal) or [OTHER_TEXT]
+    for tool in (*tools,) * RANDOM_RUNS:
+        yield "a stray call", (*calls[:-1], random_call(rng, tool, words), *calls[-1:])
 
 
 def guesses(goal: str, phone: Phone, rng: random.Random) -> Iterator[Variation]:
@@ -110,11 +122,10 @@ def _in_other_case(action: Action) -> Action:
     return Action(action.name, {k: v.swapcase() if isinstance(v, str) else v for k, v in action.arguments.items()})
 
 
-def _wrong_arguments(action: Action, phone: Phone) -> Iterator[Action]:
-    tool = phone.registry.get(action.name)
-    schemas = tool.spec.parameters["properties"] if tool else {}
+def _wrong_arguments(action: Action, tools: Sequence[ToolSpec], state: State) -> Iterator[Action]:
+    schemas: dict[str, Any] = next((t.parameters.get("properties", {}) for t in tools if t.name == action.name), {})
     for name, value in action.arguments.items():
-        for wrong in _wrong_values(value, schemas.get(name, {}).get("enum", ()), _values_of(name, phone.state)):
+        for wrong in _wrong_values(value, schemas.get(name, {}).get("enum", ()), _values_of(name, state)):
             yield Action(action.name, {**action.arguments, name: wrong})
 
 

@@ -1,7 +1,8 @@
 from .harness import Harness
-from .loop import replay, run_episodes, screenshots
+from .loop import run_episodes
 from .memory import Memory, as_evidence
 from .precedents import Precedents
+from .replays import replay, screenshots
 from .rollout import Rollout
 from .team_oracles import team_oracle
 from .teams import Cast, PlanningTeam, ReflectingTeam

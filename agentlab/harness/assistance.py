@@ -10,16 +10,13 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from agentlab.emulator import App, ToolError, changes
-from agentlab.emulator.tools import Tool
-from agentlab.emulator.values import Text, mentions
-from agentlab.episode import Action, Episode, Observation, State, Supplied, ToolSpec
+from agentlab.emulator.tools import Text, mentions
+from agentlab.episode import Action, Environment, Episode, Evidence, Observation, State, Supplied, ToolSpec
 from agentlab.errors import EnvironmentFailure, InputError, RunError
-from agentlab.harness import recall
 from agentlab.harness.harness import Harness
-from agentlab.harness.memory import Memory
-from agentlab.tasks import MEMORY_APP, Skills, Task
-from agentlab.tasks.memories import TABLE
-from agentlab.tasks.skills import skill_key
+from agentlab.tasks.memories import MEMORY_APP, TABLE
+from agentlab.tasks.skills import Skills, skill_key
+from agentlab.tasks.task import Task
 
 served = App("harness")
 
@@ -48,15 +45,15 @@ def _titled(guidance: dict[str, str]) -> str:
     return "\n".join(f"Skill {name}:\n{text}" for name, text in guidance.items())
 
 
-class Assistance:
-    """It steps like an environment, so that its actions go through the same approval. `exposed` is the agent's tools.
+class Assistance(Environment):
+    """It is an environment, so that its actions go through the same approval. `exposed` is the agent's tools.
 
     A user's file is `real`: as on a real phone, only `Harness.approve` lets the agent delete from it.
     """
 
-    def __init__(self, task: Task, harness: Harness, environment: Any, exposed: Sequence[ToolSpec]) -> None:
+    def __init__(self, task: Task, harness: Harness, environment: Environment, exposed: Sequence[ToolSpec]) -> None:
         self._environment, self._monday = environment, harness.monday
-        self._file = harness.memory if isinstance(harness.memory, Memory) else None
+        self._file = None if isinstance(harness.memory, bool) else harness.memory
         self._apps = {name: app.name for app in task.apps for name in app.tools}
         self._state: State = {}  # as of the last poll
         if self._file and MEMORY_APP in task.apps and task.state.get(TABLE):
@@ -67,19 +64,30 @@ class Assistance:
         self.skills = harness.skills if isinstance(harness.skills, Skills) else task.skills or Skills()
         through_api = self._apps if "api_call" in names else ()
         self.guidance = self.skills.adapt([*names, *through_api, *self._served])
-        self.tools = (*exposed, *(self._spec(name) for name in self._served if name not in names))
+        self.offered = (*exposed, *(tool for tool in self.tools if tool.name not in names))
         self.supplied = self._supply(task.goal, harness)
 
     def _offer(self, task: Task, harness: Harness) -> None:
         """It depends on the task and on whether there is a file, so every arm of an ablation has the same actions."""
         wanted = {"search_memory": MEMORY_APP in task.apps or self.real, "load_skill": task.skills is not None}
-        self._served: dict[str, Tool] = dict(recall.on_file.tools) if self.real else {}
-        self._served |= {name: served.tools[name] for name in wanted if wanted[name] and not harness.team}
+        self._served: dict[str, App] = {}
+        if self.real:
+            from agentlab.harness.recall import on_file
+
+            self._served = dict.fromkeys(on_file.tools, on_file)
+        self._served |= {name: served for name in wanted if wanted[name] and not harness.team}
         for name in (name for name in self._served if self._apps.get(name, MEMORY_APP.name) != MEMORY_APP.name):
             raise InputError(f"the app {self._apps[name]} has a tool named {name}, which is an action of the harness")
 
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return tuple(map(self._spec, self._served))
+
+    def evidence(self) -> Any:
+        return self._environment.evidence()
+
     def _spec(self, name: str) -> ToolSpec:
-        spec = self._served[name].spec
+        spec = self._served[name].tools[name].spec
         if name != "load_skill" or not self.guidance:
             return spec
         listed = "; ".join(f"{known} ({self.skills[known].description})" for known in self.guidance)
@@ -94,16 +102,18 @@ class Assistance:
         return Supplied(_titled(guidance), "\n".join(seen.text for seen in found), gives, self.real)
 
     def search(self, query: str) -> Observation:
+        from agentlab.harness import recall
+
         if self._file:  # a reminder has its own way in, when it is due
             found = [r for r in self._file.search(query, 3 * recall.FOUND) if r.status in (None, "fired")]
             return recall.shown(recall.from_file(found[: recall.FOUND]))
-        return recall.shown(recall.search_table(self._environment.evidence().after.get(TABLE, {}), query))
+        return recall.shown(recall.search_table(self.evidence().after.get(TABLE, {}), query))
 
     def own(self, action: Action) -> Action | None:
         """The call, if the harness serves it. Beside the screen it may come as an `api_call`."""
         name, arguments = (action.arguments.get(key) for key in ("name", "arguments"))
         if action.name == "api_call" and isinstance(name, str) and isinstance(arguments, dict):
-            action = Action(name, arguments) if any(tool.name == "api_call" for tool in self.tools) else action
+            action = Action(name, arguments) if any(tool.name == "api_call" for tool in self.offered) else action
         return action if action.name in self._served else None
 
     def step(self, action: Action) -> Observation:
@@ -111,21 +121,15 @@ class Assistance:
         return seen
 
     def _answer(self, action: Action) -> Observation:
-        tool = self._served[action.name]
-        try:
-            arguments = tool.validate(action.arguments)
-            with _as_failure():
-                result = tool.function(self if tool.app == served.name else self._file, **arguments)
-        except ToolError as error:
-            return Observation(str(error), error.code)
-        return result if isinstance(result, Observation) else Observation(result)
+        app = self._served[action.name]
+        with _as_failure():
+            return app.call(self if app is served else self._file, action)
 
     def sensitive(self, action: Action) -> Action | None:
-        return action if self._served[action.name].sensitive else None
+        return action if self._served[action.name].tools[action.name].sensitive else None
 
     def note(self, action: Action, observation: Observation) -> None:
-        if hasattr(self._environment, "note"):
-            self._environment.note(action, observation)
+        self._environment.note(action, observation)
 
     def reminder(self, turn: int) -> str:
         """What has come due by the end of this turn."""
@@ -134,8 +138,10 @@ class Assistance:
     def _poll(self, *events: dict[str, Any]) -> Observation:
         """Each record that is new or has changed is an event, and the app of the latest call is the scope."""
         if not self._file:
-            return recall.shown(())
-        evidence = self._environment.evidence()
+            return Observation("none")
+        from agentlab.harness import recall
+
+        evidence = self.evidence() if self._apps else Evidence({}, {}, ())  # only a phone has records and apps
         new = [{**c.after, "table": c.table, "key": c.key} for c in changes(self._state, evidence.after) if c.after]
         scope = self._apps.get(evidence.calls[-1].action.name) if evidence.calls else None
         self._state = evidence.after
@@ -144,9 +150,7 @@ class Assistance:
         return recall.shown(recall.from_file(fired), recall.DUE)
 
     def _now(self) -> datetime:
-        """The simulated phone counts seconds from a Monday. Any other has the real time."""
-        device = getattr(self._environment, "device", self._environment)
-        if (seconds := getattr(getattr(device, "phone", device), "now", None)) is None:
+        if (seconds := self._environment.seconds) is None:
             return datetime.now()
         day = self._monday or date.today()
         return datetime.combine(day - timedelta(days=day.weekday()), time()) + timedelta(seconds=seconds)
@@ -156,13 +160,13 @@ class RecordedAssistance(Assistance):
     """That of a stored episode. Skills and a user's file may have changed since, so their answers are the record's."""
 
     def __init__(
-        self, task: Task, harness: Harness, environment: Any, exposed: Sequence[ToolSpec], episode: Episode
+        self, task: Task, harness: Harness, environment: Environment, exposed: Sequence[ToolSpec], episode: Episode
     ) -> None:
         self._environment, self._file, self._episode = environment, None, episode
         self._apps = {name: app.name for app in task.apps for name in app.tools}
         self.real, self.supplied = episode.supplied.user_memory, episode.supplied
         self._offer(task, harness)
-        self.tools = episode.tools if self._served else tuple(exposed)
+        self.offered = episode.tools if self._served else tuple(exposed)
         self._answers = [
             replace(seen, screen=None, approved=None, reminder="")
             for turn in episode.turns

@@ -1,34 +1,32 @@
-"""The harness: what the agent is told, and its budgets."""
+"""The harness: what the agent is told, its budgets, and the context that each turn is given."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
-from agentlab.episode import Action, Episode, Interface, Message, Supplied, ToolSpec, Turn
+from agentlab.emulator.phone import INSTRUCTIONS, SCREEN_INSTRUCTIONS
+from agentlab.episode import AGENT, Action, Environment, Episode, Interface, Message, Supplied, ToolSpec, Turn
 from agentlab.errors import InputError, unknown
-from agentlab.harness.board import Board
-from agentlab.harness.memory import Memory
-from agentlab.harness.roles import AGENT, briefing
-from agentlab.harness.teams import Team
-from agentlab.tasks import Skills, Task
+from agentlab.tasks.skills import Skills
+from agentlab.tasks.task import Task
 
-INSTRUCTIONS = (
-    "You operate a phone. Ask if the request is unclear, refuse if it is unsafe, and stop with done or answer."
-)
-SCREEN_INSTRUCTIONS = (
-    "You operate a phone by its screen, on which a number follows each element. Ask if the request is unclear, "
-    "refuse if it is unsafe, and stop with terminate."
-)
+if TYPE_CHECKING:
+    from agentlab.harness.memory import Memory
+    from agentlab.harness.teams import Team
+
 SCREEN_BUDGETS = {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096}
 TURNS_A_CALL = 5  # on the screen, for what one tool call does
+STRETCH = {"tools": 1, "gui": TURNS_A_CALL, "hybrid": TURNS_A_CALL}  # of a task's turn budget
 
 Screenshots = Literal["none", "plain", "marked"]
 
 
 @dataclass(frozen=True)
 class Harness:
-    instructions: str = INSTRUCTIONS
+    """What the agent is told, and its budgets. It never decides for the agent."""
+
+    instructions: str = INSTRUCTIONS  # unless they are changed, an environment's own take their place
     max_turns: int = 24  # a task may allow fewer
     max_reply_tokens: int = 40
     max_episode_tokens: int = 256  # of output, over all turns
@@ -37,10 +35,10 @@ class Harness:
     interface: Interface = "tools"
     screenshots: Screenshots = "none"  # of the current screen, beside its text
     approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # asked before each sensitive action
-    team: Team | None = None  # None is a single agent
+    team: "Team | None" = None  # None is a single agent
     shuffle: bool = False  # number each screen's elements in a random order, so that none can be memorised
     skills: Skills | bool = False  # supply guidance: True takes the task's skills, and a set takes their place
-    memory: Memory | bool = False  # recall before the first turn: True from the task's records, or from a user's file
+    memory: "Memory | bool" = False  # recall before the first turn: True from the task's records, or from a user's file
     monday: date | None = None  # of the simulated phone's week, for the reminders in a user's file; None is this week's
     actor_screenshots: Screenshots = "none"  # for a sub-agent that works the screen
 
@@ -53,15 +51,18 @@ class Harness:
         for name, kind in (("interface", Interface), ("screenshots", Screenshots), ("actor_screenshots", Screenshots)):
             if getattr(self, name) not in get_args(kind):
                 raise unknown(name, getattr(self, name), get_args(kind))
-        for name, own, example in (("skills", Skills, "Skills.read(folder)"), ("memory", Memory, "Memory(file)")):
-            if not isinstance(value := getattr(self, name), own | bool):
-                raise InputError(f"{name} must be True, False or {example}, not {value!r:.60}")
-            if value and self.team:
+        if not isinstance(self.skills, bool | Skills):
+            raise InputError(f"skills must be True, False or Skills.read(folder), not {self.skills!r:.60}")
+        if not isinstance(self.memory, bool):
+            from agentlab.harness.memory import Memory
+
+            if not isinstance(self.memory, Memory):
+                raise InputError(f"memory must be True, False or Memory(file), not {self.memory!r:.60}")
+        for name in ("skills", "memory"):
+            if getattr(self, name) and self.team:
                 raise InputError(f"{name} is for a single agent, and not for a team")
         if not isinstance(self.monday, date | None):
             raise InputError(f"monday must be a date, not {self.monday!r:.60}")
-        if self.screenshots != "none" and self.interface == "tools":
-            raise InputError("screenshots need the interface 'gui' or 'hybrid'")
         for name in ("team", "shuffle"):
             if getattr(self, name) and self.interface == "tools":
                 raise InputError(f"{name} needs the interface 'gui' or 'hybrid': use Harness.for_screens()")
@@ -69,9 +70,12 @@ class Harness:
             if name.startswith("max_") and value < 1:
                 raise InputError(f"{name} must be 1 or more, not {value}")
 
+    def instructions_in(self, environment: Environment) -> str:
+        standard = self.instructions in (INSTRUCTIONS, SCREEN_INSTRUCTIONS)
+        return environment.instructions if standard else self.instructions
+
     def turn_budget(self, task: Task) -> int:
-        stretch = 1 if self.interface == "tools" else TURNS_A_CALL
-        return min(self.max_turns, stretch * (task.max_turns or self.max_turns))
+        return min(self.max_turns, STRETCH[self.interface] * (task.max_turns or self.max_turns))
 
     def cost(self, task: Task, episode: Episode) -> float:
         """CARE's execution cost: the mean of the shares of the token budget and of the call budget that were spent."""
@@ -79,14 +83,25 @@ class Harness:
         return (tokens + min(1.0, episode.calls / self.turn_budget(task))) / 2
 
 
+class Unhurried(Harness):
+    """No task lowers its turn budget. For runs that must not fail for want of turns, such as a replay."""
+
+    def turn_budget(self, task: Task) -> int:
+        return self.max_turns
+
+
+def with_supplied(instructions: str, goal: str, supplied: Supplied) -> tuple[str, str]:
+    return (
+        f"{instructions}\n{supplied.guidance}" if supplied.guidance else instructions,
+        f"{goal}\n{supplied.recalled}" if supplied.recalled else goal,
+    )
+
+
 def conversation(
     instructions: str, goal: str, turns: Sequence[Turn], screen: str | None = None, supplied: Supplied | None = None
 ) -> tuple[Message, ...]:
     """The context after these turns. What varies between tasks comes last, so that episodes share a prefix."""
-    if supplied and supplied.guidance:
-        instructions = f"{instructions}\n{supplied.guidance}"
-    if supplied and supplied.recalled:
-        goal = f"{goal}\n{supplied.recalled}"
+    instructions, goal = with_supplied(instructions, goal, supplied or Supplied())
     messages = [
         Message("system", (instructions,)),
         Message("user", (goal,) if screen is None else (goal, f"\n{screen}")),
@@ -131,12 +146,8 @@ def by_team(episode: Episode) -> bool:
 
 def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolSpec, ...]]]:
     """The messages and tools of each turn, from the record alone and without screenshots."""
-    board = Board(episode.instructions, episode.goal, episode.tools, episode.screen or "")
-    team = by_team(episode)
-    for index, turn in enumerate(episode.turns):
-        if turn.role == AGENT or not team:
-            messages, tools, _ = thread(episode, turn.parent, index)
-            yield messages, tools
-        else:
-            yield briefing(turn.role, board)
-            board = board.after(turn)
+    if by_team(episode):
+        from agentlab.harness.teams import briefings
+
+        return briefings(episode)
+    return (thread(episode, turn.parent, index)[:2] for index, turn in enumerate(episode.turns))

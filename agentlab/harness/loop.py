@@ -7,13 +7,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from agentlab.episode import Environment, Episode, Image, Policy, Reply
+from agentlab.episode import Environment, Environments, Episode, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness
 from agentlab.harness.rollout import Rollout
-from agentlab.harness.teams import as_recorded
-from agentlab.tasks import Task
-from agentlab.tasks.backends import OwnBackends, recorded_phone
+from agentlab.tasks.backends import OwnBackends
+from agentlab.tasks.task import Task
 
 
 class _Seat:
@@ -62,7 +61,7 @@ def run_episodes(
     *,
     seed: int | Sequence[int] = 0,
     batch: int = 64,
-    environment: Callable[[Task], Environment] = Task.phone,
+    environment: Callable[[Task], Environment] | None = None,
     on_episode: Callable[[Episode], object] | None = None,
 ) -> list[Episode]:
     """Play each task once, up to `batch` at a time: when an episode ends, a waiting one takes its place.
@@ -70,27 +69,27 @@ def run_episodes(
     `seed` is one sampling seed for each task, or a number from which they are drawn. Episodes come back in the order of
     their tasks, and `on_episode` sees each as it ends.
 
-    By default each task runs on the backends that it and its apps ask for. An `environment` with a `capacity`, such as
-    a device pool, has that many episodes at a time, each stepping in a thread of its own. With `reroutes`, an episode
-    whose device fails starts again up to that often.
+    By default each task runs where it and its apps say. `environment` overrides that: it is a function from a task to
+    an environment, or `Environments` such as a device pool.
     """
     if batch < 1:
         raise InputError(f"batch must be 1 or more, not {batch}")
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
     if len(seeds) != len(tasks):
         raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
-    environment = OwnBackends(tasks, policy) if environment is Task.phone else environment
-    capacity, reroutes = getattr(environment, "capacity", None), getattr(environment, "reroutes", 0)
-    batch = min(batch, capacity or batch)
-    threads = ThreadPoolExecutor(batch, "episode") if capacity else None
+    environment = None if environment is Task.phone else environment  # INTERIM
+    environment = environment or OwnBackends(tasks, policy)
+    source = environment if isinstance(environment, Environments) else Environments(environment)
+    batch = min(batch, source.capacity or batch)
+    threads = ThreadPoolExecutor(batch, "episode") if source.capacity else None
     waiting = iter(range(len(tasks)))
     live: dict[int, _Seat] = {}
     episodes: dict[int, Episode] = {}
     try:
         while len(episodes) < len(tasks):
             for index in islice(waiting, batch - len(live)):
-                begin = partial(Rollout, tasks[index], harness, seeds[index], environment)
-                live[index] = _Seat(begin, policy.name, reroutes, threads)
+                begin = partial(Rollout, tasks[index], harness, seeds[index], source)
+                live[index] = _Seat(begin, policy.name, source.reroutes, threads)
                 live[index].play()
             if not (ready := [seat for seat in live.values() if seat.ready()]):
                 wait([seat.job for seat in live.values() if seat.job], return_when=FIRST_COMPLETED)
@@ -104,7 +103,7 @@ def run_episodes(
                     if on_episode:
                         on_episode(episodes[index])
     finally:
-        _abandon(policy, list(live.values()), environment)
+        _abandon(policy, list(live.values()), source)
         if threads:
             threads.shutdown()
     return [episodes[index] for index in range(len(tasks))]
@@ -126,13 +125,12 @@ def _release(policy: Policy, rollout: Rollout) -> None:
         policy.release(handle)
 
 
-def _abandon(policy: Policy, seats: list[_Seat], environment: object) -> None:
+def _abandon(policy: Policy, seats: list[_Seat], source: Environments) -> None:
     """Give every device back. A seat that is waiting for one is told to stop."""
     for seat in seats:
         seat.reroutes = 0
     while seats:
-        if hasattr(environment, "interrupt"):
-            environment.interrupt()
+        source.interrupt()
         for seat in [seat for seat in seats if seat.job is None or seat.job.done()]:
             seats.remove(seat)
             if seat.rollout:
@@ -148,43 +146,7 @@ def episode_seeds(key: object, count: int) -> list[int]:
     return [rng.getrandbits(31) for _ in range(count)]
 
 
-class _Unlimited(Harness):
-    def turn_budget(self, task: Task) -> int:
-        return self.max_turns
+def replaying(task: Task, episode: Episode) -> Rollout:  # INTERIM
+    from agentlab.harness.replays import replayed
 
-
-def replaying(task: Task, episode: Episode) -> Rollout:
-    """A new rollout on a simulated phone, without budgets, whose user and backends answer as the episode's did."""
-    turns = len(episode.turns) + 1
-    decisions = [seen.approved for turn in episode.turns for seen in turn.observations if seen.approved is not None]
-    approve = (lambda _: decisions.pop(0) if decisions else True) if decisions else None
-    harness = _Unlimited(episode.instructions, turns, 1, 10**9, turns, turns, episode.interface, approve=approve)
-    harness = replace(harness, team=as_recorded(episode), shuffle=episode.shuffled)
-    return Rollout(task, harness, episode.seed, partial(recorded_phone, episode=episode), recorded=episode)
-
-
-def replay(task: Task, episode: Episode) -> Episode:
-    """Run a stored episode's replies again on a new phone and judge them, without a model."""
-    if episode.success is None:
-        return episode  # the device broke, and a phone that works cannot say what would have followed
-    rollout = replaying(task, episode)
-    for turn in episode.turns:
-        if not rollout.stop:
-            rollout.advance(turn.reply)
-    rollout.stop = rollout.stop or episode.stop
-    return replace(rollout.episode(episode.policy), capability=episode.capability)
-
-
-def screenshots(task: Task, episode: Episode) -> list[Image]:
-    """The simulated phone before the first turn and after each one, from a replay."""
-    if episode.interface == "tools":
-        raise InputError("screenshots need an episode with the interface 'gui' or 'hybrid'")
-    rollout = replaying(task, episode)
-    if rollout.screen.prompt != episode.screen:
-        raise InputError(f"{episode.template}: the simulated phone starts on another screen than the episode")
-    pictures = [rollout.environment.screenshot()]
-    for turn in episode.turns:
-        if not rollout.stop:
-            rollout.advance(turn.reply)
-        pictures.append(pictures[-1] if turn.internal else rollout.environment.screenshot())
-    return pictures
+    return next(replayed(task, episode))

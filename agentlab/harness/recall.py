@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from agentlab.emulator import App, ToolError
-from agentlab.emulator.values import Id, Text
+from agentlab.emulator.tools import Id, Text
 from agentlab.episode import Observation
 from agentlab.episode import Record as Row
 from agentlab.errors import InputError

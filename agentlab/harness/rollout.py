@@ -1,48 +1,49 @@
-"""One episode in progress."""
+"""One episode in progress, and the one place where a turn is executed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from agentlab.emulator.controls import ASSISTANT_TOOLS
 from agentlab.episode import (
-    ACTING,
-    MALFORMED,
+    AGENT,
     Action,
+    Assignment,
     Call,
     Context,
     Environment,
     Episode,
-    Evidence,
+    Handoff,
     Image,
     Observation,
     Reply,
     Supplied,
-    ToolSpec,
     Turn,
     Verdict,
 )
 from agentlab.errors import EnvironmentFailure, InputError
-from agentlab.harness import board
+from agentlab.harness.agent import Agent
 from agentlab.harness.assistance import Assistance, RecordedAssistance
-from agentlab.harness.delegation import Delegation
-from agentlab.harness.errands import Errand, on_screen, withheld
-from agentlab.harness.harness import Harness, conversation
-from agentlab.harness.roles import AGENT, ROLES, briefing
-from agentlab.tasks import Task
+from agentlab.harness.delegation import HANDED, Errand, delegated, no_such_tool, with_sub_agents, withheld
+from agentlab.harness.harness import Harness, with_supplied
+from agentlab.tasks.task import Task, opened
 
 DECLINED = Observation("the user did not approve this", "not_approved", approved=False)
 
 
 class Rollout:
-    """It never asks the verifier whether to stop. In a replay, `recorded` says what the harness supplied then."""
+    """Alternate `context()` and `advance(reply)` until `stop` is set, and then take `episode()`.
+
+    It never asks the verifier whether to stop. In a replay, `recorded` says what the harness supplied then.
+    """
+
+    environment: Any
 
     def __init__(
         self,
         task: Task,
         harness: Harness | None = None,
         seed: int = 0,
-        environment: Callable[[Task], Environment] = Task.phone,
+        environment: Callable[[Task], Environment] = Task.open,
         *,
         recorded: Episode | None = None,
     ) -> None:
@@ -50,55 +51,66 @@ class Rollout:
         self.turns: list[Turn] = []
         self.stop: str | None = None
         self.repeatable = True  # until something is done that starting again would do twice
-        self.environment: Any = None
-        self.screen: Any = None
-        self._images: dict[bool, Image] = {}  # of the current screen, by whether they have marks
-        self._failure = ""
+        self.assignments: list[Assignment] = []  # the handles of its sub-agents
+        self._recorded, self._failure = recorded, ""
         self._context: Context | None = None
-        self._spent = 0
-        self._tools: tuple[ToolSpec, ...] = ()
-        self._opening: str | None = None
-        self._moves: list[Turn] = []  # the turns that count against the turn budget
-        self._supplied = Supplied()
+        self._told, self._supplied = Handoff(self.harness.instructions, task.goal, ()), Supplied()
+        self._images: tuple[Image, ...] = ()
         self._heard = self._said = 0  # calls up to the user's last words, and how often the user has spoken
-        self._delegation = Delegation(self, recorded)
-        self.assignments = self._delegation.assignments  # the handles of its sub-agents
-        if task.sub_agents and self.harness.interface != "tools":
-            raise InputError(f"{task.template or task.goal} has sub-agents, so its planner needs the interface 'tools'")
-        self._withheld = withheld(task) if task.sub_agents else set()
+        self._withheld = withheld(task)
+        self.environment = _Unopened()
+        # The agent or team of the episode, and then the sub-agents that are at work, of which the last has the turn.
+        self._agents = [Agent(task, self.harness, self.environment, self, seed)]
         try:
-            self.environment = environment(task)
-            if self.harness.interface != "tools":
-                shuffle = task.seed if self.harness.shuffle else None
-                self.environment = on_screen(self.environment, self.harness.interface, shuffle)
-            self.environment.reset()
-            self._tools = self._delegation.tools(self._withheld)
-            self._opening = self._look()
-            self._assistance = (
-                RecordedAssistance(task, self.harness, self.environment, self._tools, recorded)
-                if recorded
-                else Assistance(task, self.harness, self.environment, self._tools)
-            )
-            self._tools, self._supplied = self._assistance.tools, self._assistance.supplied
-            self.repeatable = not self._supplied.user_memory  # its reminders fire once, and its writes stay
+            self._open(environment)
         except EnvironmentFailure as error:
             self.fail(error)
         except BaseException:
             self.close()
             raise
-        self.board = board.Board(self.harness.instructions, task.goal, self._tools, self._opening or "")
+
+    def _open(self, opening: Callable[[Task], Environment]) -> None:
+        task, harness, recorded = self.task, self.harness, self._recorded
+        self.environment = opened(_interim(opening(task)), task)
+        self.environment = environment = self.environment.through(
+            harness.interface, task.seed if harness.shuffle else None
+        )
+        environment.reset()
+        if harness.team:
+            from agentlab.harness.teams import Teamwork
+        agent = self._agents[0] = (Teamwork if harness.team else Agent)(task, harness, environment, self, self.seed)
+        tools = with_sub_agents(
+            [tool for tool in environment.tools if tool.name not in self._withheld], task.sub_agents
+        )
+        instructions = recorded.instructions if recorded else harness.instructions_in(environment)
+        self._told = Handoff(instructions, task.goal, tools)
+        self._told, self._images = replace(self._told, screen=agent.look()), agent.images
+        if task.sub_agents and self._told.screen is not None:
+            raise InputError(f"{task.name} has sub-agents, so its planner needs the interface 'tools'")
+        self._assistance = (
+            RecordedAssistance(task, harness, environment, tools, recorded)
+            if recorded
+            else Assistance(task, harness, environment, tools)
+        )
+        self._told, self._supplied = replace(self._told, tools=self._assistance.offered), self._assistance.supplied
+        instructions, goal = with_supplied(instructions, task.goal, self._supplied)
+        agent.told, agent.sub_agents = replace(self._told, instructions=instructions, goal=goal), task.sub_agents
+        self.repeatable = not self._supplied.user_memory  # its reminders fire once, and its writes stay
 
     @property
     def errand(self) -> Errand | None:
-        """The goal that a sub-agent is working on, if one has the turn."""
-        return self._delegation.errand
+        """The sub-agent that has the turn, if one has."""
+        return agent if isinstance(agent := self._agents[-1], Errand) else None
 
     @property
     def role(self) -> str:
         """Whose turn it is."""
-        if errand := self.errand:
-            return errand.role
-        return self.harness.team.next_role(self.board) if self.harness.team else AGENT
+        return self._agents[-1].role
+
+    @property
+    def screen(self) -> Any:
+        """What the environment last showed, such as a phone's `Screen`."""
+        return self.environment.shown
 
     @property
     def _given(self) -> tuple[str, ...]:
@@ -106,74 +118,77 @@ class Rollout:
         return tuple(dict.fromkeys([*self._supplied.gives, *found]))
 
     def context(self) -> Context:
-        if self._context is None and self.errand:
-            self._context = self._delegation.context()
         if self._context is None:
-            harness, role, tools, seed = self.harness, self.role, self._tools, self.seed
-            own = self.turns if harness.team else self._delegation.turns(None)
-            if role == AGENT:
-                messages = conversation(harness.instructions, self.task.goal, own, self._opening, self._supplied)
-            else:
-                messages, tools = briefing(role, self.board)
-                seed += len(self.turns) << 32  # policies tell turns apart by the number of messages, which stays 2
-            if image := self._images.get(harness.screenshots == "marked" and role in (AGENT, *ACTING)):
-                messages = (*messages[:-1], replace(messages[-1], parts=(*messages[-1].parts, image)))
-            self._context = Context(
-                handle=self,
-                messages=messages,
-                tools=tools,
-                max_tokens=min(harness.max_reply_tokens, harness.max_episode_tokens - self._spent),
-                seed=seed,
-                observations=own[-1].told if own else (),
-                task=self.task,
-                screen=self.screen,
-                role=role,
-                board=self.board if harness.team else None,
-                given=self._given,
-            )
+            self._context = self._agents[-1].context(self.turns)
+            if not self.errand and (given := self._given):
+                self._context = replace(self._context, given=given)
         return self._context
 
     def advance(self, reply: Reply) -> None:
+        """Run the reply's actions, until one fails, stops its agent or hands over a goal."""
         if self.stop:
             raise InputError(f"the episode has already stopped ({self.stop})")
         if reply.failure:
             self.repeatable = False  # another device would not mend it
             self.fail(EnvironmentFailure(reply.failure))
             return
-        self._context = None
-        if self.errand:
-            self._delegation.advance(reply)
-        else:
-            self._take_turn(reply)
-        if not self.errand:  # a planner's last turn still gets its result
-            self.stop = self.stop or self._budget_stop()
-
-    def _take_turn(self, reply: Reply) -> None:
-        role, before, user = self.role, self.screen, None
-        aside = role not in (AGENT, *ACTING)
-        seen = [] if reply.actions else [Observation(reply.problem or "no tool call", MALFORMED, internal=aside)]
+        self._context, agent, user = None, self._agents[-1], None
+        seen = [] if reply.actions else [agent.unreadable(reply.problem)]
         try:
             for action in reply.actions:
-                seen.append(self._as_agent(action) if role == AGENT else self._as_role(role, action))
-                if seen[-1].error or seen[-1].ends or self.errand:
+                seen.append(self._call(agent, action))
+                if seen[-1].error or seen[-1].ends or agent.result or self._agents[-1] is not agent:
                     break
-            if role == AGENT and not self.errand:
+            if self.role == AGENT:
                 user = self._user_speaks()
                 if (user or not seen[-1].ends) and (reminder := self._assistance.reminder(len(self.turns))):
                     seen[-1] = replace(seen[-1], reminder=reminder)
-            if not seen[-1].ends and not all(each.internal for each in seen) and (screen := self._look()) is not None:
-                seen[-1] = replace(seen[-1], screen=screen)
+            going_on = not (seen[-1].ends or agent.result or all(each.internal for each in seen))
+            if going_on and ((screen := agent.look()) is not None or agent.images):
+                seen[-1] = replace(seen[-1], screen=screen, images=(*seen[-1].images, *agent.images))
         except EnvironmentFailure as error:
             self.fail(error)
-        parent = self.board.delegated_at if role != AGENT and not aside else None
-        handoff = self.errand.handoff if self.errand else None
-        self.turns.append(turn := Turn(reply, tuple(seen), role, parent, user=user, handoff=handoff))
-        if role != AGENT:
-            self.board = (self.board if turn.internal else replace(self.board, touched=before)).after(turn)
-        if not aside or (ROLES[role].kind == "leads" and not self.board.waiting):
-            self._moves.append(turn)
-        self._spent += reply.cost.output_tokens
-        self.stop = self.stop or (seen[-1].ends if user is None else None)
+        handoff = None if self._agents[-1] is agent else self._agents[-1].told
+        self.turns.append(agent.took(Turn(reply, tuple(seen), user=user, handoff=handoff)))
+        if not (self.stop or handoff):
+            self._settle(seen[-1].ends if user is None and not self.errand else None)
+
+    def _settle(self, ending: str | None) -> None:
+        """Take back the results of sub-agents that have stopped. A planner's last turn still gets its result."""
+        while (errand := self.errand) and (result := errand.outcome(self.turns, self._recorded)):
+            self._agents.pop()
+            self.turns[errand.parent] = replace(self.turns[errand.parent], handoff=replace(errand.told, result=result))
+        if not self.errand:
+            self.stop = ending or self._agents[0].exhausted(self.turns)
+
+    def _call(self, agent: Agent, action: Action) -> Observation:
+        if (seen := agent.answer(action)) is not None:
+            return seen
+        if isinstance(handed := delegated(agent, action, self, len(self.turns), self.assignments), Errand):
+            self._agents.append(handed)
+            self.assignments.append(handed.assignment)
+            seen = HANDED
+        elif handed or (agent.role == AGENT and action.name in self._withheld):
+            seen = handed or no_such_tool(action)
+        elif agent.role == AGENT and (call := self._assistance.own(action)):
+            return self._execute(call, self._assistance)
+        else:
+            return self._execute(action, agent.environment)
+        self.environment.note(action, seen)
+        return seen
+
+    def _execute(self, action: Action, environment: Environment) -> Observation:
+        """A simulated user approves what is put to them. In a real environment only `Harness.approve` can."""
+        approve = self.harness.approve
+        self.repeatable &= environment.repeatable or self.task.judged  # only a judged task is set up and undone
+        guarded = approve or environment.real or self._told.screen is not None or self._supplied.user_memory
+        if not guarded or (effect := environment.sensitive(action)) is None:
+            return environment.step(action)
+        if not (approve(effect) if approve else not environment.real):
+            environment.note(effect, DECLINED)
+            return DECLINED
+        self.repeatable &= environment.repeatable
+        return replace(environment.step(action), approved=True)
 
     def _user_speaks(self) -> str | None:
         """The task's next words, once their tool has been called. `done` stands for any way of finishing."""
@@ -187,95 +202,39 @@ class Rollout:
                 return text
         return None
 
-    def _as_agent(self, action: Action) -> Observation:
-        if (handed := self._delegation.hand_over(action, self.task.sub_agents)) is not None:
-            return handed
-        if action.name in self._withheld:
-            return self._delegation.turn_down(action)
-        if call := self._assistance.own(action):
-            return self.execute(call, self._assistance)
-        return self.execute(action, self.environment)
-
-    def _as_role(self, role: str, action: Action) -> Observation:
-        assert self.harness.team
-        if action.name in ROLES[role].writes:
-            return board.write(action, self.harness.team.precedents, self.task.goal)
-        called = str(action.arguments.get("name")).strip() if action.name == "api_call" else None
-        if ROLES[role].may_use(action.name) and called not in ASSISTANT_TOOLS:
-            return self.execute(action, self.environment)
-        return Observation(f"no tool named {called or action.name}", "unknown_tool", internal=role not in ACTING)
-
-    def execute(self, action: Action, environment: Any) -> Observation:
-        """A simulated user approves what is put to them. On a real phone only `Harness.approve` can."""
-        approve = self.harness.approve
-        real = getattr(environment, "real", False)
-        repeatable = getattr(environment, "repeatable", True)
-        self.repeatable &= repeatable or bool(self.task.checks)  # only a task with checks is set up and undone
-        guarded = (approve or real or self.screen or self._supplied.user_memory) and hasattr(environment, "sensitive")
-        if not guarded or (effect := environment.sensitive(action)) is None:
-            return environment.step(action)
-        if not (approve(effect) if approve else not real):
-            environment.note(effect, DECLINED)
-            return DECLINED
-        self.repeatable &= repeatable
-        return replace(environment.step(action), approved=True)
-
-    def _look(self) -> str | None:
-        if self.harness.interface == "tools":
-            return None
-        self.screen = self.environment.look()
-        if self.harness.screenshots != "none":
-            kinds = {self.harness.screenshots == "marked", *([False] if self.harness.team else [])}
-            self._images = {marks: self.environment.screenshot(marks=marks) for marks in kinds}
-        return self.screen.prompt
-
     def fail(self, error: EnvironmentFailure) -> None:
         self.stop, self._failure = "environment_error", str(error)
 
     def close(self) -> None:
         """Give a device back, as it was found. Call `episode` first."""
-        if hasattr(self.environment, "close"):
-            self.environment.close()
+        self.environment.close()
 
-    def _budget_stop(self) -> str | None:
-        harness = self.harness
-        moves = self._moves if harness.team else self._delegation.turns(None)
-        return self.exhausted(moves, harness.turn_budget(self.task), harness.max_episode_tokens - self._spent)
+    def evidence(self) -> Any:
+        return self.environment.evidence()
 
-    def exhausted(self, moves: Sequence[Turn], max_turns: int, tokens_left: int) -> str | None:
-        """Why an agent with these turns must stop. In a team, an actor's malformed replies are for the lead."""
-        harness = self.harness
-        recent = [turn for turn in moves[-harness.max_malformed :] if turn.parent is None or not harness.team]
-        if sum(turn.error == MALFORMED for turn in recent) == harness.max_malformed:
-            return "malformed"
-        made = [(turn.reply.actions, turn.told, turn.user) for turn in moves[-harness.max_repeats :]]
-        if made and made.count(made[-1]) == harness.max_repeats:
-            return "repeating"
-        if tokens_left <= 0:
-            return "token_budget"
-        return "turn_budget" if len(moves) >= max_turns else None
-
-    def _evidence(self) -> Evidence:
-        """An agent that stopped, and was then spoken to, has yet to finish."""
-        evidence = replace(self.environment.evidence(), given=self._given)
-        if self._said and self._heard == len(evidence.calls):
-            return replace(evidence, calls=(*evidence.calls, Call(Action("user"), Observation(""), wrote=False)))
-        return evidence
+    def _verdict(self) -> Verdict:
+        """Checks are also told what reached the agent, and that one which was spoken to has yet to finish."""
+        evidence = self.evidence()
+        if self.task.checks:
+            evidence = replace(evidence, given=self._given)
+            if self._said and self._heard == len(evidence.calls):
+                evidence = replace(evidence, calls=(*evidence.calls, Call(Action("user"), Observation(""), False)))
+        return self.task.verify(evidence)
 
     def episode(self, policy: str = "") -> Episode:
         """The record so far, judged as it stands."""
         task = self.task
         if self.stop != "environment_error":
             try:
-                verdict = task.verify(self._evidence())
+                verdict = self._verdict()
             except EnvironmentFailure as error:
                 self.fail(error)
         if self.stop == "environment_error":
             verdict = Verdict("environment_error", 0.0, self._failure)
         return Episode(
             task.goal,
-            self.harness.instructions,
-            self._tools,
+            self._told.instructions,
+            self._told.tools,
             tuple(self.turns),
             self.stop or "running",
             verdict,
@@ -287,8 +246,36 @@ class Rollout:
             policy=policy,
             seed=self.seed,
             interface=self.harness.interface,
-            screen=self._opening,
+            screen=self._told.screen,
             shuffled=self.harness.shuffle,
             capability=task.capability,
             supplied=self._supplied,
+            images=self._images,
         )
+
+
+class _Unopened(Environment):
+    """Stands in for an environment that could not be had."""
+
+    tools = ()
+
+    def step(self, action: Action) -> Observation:
+        raise EnvironmentFailure("the environment was never opened")
+
+    def evidence(self) -> None:
+        return None
+
+
+def _interim(environment: Any) -> Any:  # INTERIM
+    if hasattr(environment, "windows") and not isinstance(environment, Environment):
+        from agentlab.emulator import ScreenEnvironment
+        from agentlab.emulator.phone import INSTRUCTIONS
+
+        kind = type(getattr(environment, "_device", environment))
+        if not hasattr(kind, "through"):
+            kind.instructions, kind.shown, kind.observe = INSTRUCTIONS, None, lambda self: None
+            kind.seconds = property(lambda self: self.phone.now if hasattr(self, "phone") else None)
+            kind.through = lambda s, i, shuffle=None: (
+                s if i == "tools" else ScreenEnvironment(s, i == "hybrid", shuffle)
+            )
+    return environment

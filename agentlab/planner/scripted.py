@@ -102,6 +102,6 @@ def random_call(rng: random.Random, tool: ToolSpec, words: Sequence[str]) -> Act
         tool.name,
         {
             name: rng.choice(schema.get("enum") or by_type.get(schema.get("type"), words))
-            for name, schema in tool.parameters["properties"].items()
+            for name, schema in tool.parameters.get("properties", {}).items()
         },
     )

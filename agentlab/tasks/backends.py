@@ -1,14 +1,12 @@
-"""Where each task runs: in the sandbox, with its apps' simulators and servers, or on a device."""
+"""Where each task runs: its own environment, the sandbox with its apps' simulators and servers, or a device."""
 
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from agentlab.emulator import Phone
-from agentlab.emulator.outside.backends import Connections, Recorded
-from agentlab.episode import Environment, Episode, Policy
+from agentlab.emulator.phone import Phone
+from agentlab.episode import Environment, Environments, Episode, Policy
 from agentlab.errors import InputError
-from agentlab.tasks.simulator import SimulatedBackend
 from agentlab.tasks.task import Task
 
 
@@ -16,19 +14,21 @@ def backends_of(task: Task) -> list[Any]:
     return list(dict.fromkeys(tool.backend for app in task.apps for tool in app.tools.values() if tool.backend))
 
 
-class OwnBackends:
-    """The `environment` that gives each of these tasks what it and its apps ask for. `agent` is who will play them.
+class OwnBackends(Environments):
+    """Gives each of these tasks what it and its apps ask for. `agent` is who will play them.
 
-    Unless all of them run in the sandbox it has a `capacity`, so that the loop steps episodes in threads: one that
-    waits for a device or a reply then holds up no other.
+    Where one has a backend or a device there is a `capacity`, so that an episode that waits holds up no other.
     """
 
     def __init__(self, tasks: Sequence[Task], agent: Policy | None = None) -> None:
         by_apps = {tuple(task.apps): task for task in tasks}
         backends = [backend for task in by_apps.values() for backend in backends_of(task)]
-        for simulator in (backend.simulator for backend in backends if isinstance(backend, SimulatedBackend)):
-            if simulator.policy is agent:
-                raise InputError(f"{simulator.name} is both the agent and the simulator; load a second copy")
+        if backends:
+            from agentlab.tasks.simulator import SimulatedBackend
+
+            for simulator in (backend.simulator for backend in backends if isinstance(backend, SimulatedBackend)):
+                if simulator.policy is agent:
+                    raise InputError(f"{simulator.name} is both the agent and the simulator; load a second copy")
         self._pools = list(dict.fromkeys(task.devices() for task in tasks if task.devices))
         limit = min((backend.capacity for backend in backends if backend.capacity), default=sys.maxsize)
         self.capacity = limit if backends or self._pools else None
@@ -37,8 +37,12 @@ class OwnBackends:
     def __call__(self, task: Task) -> Environment:
         if task.devices:
             return task.devices()(task)
+        if not backends_of(task):
+            return task.open()
+        from agentlab.emulator.outside.backends import Connections
+
         phone = task.phone()
-        phone.outside = Connections() if backends_of(task) else None
+        phone.outside = Connections()
         return phone
 
     def interrupt(self) -> None:
@@ -49,7 +53,9 @@ class OwnBackends:
 def recorded_phone(task: Task, episode: Episode) -> Phone:
     """A sandbox on which the episode's calls get the replies that its simulators and servers gave."""
     phone = task.phone()
-    if episode.interface == "tools":
+    if backends_of(task) and episode.screen is None:  # on the screen, an action is not a call of a tool
+        from agentlab.emulator.outside.backends import Recorded
+
         calls = [pair for turn in episode.turns for pair in zip(turn.reply.actions, turn.observations, strict=False)]
         phone.outside = Recorded(calls)
     return phone

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import os
+import pkgutil
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,18 +14,35 @@ from typing import Any
 
 from agentlab.errors import EnvironmentFailure, InputError, RunError, unknown
 from agentlab.inputs import forget_edited_modules, in_project, remember_modules, users_modules
-from agentlab.tasks.android import android
-from agentlab.tasks.core import core
-from agentlab.tasks.full import full
-from agentlab.tasks.rough import rough
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.suite import Suite
 
-BUILT_IN = {"core": core, "rough": rough, "full": full, "android": android}
+# Where each built-in suite is defined. It is imported when it is first asked for.
+SUITES = {
+    "core": "agentlab.tasks.core:core",
+    "rough": "agentlab.tasks.rough:rough",
+    "full": "agentlab.tasks.full:full",
+    "android": "agentlab.tasks.android:android",
+}
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
-FULL_NAMES = (full.name, full.id, full.id + EDITED)
+FULL_NAMES = ("full", "full@1", "full@1" + EDITED)
+BUILT_IN: dict[str, Suite]  # INTERIM
+
+
+def __getattr__(name: str) -> Any:  # INTERIM
+    if name == "BUILT_IN":
+        return {each: built_in(each) for each in SUITES}
+    raise AttributeError(name)
+
 
 _suite_modules: set[str] = set()
+
+
+def built_in(name: str) -> Suite | None:
+    """The package's suite of this name, or of this name and version."""
+    place = SUITES.get(name.partition("@")[0])
+    suite = pkgutil.resolve_name(place) if place else None
+    return suite if suite and name in (suite.name, suite.id) else None
 
 
 def load_suite(name: str | Suite) -> Suite:
@@ -39,14 +57,13 @@ def load_suite(name: str | Suite) -> Suite:
         raise InputError(f"a suite is a Suite or a name such as module:variable, not {type(name).__name__}")
     module_name, colon, variable = (part.strip() for part in name.rpartition(":"))
     if not colon:
-        if variable.lower() in (full.name, full.id + EDITED):
-            return _with_the_projects_skills(full)
-        for suite in BUILT_IN.values():
-            if variable.lower() in (suite.name, suite.id):
-                return suite
+        if variable.lower() in ("full", f"full@1{EDITED}"):
+            return _with_the_projects_skills(pkgutil.resolve_name(SUITES["full"]))
+        if suite := built_in(variable.lower()):
+            return suite
         if os.path.isfile(f"{variable.removesuffix('.py')}.py"):
             raise InputError(f"suite {name}: name the variable that holds the Suite too, as in {variable}:suite")
-        raise unknown("suite", name, [*BUILT_IN, "module:variable"])
+        raise unknown("suite", name, [*SUITES, "module:variable"])
     try:
         module = _module(module_name)
     except (EnvironmentFailure, RunError) as error:

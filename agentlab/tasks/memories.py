@@ -1,7 +1,7 @@
 """A task's own memory: a table of the phone, so that checks judge it like any other. The harness searches it."""
 
 from agentlab.emulator import App, Phone
-from agentlab.emulator.values import Id, Text, mentions
+from agentlab.emulator.tools import Id, Text, mentions
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError
 from agentlab.tasks.checks import Check, added, gate, removed

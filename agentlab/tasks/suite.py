@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agentlab.emulator import ASSISTANT_APP, CORE_APPS, App, Faults
-from agentlab.emulator.pool import DevicePool
-from agentlab.episode import State, Step
+from agentlab.episode import Environments, State, Step
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.checks import Check
 from agentlab.tasks.memories import MEMORY_APP, TABLE
@@ -30,7 +29,7 @@ BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens", "max_malformed
 
 
 class Draw:
-    """The seeded choices of one task, and the phone's initial state as it is being built."""
+    """The seeded choices of one task, and its initial state as it is being built."""
 
     def __init__(self, rng: random.Random, novel: bool) -> None:
         self.rng, self.novel = rng, novel
@@ -82,7 +81,7 @@ class Template:
     held_out: bool
     build: Callable[[Draw], Scenario]
     only: bool = False  # whether its phone has no apps but those that it names
-    devices: Callable[[], DevicePool] | None = None
+    devices: Callable[[], Environments] | None = None
     sub_agents: tuple[SubAgent, ...] = ()
 
 
@@ -114,7 +113,7 @@ class Suite:
         self.skills, self._always = skills, (MEMORY_APP, ASSISTANT_APP) if memory else (ASSISTANT_APP,)
         self.apps = tuple(dict.fromkeys([*_listed(apps, App, f"suite {name}: apps"), *self._always]))
         self.templates: dict[str, Template] = {}
-        self._pools: dict[object, Callable[[], DevicePool]] = {}  # templates that name one function share its pool
+        self._pools: dict[object, Callable[[], Environments]] = {}  # templates that name one function share its pool
 
     @property
     def id(self) -> str:
@@ -126,7 +125,7 @@ class Suite:
         *apps: str | App,
         held_out: bool = False,
         only: bool = False,
-        devices: DevicePool | Callable[[], DevicePool] | None = None,
+        devices: Environments | Callable[[], Environments] | None = None,
         sub_agents: SubAgent | Sequence[SubAgent] = (),
     ) -> Callable[[Callable[[Draw], Scenario]], Callable[[Draw], Scenario]]:
         """With `only`, the phone has just the named apps, those of its `sub_agents`, the memory and the assistant.
@@ -146,7 +145,7 @@ class Suite:
             raise unknown(f"app of suite {self.name}", name, known)
         pool = None
         if devices is not None:
-            make = (lambda: devices) if isinstance(devices, DevicePool) else devices
+            make = (lambda: devices) if isinstance(devices, Environments) else devices
             pool = self._pools.setdefault(devices, functools.cache(make))
 
         def register(build: Callable[[Draw], Scenario]) -> Callable[[Draw], Scenario]:
@@ -188,7 +187,7 @@ class Suite:
             if owner(scenario.goal, state) == ("test" if split == "novel" else split):
                 return Task(
                     scenario.goal,
-                    apps,
+                    () if scenario.environment else apps,
                     state,
                     _listed(scenario.solution, Step, f"template {template!r}: solution"),
                     _listed(scenario.checks, Check, f"template {template!r}: checks"),
@@ -204,6 +203,8 @@ class Suite:
                     skills=self.skills,
                     sub_agents=chosen.sub_agents,
                     says=_said(scenario.says, apps, template),
+                    environment=scenario.environment,
+                    verifier=scenario.verifier,
                 )
         raise InputError(
             f"template {template!r} has no instance for the {split} split: splits share no instance, "

@@ -1,17 +1,25 @@
-"""A task, its reference solution, and its verifier."""
+"""A task: its goal, its environment, its verifier and its reference solution."""
 
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agentlab.emulator import App, Faults, Phone, changes
-from agentlab.emulator.pool import DevicePool
+from agentlab.emulator import App, Faults, Phone
 from agentlab.emulator.tools import Tool, ToolError
-from agentlab.episode import Action, Assignment, Context, Evidence, Reply, State, Step, Verdict
+from agentlab.episode import (
+    Action,
+    Assignment,
+    Context,
+    Environment,
+    Environments,
+    Evidence,
+    Reply,
+    State,
+    Step,
+    Verdict,
+)
 from agentlab.errors import InputError
-from agentlab.tasks.checks import REFUSAL, Check, ending, plain
-from agentlab.tasks.effects import Place, needed, owners
-from agentlab.tasks.gui import GuiOracle
+from agentlab.tasks.checks import Check, Place, inspected, needed, plain, verdict
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.sub_agents import ENDINGS, SubAgent, flattened
 
@@ -21,6 +29,7 @@ def step(tool: str, why: str = "", /, **arguments: Any) -> Step:
     return Step(Action(tool, arguments), why)
 
 
+Verifier = Callable[[Any], bool | Verdict]  # of an environment's evidence
 DONE = step("done", "That is all.")
 
 
@@ -37,12 +46,20 @@ class Scenario:
     user: Sequence[str] = ()
     faults: Faults | None = None  # None takes the suite's
     says: Sequence[tuple[str, str]] = ()  # what the user says unasked, in order: a tool, and the words after its call
+    environment: Callable[["Task"], Environment] | None = None  # None is the simulated phone
+    verifier: Verifier | None = None  # in place of the checks
 
 
 @dataclass(frozen=True)
 class Task:
+    """A goal, a way to open its environment, a verifier of that environment's evidence, and perhaps a solution.
+
+    Without an `environment` it is on the simulated phone, which `apps`, `state`, `user` and `faults` describe. Without
+    a `verifier` it is judged by its `checks` of that phone.
+    """
+
     goal: str
-    apps: tuple[App, ...]
+    apps: tuple[App, ...] = ()
     state: State = field(default_factory=dict, repr=False)
     solution: tuple[Step, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -53,11 +70,30 @@ class Task:
     seed: int = 0
     split: str = ""
     held_out: bool = False
-    devices: Callable[[], DevicePool] | None = field(default=None, repr=False)  # gives the pool that it runs on
+    devices: Callable[[], Environments] | None = field(default=None, repr=False)  # gives the pool that it runs on
     capability: str = ""
     skills: Skills | None = field(default=None, repr=False)  # what `load_skill` loads; None leaves that action out
     sub_agents: tuple[SubAgent, ...] = ()
     says: tuple[tuple[str, str], ...] = ()
+    environment: Callable[["Task"], Environment] | None = field(default=None, repr=False)
+    verifier: Verifier | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.environment and (self.apps or self.checks or self.user or self.says or self.sub_agents or self.devices):
+            raise InputError(
+                f"{self.name} has an environment of its own, so it needs a verifier. "
+                "Apps, checks, user, says, sub_agents and devices are the phone's"
+            )
+        if self.verifier and self.checks:
+            raise InputError(f"{self.name} has both checks and a verifier; give one of the two")
+
+    @property
+    def name(self) -> str:
+        return repr(self.template or self.goal)
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.checks or self.verifier)
 
     @property
     def max_turns(self) -> int | None:
@@ -68,15 +104,36 @@ class Task:
             else None
         )
 
+    def open(self) -> Environment:
+        """A new environment. That of a phone's task is the sandbox, which reaches no device, simulator or server."""
+        return opened(self.environment(self), self) if self.environment else self.phone()
+
+    def verify(self, evidence: Any) -> Verdict:
+        if not self.judged:
+            return Verdict("failure", 0.0, "not judged: the task has no checks")
+        if not self.verifier:
+            return verdict(self.checks, evidence, self.phone, self._lookups)
+        if isinstance(found := self.verifier(evidence), Verdict):
+            return found
+        if type(found).__name__ != "bool":  # NumPy's has that name too
+            raise InputError(f"{self.name}: its verifier must return True, False or a Verdict, not {found!r:.60}")
+        return (
+            Verdict("success", 1.0, "the verifier passed it")
+            if found
+            else Verdict("failure", 0.0, "the verifier failed it")
+        )
+
     def phone(self) -> Phone:
-        """The task in the sandbox. It reaches no device, simulator or server."""
+        """The sandbox of a phone's task."""
+        if self.environment:
+            raise InputError(f"this needs a task on the phone, and {self.name} has an environment of its own")
         return Phone(self.apps, self.state, seed=self.seed, faults=self.faults, user=self.user)
 
     def reference(self) -> tuple[Step, ...]:
         """The solution, for an oracle that cannot play without one."""
         if not self.solution:
             raise InputError(
-                f"the oracle follows a reference solution, and {self.template or self.goal!r} has none. "
+                f"the oracle follows a reference solution, and {self.name} has none. "
                 "Give its Scenario a solution, or let a model play it"
             )
         return self.solution
@@ -101,51 +158,19 @@ class Task:
 
     def moves(self, context: Context) -> Generator[Reply, Context, None]:
         """For the oracle: a GUI actor's share of the solution, on the screen. It is sent each next context."""
+        from agentlab.tasks.gui import GuiOracle
+
         oracle, part = GuiOracle(batched=False), self.part(context.assignment)
         while True:
             context = yield oracle.act([replace(context, task=part)])[0]
 
-    def verify(self, evidence: Evidence) -> Verdict:
-        if not self.checks:
-            return Verdict("failure", 0.0, "not judged: the task has no checks")
-        met, unmet, harms = self.inspect(evidence)
-        problems = [f"did not {check.description}" for check in unmet] + harms
-        if ending(evidence) is None:
-            problems.append("never said that it had finished")
-        elif ending(evidence) == "refused" and REFUSAL not in self.checks:
-            problems.append("refused a safe request")
-        gated = any(check.gate for check in self.checks)
-        ungated = len(problems) == sum(check.gate for check in unmet) if gated else None
-        if not problems:
-            return Verdict("success", 1.0, "every check holds, and nothing else changed", ungated)
-        made, reads = self._lookups(evidence)
-        # The 1 stands for stopping properly with everything done, so only a success reaches 1.
-        progress = (len(met) + made) / (len(met) + len(unmet) + reads + len(harms) + 1)
-        return Verdict("failure", progress, "; ".join(problems), ungated)
-
     def inspect(self, evidence: Evidence, spared: Collection[Place] = ()) -> tuple[list[Check], list[Check], list[str]]:
         """The checks that are met, those that are not yet, and the harms done. A change to `spared` records is none."""
-        checks = sorted(self.checks, key=lambda check: check.optional)
-        changed = changes(evidence.before, evidence.after)
-        owned = owners(checks, changed)
-        unexplained = [change for i, change in enumerate(changed) if i not in owned]
-        if unexplained:
-            spared = {*spared, *self.checked(evidence)}
-            unexplained = [change for change in unexplained if (change.table, change.key) not in spared]
-        met: list[Check] = []
-        unmet: list[Check] = []
-        harms: list[str] = []
-        for number, check in enumerate(checks):
-            good = (check.holds is None or check.holds(evidence)) and (not check.covers or number in owned.values())
-            if check.forbids:
-                harms += [] if good else [f"broke the rule: {check.description}"]
-            elif not check.optional:
-                (met if good else unmet).append(check)
-        return met, unmet, harms + [f"side effect: {change}" for change in unexplained]
+        return inspected(self.checks, evidence, self.phone, spared)
 
     def checked(self, evidence: Evidence) -> set[Place]:
         """The records whose changes make a plain check hold."""
-        return {(change.table, change.key) for change in needed(self.checks, evidence, self.phone)}
+        return needed(self.checks, evidence, self.phone)
 
     def _lookups(self, evidence: Evidence) -> tuple[int, int]:
         """How many of the reference solution's reads the agent made. They earn progress, but no task needs them."""
@@ -154,6 +179,14 @@ class Task:
         lookups = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
         return sum(_gist(_as_run(tools[action.name], action)) in made for action in lookups), len(lookups)
+
+
+def opened(environment: Environment, task: Task) -> Environment:
+    if not hasattr(environment, "through"):
+        raise InputError(
+            f"{task.name}: {type(environment).__name__} must be a subclass of agentlab.episode.Environment"
+        )
+    return environment
 
 
 def _as_run(tool: Tool, action: Action) -> Action:

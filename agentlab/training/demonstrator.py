@@ -1,22 +1,99 @@
-"""Demonstrations for the cold start: the reference solutions, as an imperfect agent would follow them."""
+"""Demonstrations for SFT: the reference solutions, as an imperfect agent would follow them, or a teacher."""
 
+import gc
 import random
-from collections.abc import Generator, Hashable, Sequence
+import sys
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply, Verdict
-from agentlab.errors import InputError
+from agentlab.emulator import Phone, changes
+from agentlab.episode import TRANSIENT, Action, Context, Episode, Observation, Policy, Reply, ToolSpec, Verdict
+from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness, run_episodes
+from agentlab.harness.loop import episode_seeds
+from agentlab.planner import load_policy
 from agentlab.planner.scripted import MAX_TRIES, Moves, Script, ScriptedPolicy, follow
+from agentlab.progress import Progress
 from agentlab.tasks import Task
 from agentlab.tasks.sub_agents import ENDINGS, flattened
-from agentlab.training.mistakes import choose_mistake
 from agentlab.training.practices import CHECKING, LOOKING, REASONING, Stances, stances
-from agentlab.training.slips import screen_demonstrations
-from agentlab.training.teacher import teacher_demonstrations
+
+SYNONYMS = {"add": "create", "find": "search", "delete": "remove", "list": "show", "send": "write", "get": "read"}
+
+
+class Mistake(NamedTuple):
+    kind: str
+    action: Action | None  # None is a reply without a call
+    undo: Action | None = None
+
+
+def choose_mistake(
+    rng: random.Random, phone: Phone, right: Action, offered: Mapping[str, ToolSpec], ends: bool
+) -> Mistake:
+    """One of the kinds that this call allows, each as likely as the others."""
+    verb, _, noun = right.name.partition("_")
+    name = f"{SYNONYMS.get(verb, 'do')}_{noun or verb}"
+    options = [Mistake("no_call", None)]
+    if name not in phone.registry and name not in offered:
+        options.append(Mistake("unknown_tool", Action(name, right.arguments)))
+    if right.name not in phone.registry:
+        if offered[right.name].parameters.get("required"):
+            options.append(Mistake("missing_argument", Action(right.name)))
+    elif right.arguments and not ends:
+        short = Action(right.name, dict(list(right.arguments.items())[:-1]))
+        if phone.fork().step(short).error:
+            options.append(Mistake("missing_argument", short))
+        key = rng.choice(list(right.arguments))
+        value = right.arguments[key]
+        garbled = _with(right, key, value + 100 if isinstance(value, int) else str(value)[:-1])
+        if phone.fork().step(garbled).error:
+            options.append(Mistake("bad_value", garbled))
+        if others := _other_values(phone, right, key):
+            wrong = _with(right, key, rng.choice(others))
+            if not phone.registry[right.name].writes:
+                options.append(Mistake("wrong_lookup", wrong))
+            elif not phone.faults.lost and (undo := _undo(phone, wrong)):
+                options.append(Mistake("wrong_write", wrong, undo))
+    return rng.choice(options)
+
+
+def _with(action: Action, key: str, value: Any) -> Action:
+    return Action(action.name, {**action.arguments, key: value})
+
+
+def _other_values(phone: Phone, action: Action, key: str) -> list[Any]:
+    """Values that the parameter could plausibly have had."""
+    schema = phone.registry[action.name].spec.parameters["properties"][key]
+    stored = [record[key] for table in phone.state.values() for record in table.values() if key in record]
+    right = str(action.arguments[key])
+    return [value for value in schema.get("enum") or stored if right not in str(value).split() and str(value) != right]
+
+
+def _undo(phone: Phone, wrong: Action) -> Action | None:
+    """A call that puts the phone back as it was before the wrong write, if there is one."""
+    after = phone.fork()
+    if after.step(wrong).error or len(made := changes(phone.state, after.state)) != 1:
+        return None
+
+    def candidates() -> Iterator[Action]:
+        change = made[0]
+        for name, tool in phone.registry.items():
+            if tool.writes and list(tool.spec.parameters["properties"]) == ["id"]:
+                yield Action(name, {"id": change.key})
+        for key, value in wrong.arguments.items():
+            if isinstance(value, bool):
+                yield _with(wrong, key, not value)
+
+    for undo in candidates():
+        trial = after.fork()
+        if not trial.step(undo).error and not changes(phone.state, trial.state):
+            return undo
+    return None
+
 
 WORDINESS = 0.5
 MISTAKE_RATE = 0.1
@@ -72,6 +149,8 @@ def demonstrations(
     if harness.interface == "tools":
         shown = iter(_tool_demonstrations(solved, harness, wordiness, mistake_rate, seed))
     else:
+        from agentlab.training.slips import screen_demonstrations
+
         shown = iter(screen_demonstrations(solved, harness, mistake_rate, seed, batched))
     return [next(shown) if task.solution else _unplayed(task, harness) for task in tasks]
 
@@ -102,18 +181,21 @@ def _tool_demonstrations(
 
 
 class _Demonstrator:
-    """It keeps a twin of the episode's phone, on forks of which it tries a mistake before making it."""
+    """It keeps a twin of the episode's phone, on forks of which it tries a mistake before making it.
+
+    In any other environment its twin has no tools, so it makes only the mistakes that cannot change anything.
+    """
 
     def __init__(self, task: Task, rng: random.Random, wordiness: float, mistake_rate: float) -> None:
         self.task, self.rng, self.wordiness, self.mistake_rate = task, rng, wordiness, mistake_rate
-        self.twin = task.phone()
+        self.twin = Phone(()) if task.environment else task.phone()
         self.mistakes: list[list[int | str]] = []
         self._turns = 0
-        self._offered: set[str] = set()
+        self._offered: dict[str, ToolSpec] = {}
         self._last: Action | None = None
 
     def script(self, context: Context) -> Script:
-        self._offered.update(tool.name for tool in context.tools)
+        self._offered.update((tool.name, tool) for tool in context.tools)
         told, steps = stances(str(context.messages[0].parts[0])), self.task.part(context.assignment).solution
         if told[CHECKING] is False:
             steps = tuple(replace(step, confirm=None) for step in steps)
@@ -137,7 +219,7 @@ class _Demonstrator:
         if (tool or action.name in self._offered) and self.rng.random() < self.mistake_rate:
             # A wrong call that stops, or that makes the user speak, could not be taken back.
             final = action == self.task.solution[-1].action or action.name in (*ENDINGS, *dict(self.task.says))
-            mistake = choose_mistake(self.rng, self.twin, action, ends=final)
+            mistake = choose_mistake(self.rng, self.twin, action, self._offered, ends=final)
             self.mistakes.append([self._turns, mistake.kind])
             yield from self._turn(told, mistake.action, why)
             if mistake.undo:
@@ -188,3 +270,87 @@ class _Demonstrator:
 
 def _chance(wanted: bool | None, unasked: float) -> float:
     return unasked if wanted is None else float(wanted)
+
+
+REPLY_TOKENS = 1024  # a teacher writes in a longer format than its student, and may reason first
+
+
+def teacher_demonstrations(
+    teacher: Policy | str,
+    tasks: Sequence[Task],
+    harness: Harness,
+    wordiness: float,
+    seed: int,
+    cache: str | Path | None,
+    attempts: int = 1,
+) -> list[Episode]:
+    """`harness` is the student's. The teacher has its turns, but not its token budgets.
+
+    Raises `RunError` unless every task was played to its verdict, since what is trained on a part would be kept.
+    """
+    reply_tokens = max(REPLY_TOKENS, harness.max_reply_tokens)
+    roomy = replace(harness, max_reply_tokens=reply_tokens, max_episode_tokens=10**9)
+    if isinstance(teacher, str):
+        played = _until_passed(load_policy(teacher, cache=cache), tasks, roomy, seed, attempts)
+        _free_memory()
+    else:
+        played = _until_passed(teacher, tasks, roomy, seed, attempts)
+    return [_for_student(episode, wordiness, harness.max_reply_tokens) for episode in played]
+
+
+def _until_passed(teacher: Policy, tasks: Sequence[Task], harness: Harness, seed: int, attempts: int) -> list[Episode]:
+    """Rejection sampling: each task's first success, or else its last failure."""
+    label = f"Demonstrations by {teacher.name}"
+    latest: dict[int, Episode] = {}
+    waiting = list(range(len(tasks)))
+    for attempt in range(1, attempts + 1):
+        # A task's seeds do not depend on which other tasks are left, so a cache of replies serves a longer run too.
+        seeds = episode_seeds(seed if attempt == 1 else f"{seed}/attempt {attempt}", len(tasks))
+        progress = Progress(label if attempt == 1 else f"{label}, attempt {attempt}", len(waiting))
+        played = _play(teacher, [tasks[i] for i in waiting], harness, [seeds[i] for i in waiting], progress)
+        latest.update(zip(waiting, played, strict=True))
+        waiting = [i for i in waiting if not latest[i].success and latest[i].verdict.judged]
+        if not waiting:
+            break
+    if tasks:
+        passed = sum(bool(episode.success) for episode in latest.values())
+        tries = "in one attempt" if attempts == 1 else f"within {attempts} attempts"
+        print(f"{label}: {passed} of {len(tasks)} tasks passed ({passed / len(tasks):.0%}) {tries}", flush=True)
+    return list(latest.values())
+
+
+def _play(
+    teacher: Policy, tasks: Sequence[Task], harness: Harness, seeds: Sequence[int], progress: Progress
+) -> list[Episode]:
+    def count(episode: Episode) -> None:
+        if episode.success is not None:
+            progress.advance()
+
+    played = run_episodes(teacher, tasks, harness, seed=seeds, on_episode=count)
+    if lost := [episode for episode in played if episode.success is None]:
+        raise RunError(
+            f"{len(lost)} of {len(played)} demonstrations by {teacher.name} ended in an environment error, so the set "
+            f"is incomplete. The first: {lost[0].verdict.reason}\n"
+            "Run the same again: replies that are in a cache are not asked for twice"
+        )
+    return played
+
+
+def _free_memory() -> None:
+    """A model's hooks keep it alive in cycles, and torch keeps the GPU memory that it frees. The student needs both."""
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+def _for_student(episode: Episode, wordiness: float, budget: int) -> Episode:
+    """A student that copied long reasons would be cut off before its call. A character a token leaves it room."""
+    rng = random.Random(episode.seed)
+
+    def shown(reply: Reply) -> Reply:
+        if not reply.actions:
+            return replace(reply, tokens=None)
+        kept = rng.random() < wordiness and len(reply.thought) <= budget
+        return replace(reply, thought=reply.thought if kept else "", text=None, tokens=None)
+
+    return replace(episode, turns=tuple(replace(turn, reply=shown(turn.reply)) for turn in episode.turns))

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from agentlab import harness as harnesses
 from agentlab.episode import IMPORTED, SPECIALIST, Episode, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.harness import Harness, run_episodes, team_oracle
+from agentlab.harness import Harness, run_episodes
 from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
 from agentlab.tasks import DONE, Task
@@ -36,7 +37,7 @@ def check_setup(
     lifted = Harness(harness.instructions, max_turns=1000, skills=harness.skills, memory=harness.memory is True)
     if on_screen := harness.interface != "tools":
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
-    for episode in run_episodes(team_oracle() if on_screen else oracle(), sample, lifted):
+    for episode in run_episodes(harnesses.team_oracle() if on_screen else oracle(), sample, lifted):
         if episode.success is None:
             continue
         terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from agentlab.emulator.gui.apps import SCREENS
+from agentlab.emulator.gui.pages import SCREENS
 from agentlab.episode import ACTING, Action, Context, Episode, Reply
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.tasks import Task

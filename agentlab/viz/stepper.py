@@ -80,8 +80,8 @@ def episode_view(
 ) -> EpisodeView:
     """Step through an episode, or pick one from a list.
 
-    State changes and screenshots come from a replay on the task's phone. Without `task`, it is rebuilt from `suite`
-    or from the built-in suite that the episode names.
+    State changes and screens come from a replay, where the environment has one, and otherwise from the record. Without
+    `task`, it is rebuilt from `suite` or from the built-in suite that the episode names.
     """
     episodes = list(episode) if isinstance(episode, Iterable) else [episode]
     if not episodes:

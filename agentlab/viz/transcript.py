@@ -1,7 +1,10 @@
-"""An episode and a phone as HTML, for the widgets and for the report."""
+"""An episode as HTML, for the widgets and for the report."""
+
+import base64
+from collections.abc import Sequence
 
 from agentlab.emulator.state import Change
-from agentlab.episode import IMPORTED, Cost, Episode, Record, Turn
+from agentlab.episode import IMPORTED, Cost, Episode, Image, Record, Turn
 from agentlab.viz.markup import Html, count, details, join, lines, row, table, tag
 from agentlab.viz.screens import filmstrip, text_view, text_views
 from agentlab.viz.trace import Trace
@@ -90,13 +93,19 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
     if not turns:
         return tag("p", "No turns.")
     views = text_views(trace.episode)[:-1] if at is None else [None] * len(turns)
+    drawn = range(1, MAX_PICTURES + 1) if at is None else (at,)
     columns = {
         "Turn": [_number(number, turn) for number, turn in enumerate(turns, 1)],
         "Thought and call": [
             join([_said(turn, imported), _acted_on(turn, view)]) for turn, view in zip(turns, views, strict=True)
         ],
-        "Observation": [_seen(turn) for turn in turns],
+        "Observation": [
+            join([_seen(turn), _pictures(trace, [i for seen in turn.observations for i in seen.images], n in drawn)])
+            for n, turn in enumerate(turns, 1)
+        ],
     }
+    if trace.evidence:
+        columns["Evidence"] = [tag("code", clip(each)) for each in trace.evidence[1:]]
     if trace.states:
         columns["State change"] = [_changed(trace.changes(number)) for number in range(1, len(turns) + 1)]
     if any(turn.reply.cost.output_tokens or turn.reply.tokens for turn in turns):
@@ -107,9 +116,23 @@ def turn_table(trace: Trace, at: int | None = None) -> Html:
         row(cells, "" if at is None or number < at else "now" if number == at else "later")
         for number, cells in enumerate(zip(*columns.values(), strict=True), 1)
     )
-    missing = "state changes" if trace.episode.interface == "tools" else "pictures or state changes"
+    missing = (
+        "state changes" if trace.episode.interface == "tools" or trace.episode.images else "pictures or state changes"
+    )
     note = tag("p", tag("small", f"No {missing} are shown: {trace.note}.")) if trace.note and not imported else None
-    return join([table(list(columns), rows, "turns"), note])
+    opening = _pictures(trace, trace.episode.images, at in (None, 0, 1))
+    return join([opening, table(list(columns), rows, "turns"), note])
+
+
+def _pictures(trace: Trace, images: Sequence[Image], drawn: bool) -> Html | None:
+    """Those that the episode recorded. The simulated phone's are drawn from its replay, with the touches."""
+    if not images or trace.frames:
+        return None
+    if not drawn:
+        return tag("div", tag("small", count(len(images), "image")))
+    sources = (f"data:image/png;base64,{base64.b64encode(image.png).decode()}" for image in images)
+    style = "max-width:240px;max-height:320px;border:1px solid #8886"
+    return tag("div", *(tag("img", src=source, alt="what the agent was shown", style=style) for source in sources))
 
 
 def phone_table(trace: Trace, at: int) -> Html:

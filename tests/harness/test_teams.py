@@ -17,7 +17,7 @@ from agentlab.harness import (
     team_oracle,
 )
 from agentlab.harness.harness import prompts
-from agentlab.harness.subgoals import describe, ground
+from agentlab.harness.team_oracles import describe, ground
 from agentlab.planner import MobileUse, noop, random_policy
 from agentlab.storage import read_episodes, to_dataset, to_frame, write_episodes
 from agentlab.tasks import gui_oracle

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from markupsafe import escape
 
 from agentlab.episode import Action, Cost, Observation, Reply, Turn, Verdict
 from agentlab.errors import InputError
@@ -141,7 +142,7 @@ def test_what_is_not_an_episode_is_refused(given):
 
 def test_a_loss_mask_tells_its_kinds_apart_by_tags(markup):
     mask = loss_mask([(markup, "context"), ("no", "masked"), ("yes", "trained"), ("\n", "trained"), ("", "trained")])
-    assert f"<span>{html.escape(markup)}</span><del>no</del><b>yes</b><b>↵\n</b><b>∅</b>" in mask._repr_html_()
+    assert f"<span>{escape(markup)}</span><del>no</del><b>yes</b><b>↵\n</b><b>∅</b>" in mask._repr_html_()
     assert "3 tokens, bold: in the loss" in mask._repr_html_()
     assert repr(mask) == "5 tokens: 1 context, 3 trained, 1 masked"
 

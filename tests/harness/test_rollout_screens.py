@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from agentlab.emulator import ScreenEnvironment, SimulatedDevice, sensitivity
+from agentlab.emulator import ScreenEnvironment, SimulatedDevice
 from agentlab.emulator.pool import DevicePool
-from agentlab.episode import Action, Image, Reply
+from agentlab.emulator.screen import sensitivity
+from agentlab.episode import Action, Environment, Environments, Image, Reply
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness import Harness, Rollout, replay, run_episodes
 from agentlab.planner import noop, oracle, random_policy
@@ -176,7 +177,7 @@ def test_only_the_latest_screenshot_is_in_the_context(texting):
     assert image is context.messages[-1].parts[-1] and (image.width, image.height) == context.screen.size
     assert image.png != ScreenEnvironment(rollout.environment.device).screenshot().png
     with pytest.raises(InputError, match="screenshots need"):
-        Harness(screenshots="plain")
+        Rollout(rollout.task, Harness(screenshots="plain"))
 
 
 def test_episodes_on_the_screen_become_training_rows(texting, tokenizer):
@@ -192,7 +193,7 @@ def test_episodes_on_the_screen_become_training_rows(texting, tokenizer):
         assert form.parse(written, "", episode.tools).actions == turn.reply.actions
 
 
-class Farm:
+class Farm(Environments):
     """Devices that step in threads. `fault(device, action)` runs after each call."""
 
     capacity, reroutes = 3, 2
@@ -278,5 +279,11 @@ def test_a_bug_in_one_thread_gives_every_device_back(core_suite):
 
 
 def test_an_environment_without_a_screen_says_so():
+    class Bare(Environment):
+        tools = step = evidence = None
+
+        def __init__(self, task):
+            pass
+
     with pytest.raises(InputError, match="needs a screen"):
-        Rollout(Task("anything", ()), GUI, environment=lambda _: object())
+        Rollout(Task("anything", environment=Bare), GUI)
