@@ -197,8 +197,8 @@ def test_a_subclass_replaces_a_part_of_the_step(checkpoint, tasks, tmp_path):
             scored, metrics = super().score(episodes)
             return scored, metrics | {"rollouts": len(episodes)}
 
-    settings = Training(tmp_path, 1, 1e-3)
-    trainer = Counting(LocalPolicy.load(checkpoint), tasks, settings, harness=HARNESS, groups=1, group_size=2)
+    policy, settings = LocalPolicy.load(checkpoint, precision="float32"), Training(tmp_path, 1, 1e-3)
+    trainer = Counting(policy, tasks, settings, harness=HARNESS, groups=1, group_size=2)
     assert train(trainer)["rollouts"].tolist() == [2]
 
 
