@@ -46,8 +46,8 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments import provenance
-from agentlab.experiments.tables import MISSING, Parser, format_table, number, parse_table, read_text, text
-from agentlab.files import write_text
+from agentlab.experiments.tables import MISSING, Parser, format_table, number, parse_table, text
+from agentlab.files import read_text, write_text
 from agentlab.harness.loop import episode_seeds
 from agentlab.storage import read_episodes
 

@@ -214,9 +214,8 @@ class CareExplorer(Panel):
                 word = tag("span", "success", css="good") if success[index] else tag("span", "failure", css="bad")
                 cells = [word, f"{progress[index]:.2f}", f"{self._cost[index]:.2f}", f"{reward:.3f}"]
             mine, *others = (f"{each.advantages[index]:+.3f}" for each in (score, other, vanilla))
-            rows.append(
-                row([index + 1, *cells, tag("b", mine), _advantage_bar(score.advantages[index] / reach), *others])
-            )
+            drawn = _advantage_bar(score.advantages[index] / reach)
+            rows.append(row([index + 1, *cells, tag("b", mine), drawn, *others]))
         header = ["Rollout", "Outcome", "Progress", "Cost", "Reward", "Advantage", ""]
         header += [f"With the floor {'off' if floor else 'on'}", "Vanilla GRPO"]
         explained = _explain(score, schedule, floor, self.successes.value, len(self._order))

@@ -1,5 +1,5 @@
-"""Run a notebook over a grid. docs/sweeps.md is the manual."""
+"""Run a notebook over a grid: `spec` reads the file, `plan` lists its runs, `runner` makes them, `merge` joins them."""
 
-from agentlab.experiments.sweep.runner import Summary, run_sweep
+import lazy_loader
 
-__all__ = ["Summary", "run_sweep"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,12 @@
-"""The finished runs of a sweep as one results folder."""
+"""The finished runs of a sweep as one results folder.
+
+Rows that several runs give for one arm and seed, such as a shared `sft` baseline, appear once. If those rows differ,
+all are kept, as `sft@LABEL` for each run's label. Curves gain the columns `arm` and `seed`.
+"""
 
 import json
+import re
+import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +18,9 @@ import pandas as pd
 from agentlab.errors import InputError
 from agentlab.experiments.publishing import drafting, supersede
 from agentlab.experiments.results import read_results, write_results
-from agentlab.experiments.sweep.attempt import finished_record
-from agentlab.experiments.sweep.plan import Run
-from agentlab.experiments.tables import format_table, read_text
-from agentlab.files import write_text
+from agentlab.experiments.sweep.plan import Run, finished_record
+from agentlab.experiments.tables import format_table
+from agentlab.files import read_text, write_text
 
 EPISODES = ""  # the episodes' name among the curves
 
@@ -69,6 +74,7 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
     with drafting(out / "runs") as draft:
         if samples:
             write_text(draft / "sample.jsonl", samples)
+            _copy_images(parts, samples, draft / "images")
         write_results(
             draft,
             tables.pop(EPISODES),
@@ -124,6 +130,14 @@ def _samples(part: Part, label: Callable[[Part, object], str]) -> list[str]:
                 holder["arm"] = label(part, holder["arm"])
         lines.append(json.dumps(sample, ensure_ascii=False) + "\n")
     return lines
+
+
+def _copy_images(parts: list[Part], samples: str, target: Path) -> None:
+    """Those that the samples name. An image's name is the hash of its content, so those of several runs never clash."""
+    words = set(re.findall(r"\w+", samples))
+    for image in (image for part in parts for image in part.run.folder.glob("images/*") if image.stem in words):
+        target.mkdir(exist_ok=True)
+        shutil.copy(image, target)
 
 
 def _describe(part: Part, common: dict[str, Any]) -> dict[str, Any]:

@@ -13,12 +13,15 @@ from typing import Any
 from agentlab.digest import digest
 from agentlab.errors import InputError
 from agentlab.experiments.config import Config, idle, named_files, resolve
-from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, package_fingerprint
+from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, package_fingerprint, unchanged
 from agentlab.experiments.own_code import own_code
 from agentlab.experiments.parameters import implied
-from agentlab.experiments.sweep.signature import COMPUTED
-from agentlab.experiments.sweep.spec import Setting, Spec
+from agentlab.experiments.stages import files_read
+from agentlab.experiments.sweep.spec import COMPUTED, Setting, Spec
 from agentlab.tasks.loading import load_suite
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,10 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
         config = _resolve(spec, settings)
         inputs = {text: found for text in _possible_paths(spec, config) if (found := stamp(text))}
         try:
-            suite = own_suite(config["suite"]) if "profile" in spec.notebook.parameters else []
+            suite = own_suite(config["suite"]) if spec.notebook.configured else []
         except InputError as error:
             if "suite" in settings:
-                raise InputError(f"{settings['suite'].entry.place}: {error}") from None
+                raise InputError(f"{settings['suite'].place}: {error}") from None
             suite = []  # the notebook's default, which one of its cells may write
         key = fingerprint([{name: _plain(value) for name, value in config.items()}, inputs, code, *suite])
         label = _label(str(arm), varied) or str(config.get("arm") or _default_label(spec))
@@ -75,8 +78,8 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
             key, label, config.get("seed"), parameters, config, inputs, folder, [str(out / "runs"), *_texts(written)]
         )
         if twin := runs.get(key):
-            same = [each.entry.place for each in reversed(settings.values())] or [str(spec.path)]
-            differing = [each.entry.place for name, each in settings.items() if _differs(name, twin, run)]
+            same = [each.place for each in reversed(settings.values())] or [str(spec.path)]
+            differing = [each.place for name, each in settings.items() if _differs(name, twin, run)]
             raise InputError(
                 f"{(differing or same)[0]}: the runs '{twin.name}' and '{run.name}' resolve to the same configuration; "
                 "remove the duplicate"
@@ -125,20 +128,20 @@ def _resolve(spec: Spec, settings: dict[str, Setting]) -> dict[str, Any]:
         if parameter.default is not COMPUTED and name not in filled
     }
     values |= {name: setting.value for name, setting in settings.items() if name != "cache" or name not in filled}
-    if "profile" not in notebook.parameters:
+    if not notebook.configured:
         return values
     try:
         given = {name: values[name] for name in values.keys() & Config.model_fields if values[name] is not None}
         return values | resolve(**(implied(values) if notebook.reads_every_parameter else {}) | given).model_dump()
     except InputError as error:
         blamed = [word for word in re.findall(r"\w+", str(error)) if word in settings]
-        place = settings[blamed[0]].entry.place if blamed else f"{notebook.path}, parameters cell"
+        place = settings[blamed[0]].place if blamed else f"{notebook.path}, parameters cell"
         raise InputError(f"{place}: {error}") from None
 
 
 def _possible_paths(spec: Spec, config: dict[str, Any]) -> Iterator[str]:
     """Of agentlab's own parameters, `split = "test"` is a choice, even beside a folder of that name."""
-    configured = "profile" in spec.notebook.parameters
+    configured = spec.notebook.configured
     choices = Config.model_fields.keys() - named_files(_configuration(config)).keys() if configured else set()
     for name in config.keys() - choices - {*spec.outputs, "arm", "after", "defaults"}:
         yield from _texts(config[name])
@@ -164,3 +167,25 @@ def _label(arm: str, varied: dict[str, Setting]) -> str:
 def _default_label(spec: Spec) -> str:
     default = spec.notebook.parameters["arm"].default if "arm" in spec.notebook.parameters else None
     return default if isinstance(default, str) and default else "default"
+
+
+def finished_record(folder: Path, cwd: Path = Path()) -> dict[str, Any] | None:
+    """The record of a run that is done and still has what it made. A damaged one is none.
+
+    It no longer counts after a review, or once a file that the run read has changed.
+    """
+    path = folder / RECORD
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format_version"] <= FORMAT_VERSION:
+            intact = record["status"] == "done" and all((folder / name).is_file() for name in record["files"])
+            current = record.get("reviews", {}) == reviews(folder) and unchanged(files_read(folder), cwd)
+            return record if intact and current else None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None
+    raise InputError(f"{path}: format_version {record['format_version']} is newer than this agentlab reads; upgrade it")
+
+
+def reviews(folder: Path) -> dict[str, int]:
+    """The length of each log of releases. Entries are only added, as by a rollback."""
+    return {path.parent.name: path.stat().st_size for path in sorted(folder.glob("releases/*/releases.json"))}

@@ -1,33 +1,73 @@
-"""A whole sweep: check, run what is missing, and merge."""
+"""A whole sweep: run what is missing, on this machine or on Ray, and merge.
 
+Its folder holds:
+
+    episodes.csv  curve_*.csv  sample.jsonl  manifest.json   the finished runs of the current grid, merged
+    earlier/N/                                               merged results that a later merge would have dropped
+    runs/index.csv                                           each run's arm, seed and folder
+    runs/cache/                                              what the runs share, such as checkpoints
+    runs/KEY/source.ipynb                                    the notebook as it was when the sweep started
+    runs/KEY/notebook.ipynb                                  the executed notebook, also after a failure
+    runs/KEY/reads.json                                      the files that its kernel read
+    runs/KEY/run.json                                        how it ended; written last, by `_write_record`
+"""
+
+import json
+import logging
 import math
 import os
+import re
 import shlex
+import socket
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from agentlab.errors import InputError
+from agentlab.errors import AwaitingReview, InputError, RunError
+from agentlab.experiments import provenance
 from agentlab.experiments.fingerprint import code_fingerprint, input_fingerprint
+from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.publishing import set_aside
 from agentlab.experiments.results import read_results
-from agentlab.experiments.stages import files_read
-from agentlab.experiments.sweep.attempt import PROGRESS, Launch, Outcome, finished_record
-from agentlab.experiments.sweep.cluster import run_on_ray
-from agentlab.experiments.sweep.local import run_locally
+from agentlab.experiments.stages import READS, files_read
 from agentlab.experiments.sweep.merge import merge_results
-from agentlab.experiments.sweep.plan import Run, plan_runs
+from agentlab.experiments.sweep.plan import FORMAT_VERSION, RECORD, Run, finished_record, plan_runs, reviews
 from agentlab.experiments.sweep.spec import Spec, read_spec
 from agentlab.experiments.tables import format_table
 from agentlab.files import write_text
+from agentlab.planner.endpoint.secrets import without_secrets
+from agentlab.progress import LINE
 
 WATCH_SECONDS = 1
+RETRIES = 2  # after a lost worker or node; a notebook's own failure is never retried
+PROGRESS = "progress.txt"  # the latest line of it, which reaches the terminal from any node
+PRODUCTS = ("notebook.ipynb", "episodes.csv", "manifest.json")
+
+
+class Outcome(NamedTuple):
+    status: Literal["done", "skipped", "elsewhere", "failed", "waiting", "pending"]
+    reason: str | None = None
+    refused: bool = False  # the notebook turned its input down
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What every run of a sweep is started with."""
+
+    notebook: str  # the text as it was checked and keyed, whatever happens to the file overnight
+    cwd: Path
+    timeout: float | None
+    threads: int | None
 
 
 @dataclass(frozen=True)
@@ -65,7 +105,7 @@ def run_sweep(
     index = pd.DataFrame([{"arm": run.arm, "seed": run.seed, "folder": run.key} for run in runs])
     write_text(out / "runs" / "index.csv", format_table(index, ("arm", "folder")))
     if pending := [run for run in runs if outcomes[run.key].status == "pending"]:
-        outcomes |= _execute(spec, pending, jobs, ray)
+        outcomes |= _run_all(spec, pending, jobs, ray)
         _warn_of_changes([run for run in pending if outcomes[run.key].status == "done"])
     ended = [(run, outcomes[run.key]) for run in runs]
     command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *(["--suite", suite] if suite else [])])
@@ -87,17 +127,17 @@ def _check_folder(out: Path) -> None:
         raise InputError(f"{taken[0]}: no sweep wrote this file, and this one would replace it; choose another --out")
 
 
-def _execute(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> dict[str, Outcome]:
+def _run_all(spec: Spec, runs: list[Run], jobs: int | None, ray: str | None) -> dict[str, Outcome]:
     if ray is None:
         jobs = min(jobs or 1, len(runs))
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         share = max(1, cores // jobs) if jobs > 1 else None
         launch = Launch(spec.notebook.text, Path.cwd(), spec.timeout, math.ceil(spec.cpus) if spec.cpus else share)
-        endings = run_locally(runs, launch, jobs)
+        endings = _run_locally(runs, launch, jobs)
     else:
         needs = {"CPU": spec.cpus or 1, "GPU": spec.gpus or 0}
         launch = Launch(spec.notebook.text, Path.cwd(), spec.timeout, math.ceil(needs["CPU"]))
-        endings = run_on_ray(runs, launch, jobs or len(runs), ray, needs)
+        endings = _run_on_ray(runs, launch, jobs or len(runs), ray, needs)
     outcomes = {}
     with (
         closing(endings),
@@ -157,3 +197,131 @@ def _warn_of_changes(runs: list[Run]) -> None:
             "If the notebook writes there, list that parameter under 'outputs'.",
             file=sys.stderr,
         )
+
+
+def _run_locally(runs: list[Run], launch: Launch, jobs: int) -> Generator[tuple[Run, Outcome], None, None]:
+    """Yield each run as it ends. Closing the generator stops the rest, and waits until their kernels have gone."""
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        futures = {pool.submit(_attempt, run, launch, stop): run for run in runs}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        stop.set()
+        pool.shutdown()
+
+
+def _run_on_ray(
+    runs: list[Run], launch: Launch, jobs: int, address: str, needs: dict[str, float]
+) -> Generator[tuple[Run, Outcome], None, None]:
+    """Yield each run as it ends. `needs` holds a run's CPU and GPU. The nodes must share the sweep's folder."""
+    try:
+        import ray
+    except ImportError:
+        raise InputError("--ray needs Ray: pip install 'agentlab-mobile[ray]'") from None
+    _check_address(address)
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise RunError(f"cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if not any(all(node.get(name, 0) >= amount for name, amount in needs.items()) for node in nodes):
+            raise RunError(
+                f"no node at {address} has the {needs['CPU']:g} CPU and {needs['GPU']:g} GPU that a run needs"
+            )
+        task = ray.remote(num_cpus=needs["CPU"], num_gpus=needs["GPU"], max_retries=RETRIES)(_attempt_on_node)
+        shared, waiting = ray.put(launch), runs[::-1]
+        active: dict[Any, Run] = {}
+        while waiting or active:
+            while waiting and len(active) < jobs:
+                run = waiting.pop()
+                active[task.remote(run, shared, code_fingerprint())] = run
+            for ready in ray.wait(list(active), timeout=1)[0]:
+                try:
+                    outcome = ray.get(ready)
+                except ray.exceptions.RayError as error:
+                    outcome = Outcome("failed", f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}")
+                yield active.pop(ready), outcome
+    finally:
+        ray.shutdown()  # ends this job's workers, and each kernel goes with its worker
+
+
+def _check_address(address: str) -> None:
+    """Ray retries a wrong address for minutes, and takes some words as an order to start a cluster."""
+    if address == "auto":
+        return
+    match = re.fullmatch(r"(?:ray://)?\[?([\w.:-]+?)\]?:([0-9]{1,5})", address)
+    if not match or int(match[2]) > 65535:
+        raise InputError("--ray takes HOST:PORT, ray://HOST:PORT or auto")
+    try:
+        socket.create_connection((match[1], int(match[2])), timeout=20).close()
+    except (OSError, UnicodeError) as error:
+        raise RunError(f"cannot reach the Ray cluster at {address}: {error}") from None
+
+
+def _attempt_on_node(run: Run, launch: Launch, code: str) -> Outcome:
+    if code != code_fingerprint():
+        return Outcome("failed", "this node has other agentlab code than the machine that started the sweep")
+    if not (run.folder.parent.is_dir() and launch.cwd.is_dir()):
+        return Outcome("failed", f"this node must share {run.folder.parent} and {launch.cwd}")
+    return _attempt(run, launch)
+
+
+def _attempt(run: Run, launch: Launch, stop: threading.Event | None = None) -> Outcome:
+    """One try at one run, under its lock."""
+    try:
+        run.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(run.folder / ".attempt.lock", timeout=0):
+            return Outcome("skipped") if finished_record(run.folder, launch.cwd) else _execute(run, launch, stop)
+    except Timeout:
+        return Outcome("elsewhere")
+    except OSError as error:
+        return Outcome("failed", str(error))
+
+
+def _execute(run: Run, launch: Launch, stop: threading.Event | None) -> Outcome:
+    source, target = run.folder / "source.ipynb", run.folder / "notebook.ipynb"
+    start = time.monotonic()
+
+    def note(text: str) -> None:
+        if lines := LINE.findall(text):
+            with suppress(OSError):
+                write_text(run.folder / PROGRESS, without_secrets(lines[-1]))
+
+    if (run.folder / "manifest.json").exists():
+        set_aside(run.folder, (RECORD, target.name))
+    for name in (RECORD, PROGRESS):
+        (run.folder / name).unlink(missing_ok=True)
+    try:
+        write_text(source, launch.notebook)
+        limits: dict[str, Any] = {"timeout": launch.timeout, "threads": launch.threads, "stop": stop, "echo": note}
+        reads = execute_notebook(source, target, run.parameters, cwd=launch.cwd, ignoring=run.outputs, **limits)
+        write_text(run.folder / READS, json.dumps(reads, indent=2) + "\n")
+    except (InputError, RunError, OSError) as error:
+        reason, refused = without_secrets(str(error))[:4000], isinstance(error, InputError)
+        outcome = Outcome("waiting" if isinstance(error, AwaitingReview) else "failed", reason, refused)
+        with suppress(OSError):  # on a full disk, the reason still reaches the summary
+            _write_record(run, outcome, time.monotonic() - start)
+        return outcome
+    _write_record(run, Outcome("done"), time.monotonic() - start)
+    return Outcome("done")
+
+
+def _write_record(run: Run, outcome: Outcome, seconds: float) -> None:
+    record = {
+        "format_version": FORMAT_VERSION,
+        "status": outcome.status,
+        "reason": outcome.reason,
+        "key": run.key,
+        "arm": run.arm,
+        "config": provenance.publishable(run.config),
+        "inputs": provenance.publishable(list(run.inputs.items())),
+        "files": [name for name in PRODUCTS if (run.folder / name).is_file()],
+        "reviews": reviews(run.folder),
+        "commit": provenance.commit(),
+        "seconds": round(seconds, 3),
+    }
+    write_text(run.folder / RECORD, json.dumps(record, indent=2) + "\n")

@@ -75,5 +75,5 @@ def no_kernel(monkeypatch):
         shutil.copy(source, target)
         return {}
 
-    monkeypatch.setattr("agentlab.experiments.sweep.attempt.execute_notebook", execute)
+    monkeypatch.setattr("agentlab.experiments.sweep.runner.execute_notebook", execute)
     return calls

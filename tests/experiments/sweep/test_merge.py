@@ -43,6 +43,16 @@ def test_a_changed_grid_reuses_finished_runs_under_their_new_labels(bench):
     assert {json.loads(line)["arm"] for line in Path("out/sample.jsonl").read_text().splitlines()} == set(arm_sizes())
 
 
+def test_the_images_of_the_sample_come_along():
+    folder = run_sweep("sweep.yaml", "out").runs[0][0].folder
+    (folder / "sample.jsonl").write_text('{"arm": "care", "images": ["a1b2"]}')
+    (folder / "images").mkdir()
+    for name in ("a1b2.png", "c3d4.png"):
+        (folder / "images" / name).write_text(name)
+    run_sweep("sweep.yaml", "out")
+    assert [path.read_text() for path in Path("out/images").iterdir()] == ["a1b2.png"]
+
+
 def test_baselines_that_differ_are_kept_apart(bench):
     run_sweep(bench.write("arms: {short: {sft_steps: 1}, long: {sft_steps: 3}}"), "out")
     assert arm_sizes() == {"sft@short": 6, "short": 6, "sft@long": 6, "long": 6}
@@ -138,7 +148,7 @@ def test_a_secret_in_a_failure_reaches_no_log_or_record(monkeypatch, capsys):
         raise RunError("401 for key sk-0123456789")
 
     monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789")
-    monkeypatch.setattr("agentlab.experiments.sweep.attempt.execute_notebook", fail)
+    monkeypatch.setattr("agentlab.experiments.sweep.runner.execute_notebook", fail)
     assert main(["sweep", "sweep.yaml", "--out", "out"]) == 1
     written = "".join([*capsys.readouterr(), *(path.read_text() for path in Path("out").rglob("run.json"))])
     assert "401 for key <redacted>" in written

@@ -17,6 +17,7 @@ import pytest
 from agentlab.cli import main
 from agentlab.experiments.results import read_results
 from agentlab.experiments.sweep import run_sweep
+from agentlab.training.releases import Content, Releases
 
 # A shell starts background jobs with SIGINT ignored, and a child would inherit that.
 START = "import signal as s, agentlab.cli as c; s.signal(s.SIGINT, s.default_int_handler); exit(c.main())"
@@ -35,6 +36,12 @@ with open("started", "a") as log:
     print(seed, file=log)
 while len(pathlib.Path("started").read_text().split()) < 2:
     time.sleep(0.05)
+"""
+GATE = """
+import os
+from agentlab.errors import AwaitingReview
+if not os.path.exists("approved"):
+    raise AwaitingReview("decide:\\n  agentlab releases store approve 12ab")
 """
 
 
@@ -149,3 +156,26 @@ pathlib.Path("pid").write_text(subprocess.getoutput("setsid sleep 600 >/dev/null
         Path(name).write_text("changed")
         assert run_sweep(file, dry_run=True).count("pending") == 1
         Path(name).write_text(text)
+
+
+def test_a_real_kernel_that_stops_at_a_gate_is_waiting(bench, capsys):
+    assert main(["sweep", bench.write("", "seed = 0", GATE), "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [report[key] for key in ("done", "failed", "waiting")] == [0, 0, 1]
+    assert report["runs"][0]["reason"] == "decide:\n  agentlab releases store approve 12ab"
+
+
+def test_a_waiting_run_runs_again(bench, no_kernel, capsys):
+    file = bench.write("", "seed = 0", GATE)
+    assert main(["sweep", file]) == 0
+    text = capsys.readouterr().out
+    assert "0 failed, 1 waiting for review" in text and "approve 12ab" in text
+    Path("approved").touch()
+    assert run_sweep(file).count("done") == 1
+
+
+def test_a_finished_run_runs_again_after_a_later_review(bench, no_kernel):
+    file = bench.write("", "seed = 0", "pass")
+    [(run, _)] = run_sweep(file).runs
+    Releases(run.folder / "releases" / "loop").propose(Content("Go."), parent=None, round=0, evidence={})
+    assert [run_sweep(file).count("done") for _ in range(2)] == [1, 0]
