@@ -1,5 +1,5 @@
 from .endpoint.policy import EndpointPolicy
-from .endpoint.spending import SpendingCap
+from .endpoint.service import SpendingCap
 from .export import export_model
 from .loading import load_policy
 from .local import LocalPolicy

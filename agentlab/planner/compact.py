@@ -2,6 +2,9 @@
 
 Only the instructions and the goal pass through the chat template. The turns follow as one transcript, which spares
 about ten tokens of role markers a turn. A value has a space before it wherever it stands, so its tokens can be copied.
+
+Arguments go by position between `|`, or as one JSON object. A call in Python's syntax, such as `> find(name="Maya")`,
+is read too. Further lines that start with `>` make a batch.
 """
 
 import json
@@ -15,8 +18,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
-from agentlab.planner.calls import UNREADABLE, argument_schemas, checked_call, expression, python_call
-from agentlab.planner.formats import CallFormat
+from agentlab.planner.formats import UNREADABLE, CallFormat, argument_schemas, checked_call, expression, python_call
 
 CALL = re.compile(r"(?:^|\s)> ?(?=[A-Za-z_])")
 IN_PYTHON = re.compile(r"([\w.]+)\(")

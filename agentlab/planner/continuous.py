@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 
 from agentlab.errors import InputError
-from agentlab.planner.attention import NAME
+from agentlab.planner.fast.attention import NAME
 
 FILE = "compressor.safetensors"
 FIRST_ID = 2**62

@@ -7,18 +7,16 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import torch
 from transformers import GenerationConfig
 
-from agentlab.episode import Action, Context, Message, Reply, ToolSpec
+from agentlab.episode import Action, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
+from agentlab.planner.chat import NOTHING, text_messages
 from agentlab.planner.compact import GUIDE, CompactFormat
-from agentlab.planner.endpoint.chat import NOTHING, Chat
-from agentlab.planner.formats import CallFormat
+from agentlab.planner.formats import SETTINGS, CallFormat, read_settings
 from agentlab.planner.local import LocalPolicy
-from agentlab.planner.settings import SETTINGS, read_settings
+from agentlab.planner.models import PRECISIONS
 
-PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 SYSTEM, GOAL = "\ue001", "\ue002"  # private-use characters, which mark where a template puts each text
 
 # `messages` in the compact transcript: the model's own opening around the first two, and then no role markers.
@@ -41,7 +39,14 @@ NO_TOOLS = "{%- set tools = none %}"
 def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, precision: str = "float32") -> Path:
     """Write a policy, or the checkpoint in a folder, as a whole model with any adapter merged. The source is untouched.
 
-    `bfloat16` halves the size, and rounds away a part of what a small adapter has learnt.
+    `bfloat16` halves the size, and rounds away a part of what a small adapter has learnt. A checkpoint with
+    continuous memory cannot be exported.
+
+    The export's chat template turns a request into the prompt that the model was trained on, and its generation
+    settings sample from the whole distribution. At temperature 0 a server then gives the replies that the policy gives
+    with `precision="float32"`, with three exceptions. A server tokenises earlier turns again. A reply that ends on the
+    last token of its budget counts as cut off. And `transformers serve` drops the text of earlier turns that called a
+    tool, which changes the prompts of a `native` checkpoint that gives reasons.
     """
     folder = Path(folder).expanduser()
     if precision not in PRECISIONS:
@@ -135,7 +140,7 @@ def _check(template: str, compact: CompactFormat) -> None:
         Message("assistant", reply=Reply((Action("look", {"at": "x"}),) * 2, "Twice.")),
         *[Message("tool", ("seen",))] * 2,
     )
-    chat = Chat("compact").request(Context(None, messages, tools, 1))["messages"]
+    chat = text_messages(messages, tools)
     served = compact.tokenizer.apply_chat_template(chat, chat_template=template, tokenize=False)
     if served != compact.render(messages, tools):
         raise InputError(

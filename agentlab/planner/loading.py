@@ -2,10 +2,9 @@
 
 from typing import Any
 
+from agentlab.credentials import is_endpoint
 from agentlab.episode import Policy
 from agentlab.errors import InputError
-from agentlab.planner.endpoint.naming import is_endpoint, read_name
-from agentlab.planner.mobile_use import FORMATS
 from agentlab.planner.scripted import noop, oracle, random_policy
 
 SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
@@ -21,15 +20,17 @@ def load_policy(name: str, /, **options: Any) -> Policy:
     if name.lower() in SCRIPTED:
         return SCRIPTED[name.lower()]()
     if is_endpoint(name):
-        from agentlab.planner.endpoint.policy import EndpointPolicy
+        from agentlab.planner.endpoint.policy import EndpointPolicy, read_name
 
         return EndpointPolicy(**{"model": "", **options, **read_name(name)})
     if not name.strip():
         raise InputError(f"a policy is {', '.join(SCRIPTED)}, a model's hub name or folder, or an endpoint's URL")
     options.pop("cache", None)
     from agentlab.planner.local import LocalPolicy
-    from agentlab.planner.vision import VisionPolicy, needs_images
+    from agentlab.planner.models import needs_images
 
-    if options.get("call_format") in FORMATS or needs_images(name):
+    if str(options.get("call_format")).startswith("mobile_use") or needs_images(name):
+        from agentlab.planner.vision import VisionPolicy
+
         return VisionPolicy.load(name, **options)
     return LocalPolicy.load(name, **options)

@@ -1,8 +1,11 @@
-"""Any Hugging Face causal language model as a policy."""
+"""Any Hugging Face causal language model as a policy.
 
-import math
+A turn has three steps. The episode's `Transcript` writes the context as token ids, in the policy's call format. A
+sampler extends the ids of many episodes at once, and `choose` draws each token. The transcript then reads the new ids
+as a reply, which keeps them and their log-probabilities, so the tokens that are trained are those that were sampled.
+"""
+
 import os
-import random
 import warnings
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -15,24 +18,23 @@ from agentlab.episode import Context, Reply
 from agentlab.errors import InputError, unknown
 from agentlab.planner import models
 from agentlab.planner.compact import CompactFormat
-from agentlab.planner.continuous import Compressor
-from agentlab.planner.control_tokens import declared_stops
-from agentlab.planner.formats import CallFormat, Transcript
-from agentlab.planner.hardware import computing_in, keep_freed_memory, pick_device, pick_precision
-from agentlab.planner.plain import PlainSampler
-from agentlab.planner.sampler import Sampler
-from agentlab.planner.sampling import Request, sample
-from agentlab.planner.support import why_not_fast
+from agentlab.planner.fast.attention import why_not_fast
+from agentlab.planner.fast.sampler import Sampler
+from agentlab.planner.formats import CONTEXT_FULL, CallFormat, Transcript, declared_stops, read_settings
+from agentlab.planner.sampling import PlainSampler, Request, checked_temperature, sample
+
+SAVED_OPTIONS = ("call_format", "list_tools", "memory_vectors")
 
 
 class LocalPolicy:
     """A model in this process, with its tokenizer and call format. The trainers update it in place.
 
+    It reads text only, so images in a context are left out. `list_tools=False` leaves the tools out of the prompt.
     `fast=False` takes the plain path, in sampling and in training. `speculate=False` turns guessed tokens off.
     `memory_vectors` gives it continuous memory, which reads a recalled trajectory as that many vectors.
     """
 
-    text_only = True  # so a cast gives it no screenshots
+    text_only = True
 
     def __init__(
         self,
@@ -49,21 +51,19 @@ class LocalPolicy:
         memory_vectors: int = 0,
         seed: int = 0,
     ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise InputError(f"temperature must be 0 or more, not {temperature}")
-        keep_freed_memory()
-        self.model, self.tokenizer, self.name, self.temperature = model.eval(), tokenizer, name, temperature
+        self.temperature = checked_temperature(temperature)
+        models.keep_freed_memory()
+        self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
         self.format = _call_format(call_format)(tokenizer, list_tools, declared_stops(tokenizer, model))
-        self.dtype = pick_precision(precision, model.device)
-        if fast:
-            with computing_in(self.dtype, model.device):
-                reason = why_not_fast(model)
-            if reason:
-                warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
-                fast = False
+        self.dtype = models.pick_precision(precision, model.device)
+        if fast and (reason := why_not_fast(model, self.dtype)):
+            warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
+            fast = False
         self.fast = fast
-        self.compressor: Compressor | None = getattr(model, "compressor", None)
+        self.compressor: Any = getattr(model, "compressor", None)
         if memory_vectors and not self.compressor:
+            from agentlab.planner.continuous import Compressor
+
             self.compressor = Compressor(model, memory_vectors, seed)
         self.format.compress = self.compressor.ids if self.compressor else None
         self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
@@ -87,25 +87,22 @@ class LocalPolicy:
         For training, `lora_rank` adds an adapter, seeded by `seed`, and 0 keeps every weight in float32 to be trained.
         `frozen_layers` is the share of the layers, from the bottom, that get no adapter.
         """
-        name, device = os.path.expanduser(model), pick_device()
-        settings = models.read_settings(name)
-        saved = {
-            key: value for key, value in settings.items() if key in ("call_format", "list_tools", "memory_vectors")
-        }
-        dtype = torch.float32 if lora_rank == 0 else pick_precision(precision, device)
+        name, device = os.path.expanduser(model), models.pick_device()
+        saved = {key: value for key, value in read_settings(name).items() if key in SAVED_OPTIONS}
+        dtype = torch.float32 if lora_rank == 0 else models.pick_precision(precision, device)
         network, tokenizer = models.load_model(name, dtype, device)
         if not tokenizer.encode("phone", add_special_tokens=False):
             raise InputError(f"{name}: has no tokenizer; save one beside the model")
         if lora_rank:
             network = models.with_lora(network, lora_rank, seed, frozen_layers)
-        label = Path(name).resolve().name if Path(name).is_dir() else name
-        options = {"name": label, **saved, **options}
+        options = {"name": models.label(name), **saved, **options}
         policy = cls(network, tokenizer, precision=precision, seed=seed, **options)
         if policy.compressor and saved.get("memory_vectors"):
             policy.compressor.load(Path(name))
         return policy
 
     def save(self, folder: str | Path) -> None:
+        """Write an ordinary model or adapter folder, with the call format in `agentlab.json`."""
         settings = {"call_format": self.format.name, "list_tools": self.format.list_tools}
         if self.compressor:
             Path(folder).mkdir(parents=True, exist_ok=True)
@@ -114,24 +111,13 @@ class LocalPolicy:
         models.save_model(Path(folder), self.model, self.tokenizer, settings)
 
     def act(self, contexts: Sequence[Context]) -> list[Reply | None]:
+        """Sample until one reply is complete. The others are None, and go on from where they are in the next call."""
         if self.model.training:
             self.model.eval()
         requests = [self._requests.get(context.handle) or self._begin(context) for context in contexts]
         if requests and not any(request.done for request in requests):
             self.sampler.advance(requests, self.choose)
-        replies: list[Reply | None] = []
-        for context, request in zip(contexts, requests, strict=True):
-            if not request.done:
-                replies.append(None)
-                continue
-            del self._requests[context.handle]
-            transcript = self._transcripts[context.handle]
-            if request.max_tokens > 0:
-                replies.append(transcript.read(request.output, request.logprobs, context.tools))
-            else:
-                self._transcripts[context.handle] = Transcript(self.format)
-                replies.append(Reply(text="", problem="the model's context is full"))
-        return replies
+        return [self._finish(request) if request.done else None for request in requests]
 
     def choose(self, requests: Sequence[Request], logits: Tensor) -> None:
         """The sampling step."""
@@ -140,15 +126,15 @@ class LocalPolicy:
     def _begin(self, context: Context) -> Request:
         transcript = self._transcripts.setdefault(context.handle, Transcript(self.format))
         ids = transcript.open(context.messages, context.tools)
-        self._requests[context.handle] = Request(
-            context.handle,
-            (context.messages[0].parts, tuple(tool.name for tool in context.tools)),
-            list(ids),
-            min(context.max_tokens, self.window - len(ids)) if self.window else context.max_tokens,
-            self.format.stop_ids,
-            random.Random(f"{context.seed}/{len(context.messages)}"),
-        )
+        self._requests[context.handle] = Request.of(context, ids, self.window, self.format.stop_ids)
         return self._requests[context.handle]
+
+    def _finish(self, request: Request) -> Reply:
+        del self._requests[request.handle]
+        if request.output:
+            return self._transcripts[request.handle].read(request.output, request.logprobs)
+        self._transcripts[request.handle] = Transcript(self.format)
+        return Reply(text="", problem=CONTEXT_FULL)
 
     def release(self, handle: Hashable) -> None:
         self._requests.pop(handle, None)

@@ -1,32 +1,69 @@
-"""The `mobile_use` format of GUI-Owl and MAI-UI: from a context to a chat, and between text and a reply."""
+"""The `mobile_use` format of GUI-Owl and MAI-UI: its prompt, its calls and their coordinates.
 
-import base64
+A reply is `<thinking>`, one or more `<tool_call>` and a `<conclusion>`. Thinking may also be in `<think>` tags or in an
+`Action:` line, and a call may lack its tags. The action names, the coordinates and the resizing follow the public code
+of X-PLUG/MobileAgent, Tongyi-MAI/MAI-UI and Tongyi-MAI/MobileWorld. The system prompt is agentlab's own, and so are
+`element`, `clear` and the status `refused`. Under the `hybrid` interface, a call of any other name is an `api_call`.
+"""
+
 import io
 import json
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from agentlab.episode import ACTING, Context, Image, Message, Reply, ToolSpec
+from agentlab.episode import ACTING, Action, Context, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
-from agentlab.planner.mobile_use_calls import (
-    GRID,
-    MAX_PIXELS,
-    MIN_PIXELS,
-    BadCall,
-    Frame,
-    Size,
-    read_call,
-    smart_resize,
-    write_calls,
-)
-from agentlab.planner.mobile_use_prompt import system_prompt
+from agentlab.planner.chat import COMPACT_CHAT, Body, openai_part, text_messages
+from agentlab.planner.formats import Completion, Prompt, function_schema, message_images, message_texts
 
 FORMATS = ("mobile_use", "mobile_use_grid")
 CALL_START = "<tool_call>"
 MAX_CALLS = 32
+NAME = "mobile_use"
+PATCH = 28
+GRID = 999
+MIN_PIXELS, MAX_PIXELS = 4 * PATCH**2, 12_800 * PATCH**2  # GUI-Owl's
+TOUCHES = ("click", "double_click", "long_press")
+OTHERS = ("swipe", "type", "open", "key", "system_button", "wait", "ask_user", "answer", "terminate")
+ALIASES = {
+    "tap": "click",
+    "double_tap": "double_click",
+    "drag": "swipe",
+    "open_app": "open",
+    "interact": "ask_user",
+}
+BUTTONS = ("back", "home", "menu", "enter")
+KEYS = {"4": "back", "3": "home", "82": "menu", "66": "enter"}  # Android's key codes
+
+ACTIONS = {
+    "click": "tap coordinate",
+    "double_click": "tap coordinate twice",
+    "long_press": "hold coordinate for time seconds",
+    "swipe": "move a finger from coordinate to coordinate2, or in a direction",
+    "type": "add text to the focused field; with clear, replace what it holds",
+    "open": "start the app named in text",
+    "system_button": "press button",
+    "wait": "let time seconds pass",
+    "ask_user": "put the question in text to the user",
+    "answer": "give the user the text that they asked for, and stop",
+    "terminate": "stop with a status",
+}
+NOT_AN_ACTORS = ("ask_user", "answer", "terminate")
+STAND_ALONE = ("cli_command", "api_call")  # offered as functions of their own
+REPLY = f"""Reply in three parts:
+<thinking>
+your reasoning
+</thinking>
+<tool_call>
+{{"name": "{NAME}", "arguments": {{"action": ...}}}}
+</tool_call>
+<conclusion>
+what you did, in one sentence; it is all that you will remember of this step
+</conclusion>"""
 
 _THINKING = re.compile(r"</?think(?:ing)?>")
 _BOUNDARY = r"(?P<end></think(?:ing)?>)|(?P<conclusion><conclusion>)"
@@ -36,10 +73,49 @@ _TAG = re.compile("<(?=/?(?:think|thinking|tool_call|conclusion)>)")
 _VIEW = re.compile(r"(.*)\n\[[^\n]*\](?:\n|\Z)", re.DOTALL)  # a text view starts with its package in brackets
 _DECODER = json.JSONDecoder(strict=False)
 
+Size = tuple[int, int]
+Call = dict[str, Any]
+
+
+class BadCall(ValueError):
+    """Its message is written for the model."""
+
+
+def smart_resize(size: Size, max_pixels: int = MAX_PIXELS) -> Size:
+    """Qwen2.5-VL's rule: the nearest multiples of 28, scaled if need be to lie within the bounds on pixels."""
+    width, height = (max(1, round(side / PATCH)) for side in size)
+    if width * height * PATCH**2 > max_pixels:
+        shrink = math.sqrt(size[0] * size[1] / max_pixels)
+        width, height = (max(1, math.floor(side / shrink / PATCH)) for side in size)
+    elif width * height * PATCH**2 < MIN_PIXELS:
+        grow = math.sqrt(MIN_PIXELS / (size[0] * size[1]))
+        width, height = (math.ceil(side * grow / PATCH) for side in size)
+    return width * PATCH, height * PATCH
+
+
+class Frame(NamedTuple):
+    screen: Size  # in pixels
+    model: Size  # the model's coordinates of the bottom right corner
+
+    def read(self, name: str, value: Any) -> tuple[int, int]:
+        """A box stands for its centre. One past the corner is let through, since some models count to 1000."""
+        if not (isinstance(value, list) and len(value) in (2, 4) and all(type(v) in (int, float) for v in value)):
+            raise BadCall(f"{name} must be [x, y]")
+        if not all(0 <= v <= self.model[index % 2] + 1 for index, v in enumerate(value)):
+            raise BadCall(f"{name} is outside the screen, which ends at [{self.model[0]}, {self.model[1]}]")
+        centre = ((value[0] + value[-2]) / 2, (value[1] + value[-1]) / 2)
+        x, y = (min(round(v * side / end), side - 1) for v, side, end in zip(centre, *self, strict=True))
+        return x, y
+
+    def write(self, x: int, y: int) -> list[int]:
+        return [round(v * end / side) for v, side, end in zip((x, y), *self, strict=True)]
+
 
 @dataclass(frozen=True)
 class MobileUse:
-    """Coordinates are pixels of the screenshot resized to multiples of 28, or with `grid` run from 0 to 999.
+    """The format of GUI-Owl and MAI-UI. It loads no torch, so a client for a served model can use it.
+
+    Coordinates are pixels of the screenshot resized to multiples of 28, or with `grid` run from 0 to 999.
 
     `screen_text` shows the text view beside the screenshot, and offers element numbers in place of coordinates.
     """
@@ -62,13 +138,26 @@ class MobileUse:
     def name(self) -> str:
         return FORMATS[self.grid]
 
+    def prompt(self, context: Context) -> Prompt[Body]:
+        """Where the model does not operate the screen, as a planner or a judge, it gets a chat with compact calls."""
+        if not operates(context):
+            return COMPACT_CHAT.prompt(context)
+
+        def read(completion: Completion) -> Reply:
+            """A server that parses calls has taken them out of the text."""
+            calls = (json.dumps({"name": name, "arguments": given}) for name, given in completion.calls)
+            text = completion.content + "".join(f"{CALL_START}{call}</tool_call>" for call in calls)
+            return self.parse(text, self.size(context), context.tools)
+
+        return Prompt({"messages": text_messages(self.chat(context), ())}, read)
+
     def chat(self, context: Context) -> tuple[Message, Message]:
         """A system and a user message. Of each earlier turn there is only its conclusion and what came of it."""
         size, image = self.size(context), _screenshot(context)
         numbers = self.screen_text or image is None
         system = system_prompt(_text(context.messages[0]), self._frame(size).model, numbers, context.tools)
         steps = _history(context.messages[2:])
-        said = [part for part in context.messages[1].parts if isinstance(part, str)]
+        said = message_texts(context.messages[1])
         request = "".join(said[:-1] if context.role in ACTING else said[:1])  # without the screen
         text = "\n".join([f"Request: {request}", *(["Done so far:", *steps] if steps else [])])
         if numbers and context.screen is not None:
@@ -124,6 +213,11 @@ class MobileUse:
 
         PIL.Image.open(io.BytesIO(image.png)).resize(size).save(png := io.BytesIO(), "PNG", compress_level=1)
         return Image(png.getvalue(), *size)
+
+
+def operates(context: Context) -> bool:
+    """Whether the context asks for a move, and not for a plan or a judgement."""
+    return bool(context.tools) and context.role in ("agent", *ACTING)
 
 
 def _split(text: str) -> tuple[str, list[Any], str]:
@@ -202,17 +296,153 @@ def _history(messages: Sequence[Message]) -> list[str]:
 
 
 def _screenshot(context: Context) -> Image | None:
-    return next((part for part in context.messages[-1].parts if isinstance(part, Image)), None)
+    return next(iter(message_images(context.messages[-1])), None)
 
 
 def _text(message: Message) -> str:
-    return "".join(part for part in message.parts if isinstance(part, str))
+    return "".join(message_texts(message))
 
 
-def openai_part(part: object) -> dict[str, Any]:
-    if isinstance(part, Image):
-        return {
-            "type": "image_url",
-            "image_url": {"url": f"data:image/png;base64,{base64.b64encode(part.png).decode()}"},
-        }
-    return {"type": "text", "text": part}
+def tool_spec(corner: Size, numbers: bool, may_stop: bool = True) -> ToolSpec:
+    offered = {name: text for name, text in ACTIONS.items() if may_stop or name not in NOT_AN_ACTORS}
+    point = {"type": "array", "description": "[x, y]"}
+    properties: dict[str, Any] = {
+        "action": {
+            "type": "string",
+            "enum": list(offered),
+            "description": " ".join(f"{name}: {meaning}." for name, meaning in offered.items()),
+        },
+        "coordinate": point,
+        "coordinate2": point,
+        "direction": {"type": "string", "enum": ["up", "down", "left", "right"]},
+        "text": {"type": "string"},
+        "clear": {"type": "boolean"},
+        "time": {"type": "number"},
+        "button": {"type": "string", "enum": [button.capitalize() for button in BUTTONS]},
+        "status": {"type": "string", "enum": ["success", "failure", "refused"]},
+    }
+    if numbers:
+        properties["element"] = {"type": "integer", "description": "an element's number, in place of coordinate"}
+    description = f"Operate the phone's touchscreen, from [0, 0] at the top left to {list(corner)} at the bottom right."
+    return ToolSpec(NAME, description, {"type": "object", "properties": properties, "required": ["action"]})
+
+
+def system_prompt(instructions: str, corner: Size, numbers: bool, tools: Sequence[ToolSpec]) -> str:
+    may_stop = not tools or any(tool.name == "terminate" for tool in tools)
+    specs = [tool_spec(corner, numbers, may_stop), *(tool for tool in tools if tool.name in STAND_ALONE)]
+    listed = "\n".join(json.dumps(function_schema(spec), ensure_ascii=False) for spec in specs)
+    return f"{instructions}\n\nYour functions:\n<tools>\n{listed}\n</tools>\n\n{REPLY}"
+
+
+def read_call(call: Any, frame: Frame, offered: Collection[str]) -> Action:
+    """Values other than coordinates pass as they are, for the action to check."""
+    if not isinstance(call, dict):
+        raise BadCall("a tool call must be a JSON object")
+    name, given = call.get("name", NAME), call.get("arguments", call if "action" in call else {})
+    if not isinstance(name, str) or not isinstance(given, dict):
+        raise BadCall("a tool call needs a name, and its arguments as an object")
+    if name == NAME or ALIASES.get(name, name) in (*TOUCHES, *OTHERS):
+        action = given.get("action", None if name == NAME else name)
+        if not isinstance(action, str):
+            raise BadCall("missing action")
+        action = action.strip().lower()
+        return _read_action(ALIASES.get(action, action), given, frame, offered)
+    if name not in offered and "api_call" in offered:  # as MAI-UI calls an MCP tool
+        return Action("api_call", {"name": name, "arguments": given})
+    return Action(name, given)
+
+
+def _read_action(action: str, given: Mapping[str, Any], frame: Frame, offered: Collection[str]) -> Action:
+    def need(name: str) -> Any:
+        if given.get(name) is None:
+            raise BadCall(f"{action} needs {name}")
+        return given[name]
+
+    def optional(**names: str) -> dict[str, Any]:
+        return {ours: given[theirs] for ours, theirs in names.items() if given.get(theirs) is not None}
+
+    def point(axes: tuple[str, str], *names: str) -> dict[str, int]:
+        name = next((name for name in names if given.get(name) is not None), None)
+        return dict(zip(axes, frame.read(name, given[name]), strict=True)) if name else {}
+
+    if action in TOUCHES or action == "swipe":
+        start = point(("x", "y"), "coordinate", "start_coordinate") or optional(element="element")
+        if action == "swipe":
+            end = point(("x2", "y2"), "coordinate2", "end_coordinate")
+            if not (start and end) and (end or given.get("direction") is None):
+                raise BadCall("swipe needs coordinate and coordinate2, or a direction")
+            return Action("drag", start | (end or optional(direction="direction")))
+        if not start:
+            raise BadCall(f"{action} needs coordinate")
+        return Action(action, start | (optional(seconds="time") if action == "long_press" else {}))
+    match action:
+        case "type":
+            return Action("type", {"text": need("text"), **optional(element="element", clear="clear")})
+        case "open":
+            return Action("open", {"app": need("text")})
+        case "system_button":
+            return Action("system_button", {"button": str(need("button")).lower()})
+        case "key":
+            return _read_key(str(need("text")), offered)
+        case "wait":
+            return Action("wait", optional(seconds="time"))
+        case "ask_user":
+            return Action("ask_user", {"question": need("text")})
+        case "answer":
+            return Action("terminate", {"status": "success", "answer": need("text")})
+        case "terminate":
+            status = str(given.get("status") or "success").lower()
+            return Action("terminate", {"status": "failure" if status in ("fail", "failed") else status})
+    raise BadCall(f"no action named {action[:40]}")
+
+
+def _read_key(text: str, offered: Collection[str]) -> Action:
+    key = text.strip().lower().removeprefix("keycode_")
+    if KEYS.get(key, key) in BUTTONS:
+        return Action("system_button", {"button": KEYS.get(key, key)})
+    if key == "clear":
+        return Action("type", {"text": "", "clear": True})
+    if "cli_command" in offered and re.fullmatch("[a-z0-9_]{1,40}", key):
+        return Action(
+            "cli_command", {"command": f"input keyevent {key if key.isdigit() else f'KEYCODE_{key.upper()}'}"}
+        )
+    raise BadCall(f"the keys are {', '.join(BUTTONS)} and clear")
+
+
+def write_calls(action: Action, frame: Frame, screen: Any = None) -> list[Call]:
+    """With the `Screen`, an element's number becomes its point, and typing into an element a click and a `type`."""
+    given = {name: value for name, value in action.arguments.items() if value is not None}
+
+    def call(name: str, **arguments: Any) -> Call:
+        present = {key: value for key, value in arguments.items() if value is not None}
+        return {"name": NAME, "arguments": {"action": name, **present}}
+
+    start: dict[str, Any] = {}
+    if "x" in given and "y" in given:
+        start = {"coordinate": frame.write(given["x"], given["y"])}
+    elif "element" in given and screen is None:
+        start = {"element": given["element"]}
+    elif "element" in given:
+        if (element := screen.numbered(given["element"])) is None:
+            raise InputError(f"{action}: the screen has no such element")
+        start = {"coordinate": frame.write(*element.point)}
+    match action.name:
+        case "click" | "double_click" | "long_press":
+            return [call(action.name, **start, time=given.get("seconds"))]
+        case "drag":
+            end = frame.write(given["x2"], given["y2"]) if "x2" in given and "y2" in given else None
+            return [call("swipe", **start, coordinate2=end, direction=given.get("direction"))]
+        case "type":
+            typed = call("type", text=given.get("text"), element=start.get("element"), clear=given.get("clear") or None)
+            return [call("click", **start), typed] if "coordinate" in start else [typed]
+        case "open" | "ask_user":
+            return [call(action.name, text=given.get("app", given.get("question")))]
+        case "system_button":
+            return [call("system_button", button=str(given.get("button", "")).capitalize())]
+        case "wait":
+            return [call("wait", time=given.get("seconds"))]
+        case "terminate" if given.get("answer") and given.get("status", "success") == "success":
+            return [call("answer", text=given["answer"])]
+        case "terminate":
+            return [call("terminate", status=given.get("status", "success"))]
+    return [{"name": action.name, "arguments": action.arguments}]

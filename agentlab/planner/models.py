@@ -1,7 +1,10 @@
-"""Loading and saving Hugging Face models and LoRA adapters."""
+"""Hugging Face models and LoRA adapters: the device and precision for them, and loading and saving them."""
 
-import json
-from contextlib import suppress
+import ctypes
+import os
+import platform
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +12,55 @@ import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+)
 from transformers.utils import logging
 
-from agentlab.errors import InputError, RunError
-from agentlab.files import write_text
-from agentlab.planner.settings import FORMAT_VERSION, SETTINGS, read_object
-from agentlab.planner.settings import read_settings as read_settings
+from agentlab.errors import InputError, RunError, unknown
+from agentlab.planner.formats import read_object, write_settings
+from agentlab.planner.formats import read_settings as read_settings
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+def pick_device() -> torch.device:
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() not in ("1", "true"):
+        if torch.cuda.is_available():
+            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        if torch.backends.mps.is_available():
+            return torch.device("mps")
+    return torch.device("cpu")
+
+
+def pick_precision(precision: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 only where the hardware computes in it: emulated, it is slower than float32."""
+    if precision in PRECISIONS:
+        return PRECISIONS[precision]
+    if precision != "auto":
+        raise unknown("precision", precision, ["auto", *PRECISIONS])
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc returns large buffers to the system after every step, and the next step faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, (2 << 30) - 1)
 
 
 def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
@@ -55,7 +100,8 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
         return _whole(loader, name, **options)
     except (OSError, ValueError, SafetensorError) as error:
         kind = "a causal language model" if loader in (AutoModelForCausalLM, AutoTokenizer) else "a vision model"
-        raise InputError(f"{name}: cannot be loaded as {kind}: {_cause(error)}") from None
+        cause = str(error).strip().split("\n")[0]
+        raise InputError(f"{name}: cannot be loaded as {kind}: {cause}") from None
 
 
 def _whole(loader: Any, name: str, **options: Any) -> Any:
@@ -84,8 +130,24 @@ def _ask_hub(name: str) -> None:
     print(f"Downloading {name}", flush=True)
 
 
-def _cause(error: Exception) -> str:
-    return str(error).strip().split("\n")[0]
+def model_type(name: str) -> str:
+    if Path(name).is_dir() and not Path(name, "config.json").is_file():
+        raise InputError(f"{name}: not a model folder, as it has no config.json")
+    return pretrained(AutoConfig, name).model_type
+
+
+def needs_images(name: str) -> bool:
+    """Whether a model loads only as a vision-language model. One that is a causal language model too does not."""
+    try:
+        kind = model_type(os.path.expanduser(name))
+    except InputError:  # an adapter, or something for which `load_model` has the message
+        return False
+    return kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
+def label(name: str) -> str:
+    """What results call a model: a folder's own name, or the hub's."""
+    return Path(name).resolve().name if Path(name).is_dir() else name
 
 
 def with_lora(model: Any, rank: int, seed: int, frozen_layers: float = 0.0) -> Any:
@@ -117,4 +179,4 @@ def save_model(folder: Path, model: Any, tokenizer: Any, settings: dict[str, Any
         own = {name: value for name, value in model.state_dict().items() if not name.startswith("compressor.")}
         model.save_pretrained(folder, state_dict=own)
     tokenizer.save_pretrained(folder)
-    write_text(folder / SETTINGS, json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2) + "\n")
+    write_settings(folder, settings)

@@ -1,27 +1,48 @@
 """The native call format: the model's own chat template, with its tool calls.
 
 Templates differ in how a turn ends, where a thought goes and how a call is written. None of this is kept in a list of
-models: it is found by rendering a short exchange.
+models: it is found by rendering a short exchange. Calls are read with the tokenizer's `response_template`, or else with
+the first known parser that reads back a call as the chat template writes it, so an edited template works too.
+
+Thinking is switched off wherever a template allows it, in training as in sampling. A demonstration's thought is trained
+where the model will be able to write it:
+
+| Templates | The thought before a call |
+|---|---|
+| Qwen2.5 and later, Granite 4, Nemotron 3, GLM up to 5.2, Laguna, LFM2.5, DeepSeek-V3 | Is plain text |
+| Those that always think, such as Qwen3-Thinking, DeepSeek-R1 and GLM-5.3 | Fills the `<think>` block |
+| Gemma 4, gpt-oss | Fills the thought or analysis channel, unless the prompt has closed that channel |
+| Llama 3.1 and 3.2 | Is left out. These and gpt-oss take one call a turn |
 """
 
 import copy
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 from jinja2 import TemplateError
-from trl.chat_template_utils import supports_tool_calling
+from trl import chat_template_utils as trl
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
 from agentlab.errors import InputError
-from agentlab.planner.calls import UNREADABLE, argument_schemas, checked_call, expression, python_value
-from agentlab.planner.control_tokens import any_of
-from agentlab.planner.formats import CallFormat
-from agentlab.planner.parsers import Parser, candidates
+from agentlab.planner.formats import (
+    UNREADABLE,
+    UNREADABLE_CALL,
+    CallFormat,
+    any_of,
+    argument_schemas,
+    call_ids,
+    checked_call,
+    expression,
+    function_schema,
+    python_value,
+)
 from agentlab.planner.sampling import common_length
+
+Parser = dict[str, Any]
+
 
 ADVICE = "use the call format 'compact'"
 REASONING = ("reasoning_content", "thinking")  # the names that templates have for a message's reasoning
@@ -44,7 +65,7 @@ class NativeFormat(CallFormat):
 
     def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
         super().__init__(tokenizer, list_tools, stops)
-        if not tokenizer.chat_template or not supports_tool_calling(tokenizer):
+        if not tokenizer.chat_template or not trl.supports_tool_calling(tokenizer):
             raise InputError(f"{tokenizer.name_or_path}: its chat template has no tool calls; {ADVICE}")
         self._special = any_of(str(token) for token in tokenizer.added_tokens_decoder.values() if token.special)
         self._arguments_as_text = self._as_reasoning = self._thinks = False
@@ -83,12 +104,13 @@ class NativeFormat(CallFormat):
         return self._read(self.tokenizer.response_template, text, context, tools)
 
     def _read(self, parser: Parser, text: str, context: str, tools: Sequence[ToolSpec]) -> Reply:
+        schemas = list(map(function_schema, tools))
         try:
-            message = self.tokenizer.parse_response(text + self.end, parser, prefix=context, tools=_schemas(tools))
+            message = self.tokenizer.parse_response(text + self.end, parser, prefix=context, tools=schemas)
             calls = [call["function"] for call in message.get("tool_calls") or ()]
             actions = tuple(_with_lists(checked_call(call["name"], call.get("arguments")), tools) for call in calls)
         except (*UNREADABLE, KeyError, AttributeError):
-            return Reply(text=text, problem="the tool call cannot be read")
+            return Reply(text=text, problem=UNREADABLE_CALL)
         said = " ".join(message.get(key) or "" for key in (*REASONING, "content"))
         return Reply(actions, self._special.sub("", said.replace(self.end, "")).strip(), text)
 
@@ -126,7 +148,7 @@ class NativeFormat(CallFormat):
     def _find_parser(self) -> Parser:
         """The first that reads what the template writes. In a second turn, so that it must find where a turn starts."""
         context, written = self.render(_CALLED, ()), self.write(_CALL, _CALLED, ()).removesuffix(self.end)
-        for parser in candidates(self._header):
+        for parser in _parsers(self._header):
             reply = self._read(parser, written, context, ())
             if reply.actions == _CALL.actions and reply.thought in ("", _CALL.thought):
                 return parser
@@ -141,7 +163,7 @@ class NativeFormat(CallFormat):
     def _apply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], prompt: bool) -> str:
         return self.tokenizer.apply_chat_template(
             self._chat(messages),
-            tools=_schemas(tools) if self.list_tools and tools else None,
+            tools=list(map(function_schema, tools)) if self.list_tools and tools else None,
             tokenize=False,
             add_generation_prompt=prompt,
             enable_thinking=False,
@@ -150,7 +172,7 @@ class NativeFormat(CallFormat):
     def _chat(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
         """Some templates name the tool in its result, and find it by the id of the call."""
         chat: list[dict[str, Any]] = []
-        ids = (f"call{number:05}" for number in count())
+        ids = call_ids()
         unanswered: list[dict[str, str]] = []
         for message in messages:
             if (reply := message.reply) is None:
@@ -193,5 +215,53 @@ def _with_lists(call: Action, tools: Sequence[ToolSpec]) -> Action:
     return checked_call(call.name, arguments)
 
 
-def _schemas(tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:
-    return [{"type": "function", "function": vars(tool)} for tool in tools]
+def _with_calls(parser: Parser, **changes: Any) -> Parser:
+    return {**parser, "fields": {**parser["fields"], "tool_calls": {**parser["fields"]["tool_calls"], **changes}}}
+
+
+# The response templates with which transformers reads calls, mended where models write otherwise than TRL expects.
+# Llama 3.1 also writes calls with a `type`, and over several lines.
+LLAMA = _with_calls(
+    trl.llama3_template,
+    open_pattern=r'\{\s*(?:"type":\s*"function",\s*)?"name":\s*"(?P<name>[^"]+)",\s*"parameters":\s*',
+    close_pattern=r"\}\s*<\|eot_id\|>\s*",
+)
+# Qwen3-Coder often leaves out the <tool_call> around a <function=...>.
+QWEN_XML = _with_calls(
+    trl.qwen3_5_template,
+    open_pattern=r"(?:<tool_call>\s*)?<function=(?P<name>[^\n>]+)>",
+    close_pattern=r"</function>\s*(?:</tool_call>\s*)?",
+)
+# gpt-oss is prompted with the recipient before the channel, and writes it after the channel.
+GPT_OSS = _with_calls(
+    trl.gptoss_template,
+    open_pattern=r"(?:<\|channel\|>commentary )?to=functions\.(?P<name>[^\s<]+)[\w\s<|>]*?<\|message\|>",
+)
+# TRL's pattern for LFM2 misreads quotes within a value, and takes `, word(` in prose for a call.
+_PYTHON_LIST = {
+    "open": "<|tool_call_start|>",
+    "close": "<|tool_call_end|>",
+    "content": "python-call-list",
+    "transform_each": True,
+    "transform": {"type": "function", "function": {"name": "{name}", "arguments": "{arguments}"}},
+}
+LFM = {**trl.lfm2_2_5_template, "fields": {**trl.lfm2_2_5_template["fields"], "tool_calls": _PYTHON_LIST}}
+KNOWN = (
+    trl.qwen3_template,
+    QWEN_XML,
+    LLAMA,
+    GPT_OSS,
+    LFM,
+    trl.gemma4_template,
+    trl.glm4moe_template,
+    trl.laguna_template,
+    trl.deepseekv3_template,
+    trl.deepseekv3_v5_template,
+)
+
+
+def _parsers(header: str) -> Iterator[Parser]:
+    """Each known syntax, and then each for a family that borrows it and starts a turn with another `header`."""
+    yield from KNOWN
+    if anchor := header.partition("<think>")[0]:
+        yield from ({"defaults": each["defaults"], "start_anchor": anchor, "fields": each["fields"]} for each in KNOWN)

@@ -1,42 +1,40 @@
 """A Hugging Face vision-language model as a policy, for evaluation."""
 
-import io
-import math
 import os
-import random
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import PIL.Image
 from jinja2 import TemplateError
-from transformers import AutoConfig
-from transformers.models.auto import modeling_auto
+from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers.image_utils import load_image
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 from transformers.utils import logging
 
-from agentlab.episode import ACTING, Context, Cost, Image, Message, Reply
+from agentlab.episode import Context, Cost, Reply
 from agentlab.errors import InputError
 from agentlab.planner import models
-from agentlab.planner.calls import CUT_OFF
-from agentlab.planner.compact import read_reply, with_guide
-from agentlab.planner.control_tokens import broken_up, control_tokens, declared_stops
-from agentlab.planner.hardware import keep_freed_memory, pick_device, pick_precision
-from agentlab.planner.mobile_use import CALL_START, MobileUse
-from agentlab.planner.mobile_use_calls import MAX_PIXELS
-from agentlab.planner.plain import generate
-from agentlab.planner.sampling import Request, sample
+from agentlab.planner.chat import COMPACT_CHAT, Body, openai_part
+from agentlab.planner.formats import CONTEXT_FULL, CUT_OFF, Completion, broken_up, control_tokens, declared_stops
+from agentlab.planner.mobile_use import CALL_START, MAX_PIXELS, MobileUse, operates
+from agentlab.planner.sampling import Request, checked_temperature, generate, sample
 
 IN_PIXELS = ("qwen2_5_vl",)  # the architectures that point in pixels; the others are asked for the grid
 
 
 class VisionPolicy:
-    """It speaks `mobile_use`, sees the current screenshot, and keeps nothing between turns.
+    """A vision-language model in this process. It answers one context at a time, and keeps nothing between turns.
 
-    Where it does not operate the screen, as a planner or a judge, it gets the messages as they are, and compact calls.
+    On a phone's screen it speaks `mobile_use` and sees the current screenshot. Anywhere else, and as a planner or a
+    judge, it gets the whole chat with its images, and writes compact calls.
 
-    `split_images` lets a processor that can do so cut the screenshot into tiles, each as costly as the whole.
-    `prefill` starts every reply, for a model that would not begin a call by itself.
+    - `call_format` is `mobile_use` for the Qwen2.5-VL architecture, and otherwise `mobile_use_grid`. One that is named
+      here is used in every environment.
+    - `screen_text` adds the text view, and offers `element` in place of `coordinate`.
+    - `max_pixels` shrinks larger screenshots. The processor's limit holds if that is lower.
+    - `split_images` lets a processor that can do so cut the screenshot into tiles, each as costly as the whole.
+    - `prefill` starts every reply in `mobile_use`, for a model that would not begin a call by itself.
     """
 
     def __init__(
@@ -52,17 +50,17 @@ class VisionPolicy:
         split_images: bool = False,
         prefill: str = "",
     ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise InputError(f"temperature must be 0 or more, not {temperature}")
+        self.temperature = checked_temperature(temperature)
         if not (hasattr(processor, "image_processor") and processor.chat_template):
             raise InputError(f"{name}: needs a processor with an image processor and a chat template beside the model")
-        keep_freed_memory()
-        self.model, self.processor, self.name, self.temperature = model.eval(), processor, name, temperature
+        models.keep_freed_memory()
+        self.model, self.processor, self.name = model.eval(), processor, name
         images, self.tokenizer, self.prefill = processor.image_processor, processor.tokenizer, prefill
         if hasattr(images, "merge_size"):  # a second resizing, by the processor, would shift the coordinates
             max_pixels = min(max_pixels, images.size.get("longest_edge") or max_pixels)
         usual = "mobile_use" if model.config.model_type in IN_PIXELS else "mobile_use_grid"
         self.format = MobileUse.named(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
+        self._format_named = bool(call_format)
         self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._options = {"do_image_splitting": split_images} if hasattr(images, "do_image_splitting") else {}
         self._stops = declared_stops(self.tokenizer, model)
@@ -73,12 +71,10 @@ class VisionPolicy:
     @classmethod
     def load(cls, model: str | Path, *, precision: str = "auto", **options: Any) -> "VisionPolicy":
         """Load a hub name or a folder. Weights must be safetensors."""
-        from transformers import AutoModelForImageTextToText, AutoProcessor
-
-        name, device = os.path.expanduser(model), pick_device()
+        name, device = os.path.expanduser(model), models.pick_device()
         if options.get("call_format"):
             MobileUse.named(options["call_format"])  # a wrong name is reported before weights are fetched
-        if _model_type(name) not in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        if models.model_type(name) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
             raise InputError(f"{name}: not a vision-language model, which the mobile_use formats need")
         logging.disable_progress_bar()
         try:
@@ -89,12 +85,11 @@ class VisionPolicy:
         network = models.pretrained(
             AutoModelForImageTextToText,
             name,
-            dtype=pick_precision(precision, device),
+            dtype=models.pick_precision(precision, device),
             use_safetensors=True,
             adapter_kwargs={"local_files_only": True},
         )
-        label = Path(name).resolve().name if Path(name).is_dir() else name
-        return cls(network.to(device), processor, **{"name": label, **options})
+        return cls(network.to(device), processor, **{"name": models.label(name), **options})
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
         return [self._reply(context) for context in contexts]
@@ -103,80 +98,42 @@ class VisionPolicy:
         """Nothing is kept between turns."""
 
     def _reply(self, context: Context) -> Reply:
-        inputs = self._inputs(context)
-        length = inputs["input_ids"].shape[1]
-        budget = min(context.max_tokens, self.window - length) if self.window else context.max_tokens
-        if budget < 1:
-            return Reply(text="", problem="the model's context is full")
-        rng = random.Random(f"{context.seed}/{len(context.messages)}")
-        request = Request(context.handle, None, [], budget, self._stops, rng)
+        on_screen = operates(context) and (context.screen is not None or self._format_named)
+        prompt = self.format.prompt(context) if on_screen else COMPACT_CHAT.prompt(context)
+        prefill = self.prefill if on_screen else ""
+        inputs = self._inputs(prompt.given, prefill)
+        ids = inputs["input_ids"][0].tolist()
+        request = Request.of(context, ids, self.window, self._stops)
+        if request.done:
+            return Reply(text="", problem=CONTEXT_FULL)
         generate(self.model, inputs, [request], lambda waiting, logits: sample(waiting, logits, self.temperature))
         output, whole = request.output, request.output[-1] in self._stops
-        text = self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
-        text = (prefill := self.prefill if _operates(context) else "") + text
-        if not whole:  # its arguments may be cut off too
-            reply = Reply(text=text, problem=CUT_OFF)
-        elif _operates(context):
-            reply = self.format.parse(text, self.format.size(context), context.tools)
-        else:
-            reply = read_reply(text, context.tools)
+        text = prefill + self.tokenizer.decode(output[:-1] if whole else output, clean_up_tokenization_spaces=False)
+        reply = prompt.reply(Completion(content=text, problem="" if whole else CUT_OFF))
         before_call = (text.partition(CALL_START)[0] if CALL_START in text else reply.thought)[len(prefill) :]
         reasoning = len(self.tokenizer.encode(before_call, add_special_tokens=False)) if reply.actions else len(output)
-        return replace(reply, cost=Cost(length, len(output), min(reasoning, len(output))))
+        return replace(reply, cost=Cost(len(ids), len(output), min(reasoning, len(output))))
 
-    def _inputs(self, context: Context) -> Any:
-        system, *examples, user = self.format.chat(context) if _operates(context) else _as_given(context)
-        images = [PIL.Image.open(io.BytesIO(part.png)).convert("RGB") for part in user.parts if isinstance(part, Image)]
-        request = broken_up(str(user.parts[0]), self._controls)
-        guide = [{"type": "text", "text": system.parts[0]}]
-        content = [{"type": "text", "text": request}, *({"type": "image"} for _ in images)]
-        said: list[dict[str, Any]] = [
-            {"role": m.role, "content": [{"type": "text", "text": m.parts[0]}]} for m in examples
-        ]
-        said.append({"role": "user", "content": content})
+    def _inputs(self, body: Body, prefill: str = "") -> Any:
+        """The system message keeps its control tokens, since it shows the model how to write a call."""
+        chat, images = [], []
+        for message in body["messages"]:
+            role, content = message["role"], message["content"]
+            words, *pictures = content if isinstance(content, list) else [openai_part(content)]
+            text = words["text"] if role == "system" else broken_up(words["text"], self._controls)
+            images += [load_image(picture["image_url"]["url"]) for picture in pictures]
+            chat.append({"role": role, "content": [openai_part(text), *({"type": "image"} for _ in pictures)]})
         try:
-            chat = [{"role": "system", "content": guide}, *said]
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         except TemplateError:  # some templates have no system role
-            chat = [{"role": "user", "content": guide + said[0]["content"]}, *said[1:]]
+            chat[:2] = [{"role": "user", "content": chat[0]["content"] + chat[1]["content"]}]
             text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
         start = self.tokenizer.bos_token
         inputs = self.processor(
-            text=[text + self.prefill if _operates(context) else text],
+            text=[text + prefill],
             images=[images] if images else None,
             add_special_tokens=not (start and text.startswith(start)),
             return_tensors="pt",
             **self._options,
         )
         return inputs.to(self.model.device, self.model.dtype)
-
-
-def _operates(context: Context) -> bool:
-    return context.role in ("agent", *ACTING)
-
-
-def _as_given(context: Context) -> tuple[Message, ...]:
-    system, *examples, user = context.messages
-    text = "".join(part for part in user.parts if isinstance(part, str))
-    images = (part for part in user.parts if isinstance(part, Image))
-    guided = Message("system", (with_guide(str(system.parts[0]), context.tools),))
-    return guided, *examples, Message("user", (text, *images))
-
-
-def needs_images(name: str) -> bool:
-    """Whether a model loads only as a vision-language model. One that is a causal language model too does not."""
-    name = os.path.expanduser(name)
-    try:
-        kind = _model_type(name)
-    except InputError:  # an adapter, or something for which `LocalPolicy.load` has the message
-        return False
-    return (
-        kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-        and kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    )
-
-
-def _model_type(name: str) -> str:
-    if Path(name).is_dir() and not Path(name, "config.json").is_file():
-        raise InputError(f"{name}: not a model folder, as it has no config.json")
-    return models.pretrained(AutoConfig, name).model_type

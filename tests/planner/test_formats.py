@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from trl import chat_template_utils as templates
 
 from agentlab.emulator import CORE_APPS, Phone
-from agentlab.episode import Action, Message, Reply
+from agentlab.episode import Action, Context, Image, Message, Reply
 from agentlab.errors import InputError
 from agentlab.planner.compact import CompactFormat
 from agentlab.planner.formats import Transcript
@@ -58,7 +58,7 @@ def test_any_compact_call_reads_back(tokenizer, title, text, thought):
 def test_a_cut_off_call_is_not_executed(tokenizer):
     transcript = Transcript(compact := CompactFormat(tokenizer))
     transcript.open(OPENING, TOOLS)
-    reply = transcript.read(compact.encode("> delete_alarm 1"), (), TOOLS)
+    reply = transcript.read(compact.encode("> delete_alarm 1"))
     assert not reply.actions and reply.problem == "reply too long"
 
 
@@ -67,7 +67,7 @@ def test_sampled_ids_stay_even_where_the_tokenizer_would_choose_others(tokenizer
     start = list(transcript.open(OPENING, TOOLS))
     spelled = [token for letter in "> get_time" for token in compact.encode(letter)] + [tokenizer.eos_token_id]
     assert spelled != compact.encode(compact.decode(spelled))
-    reply = transcript.read(spelled, (), TOOLS)
+    reply = transcript.read(spelled)
     later = transcript.open((*OPENING, Message("assistant", reply=reply), Message("tool", ("Monday",))), TOOLS)
     assert later == start + spelled + compact.encode(" Monday\n")
 
@@ -75,7 +75,7 @@ def test_sampled_ids_stay_even_where_the_tokenizer_would_choose_others(tokenizer
 def test_reasoning_is_counted_apart(tokenizer):
     transcript = Transcript(compact := CompactFormat(tokenizer))
     transcript.open(OPENING, TOOLS)
-    cost = transcript.read(compact.encode("That is all. > done" + compact.end), (), TOOLS).cost
+    cost = transcript.read(compact.encode("That is all. > done" + compact.end)).cost
     assert (cost.reasoning_tokens, cost.output_tokens) == (4, 7)
 
 
@@ -120,3 +120,15 @@ def test_native_needs_a_template_with_tools(make_policy):
 def test_text_formats_refuse_other_parts(tokenizer):
     with pytest.raises(InputError, match="text only"):
         CompactFormat(tokenizer).render((OPENING[0], replace(OPENING[1], parts=(b"png",))), TOOLS)
+
+
+@pytest.mark.parametrize("template", [None, templates.qwen2_5_chat_template], ids=["compact", "native"])
+def test_a_text_model_plays_as_if_the_images_were_not_there(make_policy, template):
+    policy = make_policy(template=template, call_format="native" if template else "compact")
+
+    def reply(*images):
+        asked = (OPENING[0], Message("user", ("Do it", *images)))
+        turn = (Message("assistant", reply=Reply((Action("get_time"),))), Message("tool", (*images, "noon")))
+        return policy.act([Context(object(), asked + turn, TOOLS, 3)])
+
+    assert reply(Image(b"png", 1, 1)) == reply()

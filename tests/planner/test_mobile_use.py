@@ -14,7 +14,7 @@ from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.harness.harness import conversation
 from agentlab.planner import MobileUse
-from agentlab.planner.mobile_use_calls import smart_resize
+from agentlab.planner.mobile_use import smart_resize
 from agentlab.tasks import gui_oracle
 
 SIZE = (1080, 2400)

@@ -12,6 +12,7 @@ import torch
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy, load_policy
+from agentlab.planner.models import pick_precision
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1" / "agentlab.json"
 
@@ -90,3 +91,9 @@ def test_an_unreachable_hub_offers_the_tiny_profile(tmp_path):
         done = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
     assert done.returncode == 1 and "PROFILE=tiny" in done.stderr and "Traceback" not in done.stderr
     assert "Retrying" not in done.stderr
+
+
+@pytest.mark.parametrize(("features", "dtype"), [({}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)])
+def test_precision_follows_the_processor(monkeypatch, features, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    assert pick_precision("auto", torch.device("cpu")) == dtype

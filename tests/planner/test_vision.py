@@ -8,10 +8,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForImageTextToText, Idefics3Processor, PreTrainedTokenizerFast
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
-from agentlab.episode import Action, Context, Cost, Image, Message
+from agentlab.episode import Action, Context, Cost, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, PlanningTeam, run_episodes, screenshots, team_oracle
 from agentlab.planner import VisionPolicy, load_policy, vision
+from agentlab.planner.chat import COMPACT_CHAT
 from agentlab.reward import ModelJudge
 
 TEMPLATE = (
@@ -63,10 +64,14 @@ def say(monkeypatch):
     return force
 
 
-def context(colour="white", goal="Save it.", seed=0, max_tokens=6):
+def picture(colour):
     PIL.Image.new("RGB", (100, 200), colour).save(png := io.BytesIO(), "PNG")
-    messages = (Message("system", ("Be brief.",)), Message("user", (goal, Image(png.getvalue(), 100, 200))))
-    return Context(seed, messages, (), max_tokens, seed)
+    return Image(png.getvalue(), 100, 200)
+
+
+def context(colour="white", goal="Save it.", seed=0, max_tokens=6):
+    messages = (Message("system", ("Be brief.",)), Message("user", (goal, picture(colour))))
+    return Context(seed, messages, (ToolSpec("terminate", "Stop.", {}),), max_tokens, seed, screen=object())
 
 
 def test_a_vision_language_model_is_recognised(policy, folder):
@@ -129,14 +134,32 @@ def test_a_full_context_is_a_problem(policy):
     assert policy.act([context(goal="a" * 4096)])[0].problem == "the model's context is full"
 
 
-def test_bad_input(policy, folder, tmp_path):
+def test_bad_input(folder, tmp_path):
     AutoConfig.for_model("llama").save_pretrained(tmp_path)
     with pytest.raises(InputError, match="not a vision-language model"):
         load_policy(str(tmp_path), call_format="mobile_use")
     with pytest.raises(InputError, match="unknown call format for screenshots 'compact'"):
         load_policy(str(folder), call_format="compact")
+    blind = replace(context(), messages=(Message("system", ("",)), Message("user", ("Save it.",))), screen=None)
     with pytest.raises(InputError, match="needs a screen"):
-        policy.act([replace(context(), messages=(Message("system", ("",)), Message("user", ("Save it.",))))])
+        load_policy(str(folder), call_format="mobile_use_grid").act([blind])
+
+
+def test_without_a_screen_it_sees_every_image_and_writes_compact_calls(policy, say):
+    zoom = ToolSpec("zoom", "Zoom in.", {"type": "object", "properties": {"times": {"type": "integer"}}})
+    messages = (
+        Message("system", ("Read the chart.",)),
+        Message("user", ("Which bar is tallest?", picture("white"))),
+        Message("assistant", reply=Reply((Action("zoom", {"times": 2}),))),
+        Message("tool", ("Zoomed.", picture("black"))),
+    )
+    asked = Context(0, messages, (zoom,), 99)
+    say(policy, "Closer. > zoom 4<end_of_utterance>")
+    assert policy.act([asked])[0].actions == (Action("zoom", {"times": 4}),)
+    inputs = policy._inputs(COMPACT_CHAT.prompt(asked).given)
+    shown = policy.tokenizer.decode(inputs["input_ids"][0])
+    assert inputs["pixel_values"].shape[1] == 2 and "mobile_use" not in shown
+    assert shown.index("zoom times") < shown.index("> zoom 2") < shown.index("Zoomed.")
 
 
 def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_suite):
@@ -153,6 +176,6 @@ def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_sui
 def test_it_is_shown_worked_examples_as_a_chat(policy):
     said = [("system", "Add."), ("user", "1 and 2"), ("assistant", "three"), ("user", "2 and 2")]
     asked = Context(0, tuple(Message(role, (text,)) for role, text in said), (), 2, role="caller")
-    shown = policy.tokenizer.decode(policy._inputs(asked)["input_ids"][0])
+    shown = policy.tokenizer.decode(policy._inputs(policy.format.prompt(asked).given)["input_ids"][0])
     assert shown.index("1 and 2") < shown.index("three") < shown.index("2 and 2")
     assert policy.act([asked])[0].cost.output_tokens > 0

@@ -7,7 +7,7 @@ from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness import Harness, PlanningTeam, Rollout, run_episodes, screenshots, team_oracle
 from agentlab.planner import noop, oracle
 from agentlab.reward import Judgement, ModelJudge, Panel, confusion
-from agentlab.reward.questions import OUTCOME, SCORE, read_label, recount
+from agentlab.reward.judges import OUTCOME, SCORE, read_label, recount
 
 
 class Answers:

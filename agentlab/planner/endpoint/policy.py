@@ -1,29 +1,32 @@
-"""The policy: each context becomes a request in a thread, and is answered as soon as its reply is there."""
+"""An endpoint as a policy: its name and options, and a thread for each request."""
 
 import json
 import math
 import os
-import random
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from agentlab.episode import ACTING, Context, Cost, Image, Reply
+from agentlab.credentials import ADVICE, refuse_secrets
+from agentlab.episode import Context, Cost, Reply
 from agentlab.errors import InputError, RunError, unknown
-from agentlab.planner.endpoint.answers import Answer
-from agentlab.planner.endpoint.cache import ResponseCache
-from agentlab.planner.endpoint.chat import Chat, plain_messages
-from agentlab.planner.endpoint.connection import Connection
-from agentlab.planner.endpoint.naming import base_url, refuse_secrets
-from agentlab.planner.endpoint.refusals import Failed
-from agentlab.planner.endpoint.request import Request
-from agentlab.planner.endpoint.service import Service
-from agentlab.planner.endpoint.spending import SpendingCap, Usage
+from agentlab.planner.chat import Body, Chat
+from agentlab.planner.endpoint.connection import Connection, Failed, Request
+from agentlab.planner.endpoint.service import ResponseCache, Service, SpendingCap, Usage
+from agentlab.planner.formats import (
+    SETTINGS,
+    Completion,
+    Format,
+    message_images,
+    message_texts,
+    read_settings,
+    turn_rng,
+)
 from agentlab.planner.mobile_use import FORMATS, MobileUse
-from agentlab.planner.settings import SETTINGS, read_settings
 
 CALL_FORMATS = ("native", "compact", *FORMATS)
 OWN_FIELDS = ("model", "messages", "tools", "max_tokens", "max_completion_tokens", "temperature", "seed", "n", "stream")
@@ -38,6 +41,14 @@ SAMPLING = {
     "repeat_penalty": 1.0,  # llama.cpp's name for it
 }
 LEAST = {"concurrency": 1, "max_tokens": 1, "timeout": 0.001}
+EXAMPLE = "http://localhost:8000/v1"
+# Those that an endpoint's name can give, each with its reader and what that takes.
+OPTIONS: dict[str, tuple[Callable[[str], Any], str]] = {
+    **dict.fromkeys(("call_format", "cache", "key_variable"), (str, "text")),
+    **dict.fromkeys(("concurrency", "retries", "max_tokens"), (int, "a whole number")),
+    **dict.fromkeys(("temperature", "input_price", "output_price", "max_cost", "timeout"), (float, "a number")),
+    "text_only": (lambda word: bool(("false", "true").index(word.lower())), "true or false"),
+}
 
 
 @dataclass
@@ -49,7 +60,24 @@ class _Asked:
 
 
 class EndpointPolicy:
-    """A model behind an OpenAI-compatible server. Prices are for a million tokens. `key_variable` names its key.
+    """A model behind an OpenAI-compatible server. A URL without a path gets `/v1`.
+
+    - `call_format` is `native` for tool schemas and `tool_calls`, `compact` for a server that parses no calls,
+      `mobile_use` or `mobile_use_grid`. By default it is `native`, or that of the checkpoint that `model` names.
+    - `temperature` is sent with a seed that differs for each rollout and turn.
+    - `concurrency` is the number of requests at a time.
+    - `cache` is a folder of replies.
+    - `input_price` and `output_price` are for a million tokens, in any currency.
+    - `max_cost` caps the spending, and needs both prices. Several endpoints can share one `SpendingCap`.
+    - `key_variable` names the environment variable that holds this server's key.
+    - `timeout`, in seconds, and `retries` hold for each request.
+    - `max_tokens` limits a reply in place of the caller's budget, as for a judge that reasons first.
+    - `text_only` sends no images.
+    - `screen_text` adds the text view to a `mobile_use` prompt.
+    - `extra_body` has more fields for each request, such as `{"reasoning_effort": "low"}`.
+
+    All but the last two can be part of a policy's name. Each request switches off `top_p`, `top_k`, `min_p` and the
+    penalties, unless `extra_body` sets them. Those that the server refuses are left out, with a warning.
 
     A request that fails gives a reply with a `failure`. What no later request could get past raises `RunError`: a wrong
     key, URL or model, a spent quota, `max_cost`, or a long run of failures. Several threads may call `act` at once.
@@ -94,7 +122,7 @@ class EndpointPolicy:
         call_format = call_format or (read_settings(self.model)["call_format"] if checkpoint else "native")
         if call_format not in CALL_FORMATS:
             raise unknown("call format", call_format, CALL_FORMATS)
-        self.format: Chat | MobileUse = (
+        self.format: Format[Body] = (
             MobileUse.named(call_format, screen_text=screen_text) if call_format in FORMATS else Chat(call_format)
         )
         self.name = Path(self.model).resolve().name if os.path.isdir(self.model) else self.model
@@ -150,7 +178,8 @@ class EndpointPolicy:
         try:
             if asked.cancelled.is_set():
                 raise CancelledError
-            return self._reply(*self._service.ask(self._request(context), asked.cancelled), context)
+            prompt = self.format.prompt(context)
+            completion, cost = self._service.ask(self._request(prompt.given, context), asked.cancelled)
         except Failed as error:
             return Reply(problem=f"{self.url}: {error}", failure=f"{self.url}: {error}")
         except CancelledError:
@@ -161,24 +190,17 @@ class EndpointPolicy:
                     other.stopped_by = error
                     other.cancelled.set()
             raise
+        reply = prompt.reply(completion)
+        cost = replace(cost, reasoning_tokens=_before_the_call(reply, completion, cost))
+        return replace(reply, cost=cost, reasoning=completion.reasoning)
 
-    def _speaker(self, context: Context) -> Chat | MobileUse:
-        """A model of the screen gets compact calls where it does not operate it, as a planner or a judge."""
-        operates = context.tools and context.role in ("agent", *ACTING)
-        return self.format if operates or isinstance(self.format, Chat) else Chat("compact")
-
-    def _request(self, context: Context) -> Request:
-        speaker = self._speaker(context)
+    def _request(self, chat: Body, context: Context) -> Request:
         body = {
             "model": self.model,
-            **(
-                speaker.request(context)
-                if isinstance(speaker, Chat)
-                else {"messages": plain_messages(speaker.chat(context))}
-            ),
+            **chat,
             "max_tokens": self._max_tokens or context.max_tokens,
             "temperature": float(self.temperature),
-            "seed": random.Random(f"{context.seed}/{len(context.messages)}").getrandbits(31),
+            "seed": turn_rng(context).getrandbits(31),
             **SAMPLING,
             **self._extra,
         }
@@ -186,31 +208,58 @@ class EndpointPolicy:
             body = json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name}: a tool's schema, a call or extra_body is not JSON: {error}") from None
-        images = (part for message in context.messages for part in message.parts if isinstance(part, Image))
+        images = (image for message in context.messages for image in message_images(message))
         return Request(body, context.seed, sum(image.width * image.height for image in images))
 
-    def _reply(self, answer: Answer, cost: Cost, context: Context) -> Reply:
-        speaker = self._speaker(context)
-        if isinstance(speaker, Chat) or answer.problem:
-            reply = (speaker if isinstance(speaker, Chat) else Chat("compact")).reply(answer, context)
-        else:  # a server that parses calls has taken them out of the text
-            calls = (json.dumps({"name": name, "arguments": given}) for name, given in answer.calls)
-            text = answer.content + "".join(f"<tool_call>{call}</tool_call>" for call in calls)
-            reply = speaker.parse(text, speaker.size(context), context.tools)
-        cost = replace(cost, reasoning_tokens=_before_the_call(reply, answer, cost))
-        return replace(reply, cost=cost, reasoning=answer.reasoning)
 
-
-def _before_the_call(reply: Reply, answer: Answer, cost: Cost) -> int:
+def _before_the_call(reply: Reply, completion: Completion, cost: Cost) -> int:
     """The reasoning tokens that the server counted, and of the others the share that the thought has of the text."""
     if not reply.actions:
         return cost.output_tokens
-    uncounted = "" if cost.reasoning_tokens else answer.reasoning
-    whole = len(uncounted + answer.content + "".join(map("".join, answer.calls)))
+    uncounted = "" if cost.reasoning_tokens else completion.reasoning
+    whole = len(uncounted + completion.content + "".join(map("".join, completion.calls)))
     share = len(uncounted + reply.thought) / whole
     return cost.reasoning_tokens + round(share * (cost.output_tokens - cost.reasoning_tokens))
 
 
 def _without_images(context: Context) -> Context:
-    messages = (replace(m, parts=tuple(p for p in m.parts if not isinstance(p, Image))) for m in context.messages)
+    messages = (replace(message, parts=tuple(message_texts(message))) for message in context.messages)
     return replace(context, messages=tuple(messages))
+
+
+def read_name(name: str) -> dict[str, Any]:
+    """The arguments that `URL#MODEL,option=value,...` gives. No message repeats a part that could be a secret."""
+    url, _, fragment = name.partition("#")
+    model, *pairs = (part.strip() for part in fragment.split(","))
+    found: dict[str, Any] = {"url": (url := base_url(url)), **({"model": model} if model else {})}
+    refuse_secrets(name, "an endpoint's name")
+    for pair in pairs:
+        option, equals, word = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"{url}: after the model's name and a comma comes option=value, as in timeout=60.5")
+        if (option := option.lower().replace("-", "_")) not in OPTIONS:
+            raise unknown("endpoint option", option, OPTIONS)
+        read, kind = OPTIONS[option]
+        try:
+            found[option] = read(word)
+        except ValueError:
+            raise InputError(f"{url}: {option} must be {kind}, not {word!r}") from None
+    return found
+
+
+def base_url(url: str) -> str:
+    """What comes before `/chat/completions`. A bare host gets `/v1`."""
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.strip().isprintable() or " " in url.strip():
+        raise InputError(f"an endpoint's URL starts with http:// or https://, and has a host, as in {EXAMPLE}")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError(
+            f"{parts.hostname}: an endpoint's URL may hold no user, password, query or fragment, since it is recorded. "
+            f"{ADVICE}"
+        )
+    path = parts.path.rstrip("/")
+    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/chat/completions') if path else '/v1'}"

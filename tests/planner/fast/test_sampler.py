@@ -1,13 +1,10 @@
-import random
 from dataclasses import replace
 
 import pytest
 import torch
 
 from agentlab.harness import Harness, Rollout, run_episodes
-from agentlab.planner import cache, linears, narrow, sampler
-from agentlab.planner.hardware import pick_precision
-from agentlab.planner.sampling import Request, sample
+from agentlab.planner.fast import attention, linears, sampler
 from agentlab.tasks import load_suite
 from agentlab.training.rows import rows
 
@@ -54,9 +51,9 @@ def test_narrowed_weights_compute_the_same(make_policy, tasks, plain_logprobs, a
     monkeypatch.setattr(linears, "WORTH_PACKING", 1)
     policy = make_policy(architecture, lora)
     head = policy.model.get_output_embeddings()
-    assert narrow.narrowed(head) is None  # float16 would round these
+    assert linears.narrowed(head) is None  # float16 would round these
     as_published(policy.model)
-    assert narrow.narrowed(head) or torch.backends.quantized.engine not in ("x86", "fbgemm")
+    assert linears.narrowed(head) or torch.backends.quantized.engine not in ("x86", "fbgemm")
     assert worst_gap(policy, run_episodes(policy, tasks, RAMBLING), plain_logprobs) < 1e-4
 
 
@@ -109,7 +106,7 @@ def test_identical_episodes_cost_as_much_as_one(make_policy, tasks):
 def test_long_contexts_and_several_tool_sets(make_policy, tasks, plain_logprobs, monkeypatch):
     monkeypatch.setattr(sampler, "MAX_SEGMENT", 9)
     monkeypatch.setattr(sampler, "MAX_PASS", 20)
-    monkeypatch.setattr(cache, "ALONE", 10)
+    monkeypatch.setattr(attention, "ALONE", 10)
     mixed = [replace(task, apps=task.apps[i % 2 :], goal=task.goal * 3) for i, task in enumerate(tasks)]
     policy = make_policy(list_tools=True)
     assert worst_gap(policy, run_episodes(policy, mixed, RAMBLING, batch=6), plain_logprobs) < 1e-4
@@ -147,20 +144,6 @@ def test_bfloat16_stays_close(make_policy, tasks, plain_logprobs):
     policy = make_policy(lora=True, precision="bfloat16")
     episodes = run_episodes(policy, tasks[:4], RAMBLING)
     assert policy.fast and 0 < worst_gap(policy, episodes, plain_logprobs) < 0.3
-
-
-@pytest.mark.parametrize(("features", "dtype"), [({}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)])
-def test_precision_follows_the_processor(monkeypatch, features, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert pick_precision("auto", torch.device("cpu")) == dtype
-
-
-def test_samples_follow_the_distribution():
-    shares = torch.tensor([0.0, 0.6, 0.3, 0.1, 0.0])
-    requests = [Request(i, 0, [], 1, frozenset(), random.Random(i)) for i in range(4000)]
-    sample(requests, shares.log().expand(4000, -1), 1.0)
-    counts = torch.tensor([request.output[0] for request in requests]).bincount(minlength=5)
-    assert counts[0] == counts[4] == 0 and (counts / 4000 - shares).abs().max() < 0.03
 
 
 def test_a_full_context_is_an_observation(make_policy, tasks):

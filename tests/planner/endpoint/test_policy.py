@@ -1,15 +1,16 @@
 """What is sent, and how a reply is read."""
 
 import base64
+import inspect
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentlab.episode import Action, Context, Cost, Message, Reply, ToolSpec
+from agentlab.episode import Action, Context, Cost, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, PlanningTeam, ReflectingTeam, run_episodes, screenshots, team_oracle
-from agentlab.planner import load_policy, noop
+from agentlab.planner import EndpointPolicy, load_policy, noop
 from agentlab.planner.compact import write_reply
 from agentlab.reward import ModelJudge
 from agentlab.tasks import gui_oracle
@@ -151,6 +152,17 @@ def test_native_calls_with_the_current_screenshot(mock, core_suite):
     assert not images(mock.requests[-1])
 
 
+@pytest.mark.parametrize("call_format", ["native", "compact"])
+def test_images_in_any_message_are_shown_without_a_screen(mock, ask, call_format):
+    first, second, third = (Image(png, 1, 1) for png in (b"first", b"second", b"third"))
+    history = [Message("user", ("Like this.", first)), Message("assistant", reply=Reply((Action("done"),) * 2))]
+    history += [Message("tool", ("A chart.", second)), Message("tool", (third,))]
+    assert ask(mock.policy(call_format=call_format), history=history).actions
+    assert ask(mock.policy(call_format=call_format, text_only=True), history=history).actions
+    assert list(map(images, mock.requests)) == [[b"first", b"second", b"third"], []]
+    assert "screen" not in json.dumps(mock.requests)
+
+
 def test_mobile_use_as_text_or_as_a_parsed_call(mock, core_suite):
     click = {"name": "mobile_use", "arguments": {"action": "click", "coordinate": [0, 0]}}
     mock.script = [mock.says(f"<tool_call>{json.dumps(click)}</tool_call><conclusion>Tapped.</conclusion>")]
@@ -220,3 +232,10 @@ def test_bad_names(mock, name, cause):
     with pytest.raises(InputError, match=cause) as caught:
         load_policy(name.format(f"127.0.0.1:{mock.server_port}"))
     assert "hunter2" not in str(caught.value)
+
+
+def test_every_option_is_documented():
+    options = [
+        each.name for each in inspect.signature(EndpointPolicy).parameters.values() if each.kind is each.KEYWORD_ONLY
+    ]
+    assert options and not [name for name in options if f"`{name}`" not in EndpointPolicy.__doc__]

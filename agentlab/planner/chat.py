@@ -1,19 +1,26 @@
-"""From a context to a chat request, and from the answer to a reply, with native tool calls or in compact text."""
+"""A context as a chat in OpenAI's shape, with native tool calls or with compact calls in its text."""
 
+import base64
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
-from pydantic_core import from_json
-
-from agentlab.episode import Action, Context, Image, Message, Reply, ToolSpec
-from agentlab.errors import InputError
+from agentlab.episode import Context, Image, Message, Reply, ToolSpec
 from agentlab.planner.compact import read_reply, with_guide, write_reply
-from agentlab.planner.endpoint.answers import Answer
-from agentlab.planner.mobile_use import openai_part
+from agentlab.planner.formats import (
+    UNREADABLE,
+    Completion,
+    Prompt,
+    call_ids,
+    checked_call,
+    function_schema,
+    message_images,
+    message_texts,
+)
 
 NOTHING = "(nothing)"  # some servers refuse a message without content
 NOT_RUN = "not run, as an earlier call failed"
@@ -21,48 +28,45 @@ MAX_NAME = 64
 MAX_CALLS = 128
 _CONTROL = re.compile(r"<(?=\|[\w-]+\|>)")
 
+Body = dict[str, Any]  # the `messages` of a request, and perhaps its `tools`
+
 
 @dataclass(frozen=True)
 class Chat:
-    """`native` or `compact`. A context without tools is plain conversation in either."""
+    """A `Format` named `native` or `compact`. A context without tools is plain conversation in either."""
 
     name: str
 
-    def request(self, context: Context) -> dict[str, Any]:
-        tools = context.tools
+    def prompt(self, context: Context) -> Prompt[Body]:
+        messages, tools = context.messages, context.tools
+        read = partial(self._read, tools)
         if not tools or self.name == "compact":
-            return {"messages": _text_messages(context.messages, tools)}
+            return Prompt({"messages": text_messages(messages, tools)}, read)
         names = _wire_names(tools)
-        schemas = [{"type": "function", "function": _function(tool, names[tool.name])} for tool in tools]
-        return {"messages": _native_messages(context.messages, names), "tools": schemas}
+        caption = "The images in these results:" if context.screen is None else "The screen now:"
+        schemas = [_function(tool, names[tool.name]) for tool in tools]
+        return Prompt({"messages": _native_messages(messages, names, caption), "tools": schemas}, read)
 
-    def reply(self, answer: Answer, context: Context) -> Reply:
+    def _read(self, tools: Sequence[ToolSpec], completion: Completion) -> Reply:
         """What cannot be run is kept as text, so that no broken call goes back to the server as a call."""
-        written = "\n".join(filter(None, [answer.content, *(f"{name} {given}" for name, given in answer.calls)]))
-        if answer.problem:
-            return Reply(text=written, problem=answer.problem)
-        if not written.strip():
-            return Reply(text=written, problem="only reasoning, and no reply" if answer.reasoning else "")
-        if not context.tools:
-            return Reply(text=written)
-        if self.name == "compact" and not answer.calls:
-            return read_reply(written, context.tools)
-        if len(answer.calls) > MAX_CALLS:
-            return Reply(text=written, problem=f"more than {MAX_CALLS} calls")
-        names = {wire: name for name, wire in _wire_names(context.tools).items()}
+        text, calls = completion.text, completion.calls
+        if not text.strip():
+            return Reply(text=text, problem="only reasoning, and no reply" if completion.reasoning else "")
+        if not tools:
+            return Reply(text=text)
+        if self.name == "compact" and not calls:
+            return read_reply(text, tools)
+        if len(calls) > MAX_CALLS:
+            return Reply(text=text, problem=f"more than {MAX_CALLS} calls")
+        names = {wire: name for name, wire in _wire_names(tools).items()}
         try:
-            actions = tuple(_action(names.get(name, name), given) for name, given in answer.calls)
-        except ValueError:
-            return Reply(text=written, problem="a tool call needs a name, and arguments that are a JSON object")
-        return Reply(actions, answer.content.strip(), None if actions else written)
+            actions = tuple(checked_call(names.get(name, name) or None, given) for name, given in calls)
+        except UNREADABLE:
+            return Reply(text=text, problem="a tool call needs a name, and arguments that are a JSON object")
+        return Reply(actions, completion.content.strip(), None if actions else text)
 
 
-def _action(name: str, given: str) -> Action:
-    arguments = from_json(given.strip() or "{}")
-    json.dumps(arguments, allow_nan=False)
-    if not name or not isinstance(arguments, dict | None):
-        raise ValueError(given)
-    return Action(name, arguments or {})
+COMPACT_CHAT = Chat("compact")
 
 
 def _legal(name: str) -> str:
@@ -82,30 +86,30 @@ def _function(tool: ToolSpec, name: str) -> dict[str, Any]:
     parameters = dict(tool.parameters)
     parameters.setdefault("type", "object")
     parameters.setdefault("properties", {})
-    return {"name": name, "description": tool.description, "parameters": parameters}
+    return function_schema(replace(tool, name=name, parameters=parameters))
 
 
-def _native_messages(messages: Sequence[Message], names: dict[str, str]) -> list[dict[str, Any]]:
-    """Each call needs a result, and a result can hold no image. Ids are counted, so that a request repeats exactly."""
+def _native_messages(messages: Sequence[Message], names: dict[str, str], caption: str) -> list[dict[str, Any]]:
+    """Each call needs a result, and a result can hold no image. So a turn's images follow it, under the `caption`."""
     chat: list[dict[str, Any]] = []
-    ids = (f"call{number:05}" for number in count())  # Mistral wants nine letters or digits
+    ids = call_ids()
     waiting: list[str] = []
     images: list[Image] = []
 
     def close_turn() -> None:
         chat.extend({"role": "tool", "tool_call_id": call, "content": NOT_RUN} for call in waiting)
-        chat.extend([_message("user", "The screen now:", images)] if images else [])
+        chat.extend([_message("user", caption, images)] if images else [])
         waiting.clear()
         images.clear()
 
     for message in messages:
         if message.role == "tool" and waiting:
             chat.append({"role": "tool", "tool_call_id": waiting.pop(0), "content": _text(message) or NOTHING})
-            images += _images(message)
+            images += message_images(message)
             continue
         close_turn()
         if (reply := message.reply) is None:
-            chat.append(_message(message.role, _text(message), _images(message)))
+            chat.append(_message(message.role, _text(message), message_images(message)))
         elif not reply.actions:
             chat.append(_message("assistant", reply.text or reply.thought))
         else:
@@ -121,13 +125,13 @@ def _call(identity: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]
     return {"id": identity, "type": "function", "function": function}
 
 
-def _text_messages(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:
+def text_messages(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:
     """The results of a batch are one message, since some templates need user and assistant to take turns."""
     if tools and (not messages or messages[0].role != "system"):
         messages = [Message("system"), *messages]
     said: list[tuple[str, str, list[Image]]] = []
     for message in messages:
-        text, images = write_reply(message.reply, tools) if message.reply else _text(message), _images(message)
+        text, images = write_reply(message.reply, tools) if message.reply else _text(message), message_images(message)
         if message.role == "tool" and said and said[-1][0] == "tool":
             _, earlier, shown = said.pop()
             text, images = f"{earlier}\n {text}", shown + images  # as the compact transcript sets them apart
@@ -143,14 +147,11 @@ def _message(role: str, text: str, images: Sequence[Image] = ()) -> dict[str, An
 
 def _text(message: Message) -> str:
     """A zero-width space breaks up what looks like a control token, so that a note or a goal cannot end a turn."""
-    if not all(isinstance(part, str | Image) for part in message.parts):
-        raise InputError("an endpoint takes text and images only")
-    return _CONTROL.sub("<\u200b", "".join(part for part in message.parts if isinstance(part, str)))
+    return _CONTROL.sub("<\u200b", "".join(message_texts(message)))
 
 
-def _images(message: Message) -> list[Image]:
-    return [part for part in message.parts if isinstance(part, Image)]
-
-
-def plain_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    return _text_messages(messages, ())
+def openai_part(part: object) -> dict[str, Any]:
+    if isinstance(part, Image):
+        url = f"data:image/png;base64,{base64.b64encode(part.png).decode()}"
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "text", "text": part}

@@ -1,9 +1,10 @@
 import random
 
 import pytest
+import torch
 from transformers.generation import utils
 
-from agentlab.planner.sampling import Request
+from agentlab.planner.sampling import Request, sample
 
 
 @pytest.fixture
@@ -35,3 +36,11 @@ def test_a_finished_row_does_not_run_past_the_window(make_policy):
     while waiting := [request for request in (long, short) if not request.done]:
         policy.sampler.advance(waiting, policy.choose)
     assert len(long.ids) == len(short.ids) == 12
+
+
+def test_samples_follow_the_distribution():
+    shares = torch.tensor([0.0, 0.6, 0.3, 0.1, 0.0])
+    requests = [Request(i, 0, [], 1, frozenset(), random.Random(i)) for i in range(4000)]
+    sample(requests, shares.log().expand(4000, -1), 1.0)
+    counts = torch.tensor([request.output[0] for request in requests]).bincount(minlength=5)
+    assert counts[0] == counts[4] == 0 and (counts / 4000 - shares).abs().max() < 0.03

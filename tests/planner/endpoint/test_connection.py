@@ -10,8 +10,8 @@ import pytest
 from agentlab.errors import RunError
 from agentlab.harness import replay, run_episodes
 from agentlab.planner import EndpointPolicy
-from agentlab.planner.endpoint import connection
-from agentlab.planner.endpoint.request import Request
+from agentlab.planner.endpoint import connection, service
+from agentlab.planner.endpoint.connection import Request
 from agentlab.planner.endpoint.service import MAX_FAILURES
 from agentlab.storage import read_episodes, write_episodes
 
@@ -95,16 +95,27 @@ def test_silence_and_a_flood_are_failures(mock, ask, monkeypatch):
     assert "over the limit" in ask(mock.policy()).failure
 
 
-def test_retry_after_is_obeyed(mock):
+def waits_of(policy):
     class Clock(threading.Event):
         def wait(self, timeout):
             waits.append(timeout)
 
-    waits, soon = [], formatdate(time.time() + 200, usegmt=True)
-    mock.script = [mock.error(429, "quota a minute", wait=7), mock.error(503, "busy", wait=soon)]
+    waits = []
     request = Request({"model": "m", "messages": [{"role": "user", "content": "Go"}], "max_tokens": 1}, 0, 0)
-    assert mock.policy()._service.ask(request, Clock())[0].calls
-    assert waits == [7, pytest.approx(150, abs=50)]
+    assert policy._service.ask(request, Clock())[0].calls
+    return waits
+
+
+def test_retry_after_is_obeyed(mock):
+    soon = formatdate(time.time() + 200, usegmt=True)
+    mock.script = [mock.error(429, "quota a minute", wait=7), mock.error(503, "busy", wait=soon)]
+    assert waits_of(mock.policy()) == [7, pytest.approx(150, abs=50)]
+
+
+def test_other_waits_double_up_to_a_minute(mock, monkeypatch):
+    monkeypatch.setattr(service, "FIRST_WAIT", 0.5)
+    mock.script = [mock.error(status, "busy") for status in (503, 503, 429, 429, 429, 503)]
+    assert waits_of(mock.policy(retries=6)) == [0.5, 1, 16, 32, 60, 16]
 
 
 @pytest.mark.parametrize(

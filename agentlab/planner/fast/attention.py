@@ -1,16 +1,81 @@
-"""The KV cache of many episodes: one shared prefix, and a preallocated slot for the rest of each."""
+"""Attention on the fast path: the hook into an ordinary Hugging Face model, and the KV cache that episodes share.
 
-from collections.abc import Sequence
+The model sees one flat row of tokens with explicit positions. Its attention layers hand their queries, keys and values
+to a layout, which knows which token belongs to which sequence.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
 
-from agentlab.planner.attention import flat_logits, run_prefix
+from agentlab.planner.models import computing_in
 
+# (layer, query [heads, tokens, width], key and value [key heads, tokens, width], scale) -> [tokens, heads, width]
+Layout = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
+NAME = "agentlab"
 SHORT = 6  # segments up to this long attend in place, as one batch over the slots
 ALONE = 500  # what one more batch costs, in cached tokens read
+
+
+class Unsupported(Exception):
+    """The fast path cannot serve this model. The message says why."""
+
+
+def _attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float | None = None, **options: Any
+) -> tuple[Tensor, None]:
+    for name in ("sliding_window", "softcap", "s_aux", "position_bias"):
+        if options.get(name) is not None:
+            raise Unsupported(f"its attention uses {name}")
+    if "layout" not in options:
+        raise Unsupported("it does not pass options on to its attention")
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    mixed = options["layout"](module.layer_idx, query[0].to(value.dtype), key[0].to(value.dtype), value[0], scale)
+    return mixed[None], None
+
+
+AttentionInterface.register(NAME, _attend)
+
+
+@contextmanager
+def hooked(model: Any) -> Iterator[None]:
+    """Route the model's attention to layouts. With gradient checkpointing this must span the backward pass too."""
+    before = model.config._attn_implementation
+    model.config._attn_implementation = NAME
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = before
+
+
+def flat_logits(model: Any, ids: list[int], positions: list[int], keep: list[int], layout: Layout) -> Tensor:
+    """Run a hooked model, and project to the vocabulary only at the `keep` tokens."""
+    ids_, positions_, keep_ = (torch.tensor(x, dtype=torch.long, device=model.device) for x in (ids, positions, keep))
+    output = model(
+        input_ids=ids_[None], position_ids=positions_[None], logits_to_keep=keep_, use_cache=False, layout=layout
+    )
+    return output.logits[0]
+
+
+def run_prefix(model: Any, ids: list[int]) -> dict[int, tuple[Tensor, Tensor]]:
+    """Each layer's keys and values for one sequence."""
+    states: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        states.setdefault(layer, (key, value))  # gradient checkpointing comes by a second time
+        mixed = scaled_dot_product_attention(
+            query[None], key[None], value[None], is_causal=True, scale=scale, enable_gqa=True
+        )
+        return mixed[0].transpose(0, 1)
+
+    flat_logits(model, ids, list(range(len(ids))), [], layout)
+    return states
 
 
 @dataclass(frozen=True)
@@ -37,6 +102,8 @@ class _Batch:
 
 
 class SharedCache:
+    """The KV cache of many episodes: one shared prefix, and a preallocated slot for the rest of each."""
+
     def __init__(self, model: Any, prefix: list[int]) -> None:
         self.model, self.prefix = model, prefix
         self._prefix = {layer: (k.contiguous(), v.contiguous()) for layer, (k, v) in run_prefix(model, prefix).items()}
@@ -146,3 +213,37 @@ def _spread(flat: Tensor, batch: _Batch) -> Tensor:
 def _collect(padded: Tensor, batch: _Batch) -> Tensor:
     """The reverse of `_spread`, for the batch's own tokens."""
     return padded.unflatten(2, (batch.grid.shape[1], -1))[batch.rows, :, batch.columns].transpose(0, 1)
+
+
+def why_not_fast(model: Any, dtype: torch.dtype) -> str | None:
+    """None if the fast path can serve the model. The configuration shows what a short probe cannot."""
+    config = model.config.get_text_config()
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if other := sorted(kinds - {"full_attention"}):
+        return f"it has layers of type {', '.join(other)}"
+    if not kinds and getattr(config, "sliding_window", None):
+        return "its attention has a sliding window"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "its positions depend on the length of the sequence"
+    if not getattr(model, "_supports_attention_backend", False):
+        return "its attention cannot be replaced"
+    try:
+        with computing_in(dtype, model.device):
+            _probe(model, config)
+    except (Unsupported, TypeError, AttributeError, ValueError, IndexError, RuntimeError) as error:
+        return str(error).split("\n")[0]
+    return None
+
+
+@torch.no_grad()
+def _probe(model: Any, config: Any) -> None:
+    prefix, one, two = [5, 6, 7], [8, 9, 10], [11, 12]
+    wanted = model(input_ids=torch.tensor([prefix + two], device=model.device), use_cache=False).logits[0, -1].float()
+    with hooked(model):
+        cache = SharedCache(model, prefix)
+        if cache.layers != config.num_hidden_layers:
+            raise Unsupported("some of its layers mix tokens by other means than attention")
+        got = cache.extend([Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)])
+    rounding = 1e-3 if got.dtype == torch.float32 and model.dtype == torch.float32 else 0.1
+    if got.shape[0] != 1 or not (got[0].float() - wanted).norm() <= rounding * wanted.norm():
+        raise Unsupported("a probe gave other logits than its own forward pass")
