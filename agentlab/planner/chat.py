@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 from agentlab.episode import Context, Image, Message, Reply, ToolSpec
+from agentlab.errors import unknown
 from agentlab.planner.compact import read_reply, with_guide, write_reply
 from agentlab.planner.formats import (
     UNREADABLE,
@@ -22,6 +23,7 @@ from agentlab.planner.formats import (
     message_texts,
 )
 
+CHAT_FORMATS = ("native", "compact")
 NOTHING = "(nothing)"  # some servers refuse a message without content
 NOT_RUN = "not run, as an earlier call failed"
 MAX_NAME = 64
@@ -36,6 +38,10 @@ class Chat:
     """A `Format` named `native` or `compact`. A context without tools is plain conversation in either."""
 
     name: str
+
+    def __post_init__(self) -> None:
+        if self.name not in CHAT_FORMATS:
+            raise unknown("call format", self.name, CHAT_FORMATS)
 
     def prompt(self, context: Context) -> Prompt[Body]:
         messages, tools = context.messages, context.tools

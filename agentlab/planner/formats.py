@@ -166,7 +166,7 @@ class Transcript:
 
     def open(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[int]:
         """Begin a turn, and return the ids of its whole context."""
-        self._prompt = self.format.prompt(Context(self, tuple(messages), tuple(tools), max_tokens=0))
+        self._prompt = self.format.prompt(Context(None, tuple(messages), tuple(tools), max_tokens=0))
         text = self._prompt.given
         self._continues = bool(self._text) and text.startswith(self._text)
         self._added = tuple(self.format.encode_context(text[len(self._text) :] if self._continues else text))

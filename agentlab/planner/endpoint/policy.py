@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from agentlab.credentials import ADVICE, refuse_secrets
 from agentlab.episode import Context, Cost, Reply
 from agentlab.errors import InputError, RunError, unknown
-from agentlab.planner.chat import Body, Chat
+from agentlab.planner.chat import CHAT_FORMATS, Body, Chat
 from agentlab.planner.endpoint.connection import Connection, Failed, Request
 from agentlab.planner.endpoint.service import ResponseCache, Service, SpendingCap, Usage
 from agentlab.planner.formats import (
@@ -28,7 +28,7 @@ from agentlab.planner.formats import (
 )
 from agentlab.planner.mobile_use import FORMATS, MobileUse
 
-CALL_FORMATS = ("native", "compact", *FORMATS)
+CALL_FORMATS = (*CHAT_FORMATS, *FORMATS)
 OWN_FIELDS = ("model", "messages", "tools", "max_tokens", "max_completion_tokens", "temperature", "seed", "n", "stream")
 # A local model samples from its whole distribution, and servers narrow it unless they are told not to.
 SAMPLING = {

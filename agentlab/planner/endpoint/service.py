@@ -317,11 +317,14 @@ class Service:
             with self._traffic.together():
                 return self._send(request, cancelled)
 
+        def sleep(seconds: float) -> None:
+            cancelled.wait(seconds)
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, Failed) and error.again),
             stop=tenacity.stop_after_attempt(self.retries + 1),
             wait=_pause,
-            sleep=cancelled.wait,
+            sleep=sleep,
             reraise=True,
         )
         return retrying(send)
