@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import PIL.Image
 import pytest
 
-from agentlab.emulator import actions
+from agentlab.emulator.screen import actions
 from agentlab.emulator.screen.nodes import Bounds, Node
 from agentlab.emulator.screen.view import read_screen
 from agentlab.episode import Action, Context, Image, Message, Observation, Reply, Turn
