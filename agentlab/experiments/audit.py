@@ -3,6 +3,11 @@
 What is right never comes from the verifier. A variation of the reference solution is harmless when it has the same
 effect as the reference run, and a mutant otherwise, whatever it was meant to be. A task without a solution has no such
 run, so it gets only the runs that are wrong whatever the goal, and guesses that may make a check raise.
+
+On the phone a run's effect is its final state, apart from numbered ids, fields named `at` and letter case; its kind of
+ending; its answer, if the reference gives one; and whether the user was asked in time, if the reference asks. A
+bystander is deleted only through a tool whose one required argument is the record's key. In any other environment a
+run's effect is its evidence.
 """
 
 import random

@@ -1,6 +1,7 @@
 """An oracle for every role of a team. Only the lead and the keepers of notes read the task's solution.
 
-Its subgoals need only the screen's text view to be written and to be grounded:
+Its lead has a plan that foresees no obstacle and ends at the next look-up. Its subgoals need
+only the screen's text view to be written and to be grounded. `(2)` is the second element with that label:
 
 open Alarms          tap Save          toggle Wi-Fi          hold Dentist (2)
 scroll down          fill Message with on my way             call add_alarm {"time": "7:30"}

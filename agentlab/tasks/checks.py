@@ -14,7 +14,9 @@ from agentlab.episode import Call, Evidence, Record, Verdict
 class Check:
     """`covers` names a change that the check accounts for, and `holds` judges the evidence.
 
-    A plain check, which has `holds` alone, accounts for the changes without which it would fail.
+    A plain check, which has `holds` alone, accounts for each whole record without whose change it would fail or raise.
+    Until it holds it accounts for nothing, so one check for each write gives partial progress. A record that a right
+    plan also changes, and that it does not read, needs a `may_change`.
 
     A check with `covers` accounts for one change at most, so a second copy of a record is a side effect. Unless it is
     `optional`, it is met only when there is such a change. A check that `forbids` earns no progress when it holds.

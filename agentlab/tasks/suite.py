@@ -89,7 +89,8 @@ class Suite:
     """A versioned set of templates over a set of apps. `background` fills the phone before each template runs.
 
     With `memory` every task has the memory's actions, and with `skills` every task can load those, under any harness.
-    `budgets` are those that its tasks need, as in `Harness(**suite.budgets)`.
+    `budgets` are the `max_` fields of `Harness` that its tasks need, for compact calls. `Run`, `evaluate`, the commands
+    and the playground apply them unless told otherwise.
     """
 
     def __init__(
@@ -128,7 +129,10 @@ class Suite:
         devices: Environments | Callable[[], Environments] | None = None,
         sub_agents: SubAgent | Sequence[SubAgent] = (),
     ) -> Callable[[Callable[[Draw], Scenario]], Callable[[Draw], Scenario]]:
-        """With `only`, the phone has just the named apps, those of its `sub_agents`, the memory and the assistant.
+        """Register a function as the template of its name. It must vary enough to give every split an instance.
+
+        `apps` are labels. With `only`, the phone has just those apps, those of its `sub_agents`, the memory and the
+        assistant.
 
         `devices` implies `only`. It is the pool that its tasks run on, or a function that makes one when needed.
         """

@@ -38,6 +38,9 @@ class Scenario:
     """What a template returns. Without checks it is a free goal, which no verifier can pass.
 
     The checks alone are enough to evaluate a model and for RL. The oracle and its demonstrations need the solution.
+
+    `user` holds the replies to `ask_user`. Each of `says` is spoken after the next successful call of its tool. After
+    "done", which stands for any way of finishing, the episode goes on and the agent must finish again.
     """
 
     goal: str

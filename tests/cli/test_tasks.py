@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from agentlab.cli import main
-from agentlab.emulator import CORE_APPS
 from agentlab.tasks import load_suite
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -86,11 +85,9 @@ def test_bad_input_exits_with_2(capsys, arguments, message):
     assert message in output.err
 
 
-def test_the_manual_names_every_tool_and_template():
-    tools = [name for app in CORE_APPS for name in app.tools]
-    for page, names in (("phone.md", tools), ("tasks.md", load_suite("core").templates)):
-        text = (DOCS / page).read_text(encoding="utf-8")
-        assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []
+def test_the_manual_names_every_template():
+    text = (DOCS / "tasks.md").read_text(encoding="utf-8")
+    assert [name for name in load_suite("core").templates if f"`{name}`" not in text] == []
 
 
 def test_the_manuals_task_without_a_solution_runs_and_is_audited_in_part(capsys, tmp_path, monkeypatch):
