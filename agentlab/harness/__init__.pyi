@@ -1,11 +1,10 @@
 from .harness import Harness
 from .loop import run_episodes
 from .memory import Memory, as_evidence
-from .precedents import Precedents
 from .replays import replay, screenshots
 from .rollout import Rollout
 from .team_oracles import team_oracle
-from .teams import Cast, PlanningTeam, ReflectingTeam
+from .teams import Cast, PlanningTeam, Precedents, ReflectingTeam
 
 __all__ = [
     "Cast",
