@@ -5,6 +5,7 @@
     sample.jsonl    some whole episodes of each arm, which `sample_rows` chooses
     episodes.jsonl  every episode, whole
     rollouts.jsonl  a few episodes of every RL step, with `step` and `advantage` in their metadata
+    images/         the images of those episodes
     manifest.json   where the results came from; written last, so a folder without one may be unfinished
 
 Only episodes.csv is required, and of its columns only those down to `invalid_calls`:

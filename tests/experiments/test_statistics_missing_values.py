@@ -10,12 +10,14 @@ from agentlab import viz
 from agentlab.cli import main
 from agentlab.errors import InputError
 from agentlab.experiments.overall import WEIGHTS, overall_score, with_overall
-from agentlab.experiments.results import Results, read_results
+from agentlab.experiments.results import Results, read_results, with_rounds
 from agentlab.experiments.statistics import compare, estimate, pass_rates
-from agentlab.viz.harness import MEMORY, OVERALL
+from agentlab.viz.arms import of_capability
 
 TASKS = np.arange(400)
 SETTINGS = {"split": "test", "temperature": 1.0, "round": 2}
+MEMORY = viz.Measure("Memory", rows=lambda arm: of_capability("memory", arm))
+OVERALL = viz.Measure("Overall", "overall", rows=lambda arm: with_overall(arm.trained))
 
 
 def arm(name, success, **columns):
@@ -44,8 +46,8 @@ def test_rows_with_a_blank_still_count(tmp_path, capsys, column, blank):
         assert json.loads(capsys.readouterr().out)["b"]["mean"] == 0.75
     results = read_results(path)
     assert viz.summary_table(results).loc["b", "success (%)"] == 75
-    assert viz.rounds_table(results).loc[2, "b"].startswith("75.0")
-    ablation = viz.harness_ablation(results)
+    assert estimate(with_rounds(results.episodes.query("arm == 'b'")).query("round == 2")).mean == 0.75
+    ablation = viz.Ablation(results, measures=(MEMORY, OVERALL))
     for measure in (MEMORY, OVERALL):
         assert ablation.estimates[measure, "b"].mean == pytest.approx(0.75)
 
@@ -118,7 +120,7 @@ def test_commands_tables_and_conclusions_give_the_bounds(steady, broken, tmp_pat
     assert viz.summary_table(results)["bounds (%)"].tolist() == ["", "50.0 to 100.0"]
     said = str(viz.conclusion(results))
     assert "do not decide" in said and "(bounds 50.0 to 100.0%)" in said and "allow -10.0 to +40.0 points" in said
-    difference = viz.masking_ablation(results).differences().iloc[0]
+    difference = viz.Ablation(results).differences().iloc[0]
     assert difference.iloc[0].endswith("bounds -10.0 to +40.0") and difference["Verdict"] == "undecided"
 
 

@@ -21,6 +21,7 @@ from agentlab.experiments.results import read_results, write_results
 from agentlab.experiments.sweep.plan import Run, finished_record
 from agentlab.experiments.tables import format_table
 from agentlab.files import read_text, write_text
+from agentlab.storage import IMAGES
 
 EPISODES = ""  # the episodes' name among the curves
 
@@ -74,7 +75,7 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
     with drafting(out / "runs") as draft:
         if samples:
             write_text(draft / "sample.jsonl", samples)
-            _copy_images(parts, samples, draft / "images")
+            _copy_images(parts, samples, draft / IMAGES)
         write_results(
             draft,
             tables.pop(EPISODES),
@@ -135,9 +136,10 @@ def _samples(part: Part, label: Callable[[Part, object], str]) -> list[str]:
 def _copy_images(parts: list[Part], samples: str, target: Path) -> None:
     """Those that the samples name. An image's name is the hash of its content, so those of several runs never clash."""
     words = set(re.findall(r"\w+", samples))
-    for image in (image for part in parts for image in part.run.folder.glob("images/*") if image.stem in words):
-        target.mkdir(exist_ok=True)
-        shutil.copy(image, target)
+    for image in (image for part in parts for image in (part.run.folder / IMAGES).glob("*")):
+        if image.stem in words:
+            target.mkdir(exist_ok=True)
+            shutil.copy(image, target)
 
 
 def _describe(part: Part, common: dict[str, Any]) -> dict[str, Any]:

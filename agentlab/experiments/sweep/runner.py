@@ -3,6 +3,7 @@
 Its folder holds:
 
     episodes.csv  curve_*.csv  sample.jsonl  manifest.json   the finished runs of the current grid, merged
+    images/                                                  the images of that sample
     earlier/N/                                               merged results that a later merge would have dropped
     runs/index.csv                                           each run's arm, seed and folder
     runs/cache/                                              what the runs share, such as checkpoints
