@@ -39,7 +39,6 @@ def on_screen(call: Action, phone: Phone) -> bool:
 class GuiOracle:
     def __init__(self, batched: bool) -> None:
         self.name, self.batched = "gui_oracle_batched" if batched else "gui_oracle", batched
-        self._running: dict[Hashable, Moves[None]] = {}
         self._players: dict[Hashable, _Player] = {}
 
     def act(self, contexts: Sequence[Context]) -> list[Reply]:
@@ -47,16 +46,14 @@ class GuiOracle:
 
     def _next(self, context: Context) -> Reply:
         try:
-            if context.handle in self._running:
-                return self._running[context.handle].send(context)
+            if context.handle in self._players:
+                return self._players[context.handle].moves.send(context)
             self._players[context.handle] = player = _Player(context, self.batched)
-            self._running[context.handle] = player.follow(context.task.reference())
-            return next(self._running[context.handle])
+            return next(player.moves)
         except StopIteration:
             return Reply(text="", problem="the script has ended")
 
     def release(self, handle: Hashable) -> None:
-        self._running.pop(handle, None)
         self._players.pop(handle, None)
 
     def steps_left(self, handle: Hashable) -> int:
@@ -80,8 +77,9 @@ class _Player:
                         f"the reference solution of {task.template or task.goal!r} calls {call.name}, which has no "
                         "screen; use the interface 'hybrid', where it is an api_call"
                     )
+        self.moves = self._follow(task.reference())
 
-    def follow(self, steps: Sequence[Step]) -> Moves[None]:
+    def _follow(self, steps: Sequence[Step]) -> Moves[None]:
         for index, step in enumerate(steps):
             self.left, before = len(steps) - index, self.plan.fork()
             self.plan.step(step.action)

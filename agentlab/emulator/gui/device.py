@@ -1,10 +1,14 @@
 """The simulated phone as a device: its tools, its touchscreen and its shell."""
 
+from typing import TYPE_CHECKING
+
 from agentlab.emulator.device import ShellResult
 from agentlab.emulator.gui.touchscreen import Touchscreen
 from agentlab.emulator.phone import Phone
-from agentlab.emulator.shell import Shell
 from agentlab.episode import Action, Evidence, Observation, ToolSpec
+
+if TYPE_CHECKING:
+    from agentlab.emulator.shell import Shell
 
 
 class SimulatedDevice(Touchscreen):
@@ -45,5 +49,7 @@ class SimulatedDevice(Touchscreen):
         self.phone.close()
 
     def shell(self, command: str) -> ShellResult:
+        from agentlab.emulator.shell import Shell
+
         self._shell = self._shell or Shell(self)
         return self._shell.run(command)

@@ -96,6 +96,8 @@ class Row(NamedTuple):
 
 
 class Field(NamedTuple):
+    """A tap gives it the focus. A double tap or a long press selects its text, which the next key replaces."""
+
     name: str
     hint: str
 

@@ -1,6 +1,7 @@
 """The twelve actions, for the screen, the command line, the API and the user. Their first parameter is `Controls`.
 
-Their docstrings are the descriptions that a model reads.
+Their docstrings are the descriptions that a model reads. A drag in a direction goes over the given element, from the
+given point, or else over the largest list. Along a slider's element it takes the slider to that end.
 """
 
 from typing import Annotated, Any, Literal, Protocol

@@ -188,12 +188,7 @@ def _add_window(
         labels, shown = _labelled(group.texts, group.names, group.role)
         if not (labels or touchable or node.scrollable):
             continue
-        free: Bounds | None = bounds
-        for left, top, right, bottom in above:
-            if top < bounds[3] and bounds[1] < bottom and left < bounds[2] and bounds[0] < right:
-                free = largest_free(bounds, above)
-                break
-        if free is None:
+        if (free := largest_free(bounds, above)) is None:
             continue
         x, y = (free[0] + free[2]) // 2, (free[1] + free[3]) // 2
         if touchable:

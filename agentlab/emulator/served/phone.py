@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, Literal, NamedTuple, get_args
 
+from pydantic import TypeAdapter
+
 from agentlab.emulator.apps import CORE_APPS
 from agentlab.emulator.gui import SimulatedDevice
 from agentlab.emulator.gui.touchscreen import LONG_PRESS
@@ -17,7 +19,7 @@ from agentlab.emulator.phone import Phone
 from agentlab.emulator.screen.nodes import Node, Windows
 from agentlab.emulator.shell import Shell
 from agentlab.emulator.shell.keys import SCREEN_TIMEOUT
-from agentlab.episode import Action, Call, Evidence, Observation, State
+from agentlab.episode import Call, Evidence, Observation, State
 from agentlab.errors import InputError, unknown
 
 Point = tuple[int, int]
@@ -224,6 +226,10 @@ class Finger:
 # States and evidence as JSON. A table travels as a list of pairs, since a JSON object has no integer keys.
 
 
+unpack_observation = TypeAdapter(Observation).validate_python
+_CALLS = TypeAdapter(tuple[Call, ...])
+
+
 def pack_state(state: State) -> Packed:
     return {name: [(key, dict(record)) for key, record in table.items()] for name, table in state.items()}
 
@@ -232,15 +238,11 @@ def unpack_state(packed: Packed) -> State:
     return {name: dict(pairs) for name, pairs in packed.items()}
 
 
-def unpack_observation(fields: dict[str, Any]) -> Observation:
-    return Observation(**{**fields, "touched": tuple(fields["touched"]), "gives": tuple(fields.get("gives", ()))})
-
-
 def pack_evidence(evidence: Evidence) -> dict[str, Any]:
     calls = [asdict(call) for call in evidence.calls]
     return {"before": pack_state(evidence.before), "after": pack_state(evidence.after), "calls": calls}
 
 
 def unpack_evidence(packed: dict[str, Any]) -> Evidence:
-    calls = (Call(Action(**c["action"]), unpack_observation(c["observation"]), c["wrote"]) for c in packed["calls"])
-    return Evidence(unpack_state(packed["before"]), unpack_state(packed["after"]), tuple(calls))
+    calls = _CALLS.validate_python(packed["calls"])
+    return Evidence(unpack_state(packed["before"]), unpack_state(packed["after"]), calls)
