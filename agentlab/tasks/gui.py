@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agentlab.emulator import ASSISTANT_APP, Faults, Phone, ToolError
 from agentlab.emulator.gui.pages import screens_of
-from agentlab.emulator.values import mentions
+from agentlab.emulator.tools import mentions
 from agentlab.episode import TRANSIENT, Action, Context, Reply, Step
 from agentlab.errors import InputError
 from agentlab.planner.scripted import MAX_TRIES

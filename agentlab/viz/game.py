@@ -11,7 +11,7 @@ from agentlab.emulator.screen import actions
 from agentlab.episode import Action, Call, Context, Episode, Policy, Reply, Step, ToolSpec
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Harness, Rollout
-from agentlab.harness.errands import Errand
+from agentlab.harness.delegation import Errand
 from agentlab.harness.harness import SCREEN_BUDGETS, SCREEN_INSTRUCTIONS, TURNS_A_CALL
 from agentlab.tasks import Task
 from agentlab.tasks.checks import plain

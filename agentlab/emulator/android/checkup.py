@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from agentlab.emulator.android.phones import android_phones
 from agentlab.emulator.apps import CORE_APPS
 from agentlab.emulator.controls import ScreenEnvironment
-from agentlab.emulator.faults import Faults
-from agentlab.emulator.phone import Phone
+from agentlab.emulator.phone import Faults, Phone
 from agentlab.emulator.screen import sensitivity
 from agentlab.emulator.screen.view import Element
 from agentlab.emulator.served.phone import SAMPLE

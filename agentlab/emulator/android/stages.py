@@ -15,8 +15,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agentlab.emulator.apps.core import ASSISTANT_APP, CORE_APPS, SETTINGS
-from agentlab.emulator.faults import Faults
-from agentlab.emulator.phone import Phone
+from agentlab.emulator.phone import Faults, Phone
 from agentlab.emulator.served.phone import pack_state, unpack_evidence, unpack_observation, unpack_state
 from agentlab.emulator.shell.keys import KEYS, MAX_BRIGHTNESS, SCREEN_TIMEOUT, SWITCHES, from_percent, to_percent
 from agentlab.emulator.tools import App, ToolError

@@ -35,7 +35,7 @@ from agentlab.emulator.gui.parts import (
     View,
 )
 from agentlab.emulator.phone import Phone
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Record
 
 NUMBER = Field("number", "Phone number")

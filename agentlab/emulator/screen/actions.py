@@ -12,8 +12,7 @@ from pydantic_core import from_json
 
 from agentlab.emulator.device import Button, Device
 from agentlab.emulator.screen.view import Element, Screen, role_of
-from agentlab.emulator.tools import App, ToolError
-from agentlab.emulator.values import AnyCase, Id, Text
+from agentlab.emulator.tools import AnyCase, App, Id, Text, ToolError
 from agentlab.episode import Action, Observation
 
 Number = Annotated[Id | SkipJsonSchema[None], Field(description="an element's number; or give x and y")]

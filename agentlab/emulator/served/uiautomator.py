@@ -13,8 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, validate_call
 
 from agentlab.emulator.apps import CORE_APPS
-from agentlab.emulator.faults import Faults
-from agentlab.emulator.phone import Phone
+from agentlab.emulator.phone import Faults, Phone
 from agentlab.emulator.screen.dumps import to_xml
 from agentlab.emulator.screen.nodes import Node
 from agentlab.emulator.served.phone import DUMP, Packed, ServedPhone, pack_evidence, unpack_state

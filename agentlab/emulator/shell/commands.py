@@ -12,11 +12,11 @@ from typing import Any
 
 from agentlab.emulator.device import Button
 from agentlab.emulator.gui.touchscreen import Touchscreen
+from agentlab.emulator.phone import copy_state
 from agentlab.emulator.screen.dumps import to_xml
 from agentlab.emulator.shell.files import Failure, Files, lines, options, usage, whole
 from agentlab.emulator.shell.keys import KEYS, MAX_BRIGHTNESS, SWITCHES, from_percent, to_percent
-from agentlab.emulator.state import copy_state
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Action, Call, Observation
 
 ACTIVITY = ".MainActivity"  # every app's only one

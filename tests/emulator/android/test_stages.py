@@ -6,8 +6,8 @@ import pytest
 
 from agentlab.emulator import CORE_APPS, ScreenEnvironment
 from agentlab.emulator.android import needs_cable
+from agentlab.emulator.phone import copy_state
 from agentlab.emulator.screen.nodes import Bounds, Node
-from agentlab.emulator.state import copy_state
 from agentlab.episode import Action
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.experiments.audit import audit_suite
