@@ -1,4 +1,13 @@
-"""How a question is put to a policy, and how calls are read from what it writes. Nothing written is ever run."""
+"""How a question is put to a policy, and how calls are read from what it writes. Nothing written is ever run.
+
+Reading departs from the decoder of `bfcl-eval` in these cases:
+
+- A call in JSON, in XML, in the compact format or among prose counts. So does `> f(a=1)`, where arguments without a
+  name go by position.
+- A reply that was cut off makes no call, where `bfcl-eval` reads it as far as it goes.
+- No reply at all, as when the context is full, is wrong in `irrelevance` too.
+- With `native`, a quoted number takes the type of its schema before it is judged.
+"""
 
 import ast
 import json
@@ -20,7 +29,7 @@ from agentlab.planner.calls import (
 )
 from agentlab.planner.compact import read_reply
 
-# A change to this text, to the reading of replies or to a verdict needs a new `SUITE` version.
+# A change to this text, to the reading of replies or to a verdict needs a new `VERSION` in scoring.py.
 PROMPT = """\
 Answer the last request with calls to the functions that are listed before it, and write nothing else. \
 If none fits, say so.

@@ -2,7 +2,6 @@ import json
 import re
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,11 +10,11 @@ from agentlab import cli
 from agentlab.episode import Action, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.experiments import read_results, score_bfcl
-from agentlab.experiments.bfcl.arms import settings_of
-from agentlab.experiments.bfcl.journal import Journal
 from agentlab.experiments.bfcl.questions import read_questions
 from agentlab.experiments.bfcl.replies import put
+from agentlab.experiments.bfcl.scoring import read_replies, settings_of
 from agentlab.planner import EndpointPolicy, LocalPolicy
+from agentlab.storage import read_episodes
 
 
 def cooling(context):
@@ -50,8 +49,7 @@ def test_an_interrupted_run_asks_nothing_twice(folder, writer, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         score_bfcl(first, folder, out=tmp_path / "out")
     assert len(first.released) == 7 + 16
-    with (tmp_path / "out/replies/writer.jsonl").open("a") as file:
-        file.write('{"id": "multi')
+    (tmp_path / "out/replies/writer/.7.jsonl.draft").write_text('{"format_ver')  # a write that was cut off
     resumed = score_bfcl(second, folder, out=tmp_path / "out")
     assert len(second.seen) == 17
     assert resumed.questions.equals(score_bfcl(writer(cooling), folder).questions)
@@ -66,7 +64,21 @@ def test_stored_replies_of_version_1_open_and_are_left_alone(folder, writer, tmp
     with pytest.raises(InputError, match="other inputs"):
         score_bfcl(writer(cooling), folder / "BFCL_v4_parallel.json", out=tmp_path / "out")
     assert stored.read_bytes() == before
-    assert [entry.reply.text for entry in Journal(stored, {}).entries.values()] == ["> cool 2\n> cool 1"]
+    assert {name: reply.text for name, reply in read_replies(stored).items()} == {"parallel_0": "> cool 2\n> cool 1"}
+
+
+def test_a_question_is_an_episode_of_the_test_split(folder, writer, tmp_path):
+    score_bfcl(writer(lambda _: "> cool 2\n> cool 1"), folder / "BFCL_v4_parallel.json", out=tmp_path / "out")
+    ((episode,),) = map(read_episodes, tmp_path.glob("out/replies/writer/*.jsonl"))
+    assert (episode.suite, episode.template, episode.split, episode.success) == ("bfcl@2", "parallel", "test", True)
+    assert (episode.goal, [tool.name for tool in episode.tools]) == ("Cool for 1 and for 2.", ["cool"])
+
+
+@pytest.mark.parametrize("value", ["{(1, 2): 3}", "0x" + "f" * 5000, "'\\ud83d'", "1e999"], ids=range(4))
+def test_a_value_that_json_cannot_hold_is_wrong_and_stops_nothing(folder, writer, tmp_path, value):
+    policy = writer(lambda _: f"[cool(minutes={value}), cool(minutes=1)]")
+    row = score_bfcl(policy, folder / "BFCL_v4_parallel.json", out=tmp_path / "out").questions.iloc[0]
+    assert (row.success, row.right_function) == (0, 1) and read_episodes(tmp_path / "out/replies/writer/0.jsonl")
 
 
 def test_a_new_arm_joins_the_earlier_ones(folder, writer, tmp_path):
@@ -132,7 +144,7 @@ def test_a_reply_that_was_cut_off_earns_nothing_by_it(folder, writer, category, 
 
 
 def test_a_failure_of_the_service_is_no_verdict_and_is_asked_again(folder, writer, tmp_path):
-    down = SimpleNamespace(failure="503")
+    down = Reply(failure="503")
     flaky = writer(lambda context: down if "Who won" in context.messages[-1].parts[0] else cooling(context))
     total = score_bfcl(flaky, folder, out=tmp_path / "out").summary.iloc[-1]
     assert (total.questions, total.environment_errors) == (23, 1)
@@ -162,7 +174,7 @@ def test_models_read_the_same_tokens_with_or_without_a_tool_list(folder, make_po
     options = {"limit": 2, "max_tokens": 3, "out": tmp_path / "out"}
     score_bfcl(arms, folder, **options)
     listed, unlisted = (
-        [json.loads(line)["reply"] for line in (tmp_path / f"out/replies/{arm}.jsonl").read_text().splitlines()[1:]]
+        [read_episodes(file)[0].turns[0].reply for file in sorted(tmp_path.glob(f"out/replies/{arm}/*.jsonl"))]
         for arm in arms
     )
     assert len(listed) == 2 and listed == unlisted

@@ -4,9 +4,8 @@ import pytest
 
 from agentlab.episode import Action
 from agentlab.errors import InputError
-from agentlab.experiments.bfcl.questions import read_questions, sample
+from agentlab.experiments.bfcl.questions import judge, read_questions, sample
 from agentlab.experiments.bfcl.replies import put, read_calls
-from agentlab.experiments.bfcl.verdicts import judge
 
 REAL = Path(__file__).parents[4] / "shared" / "data" / "bfcl"
 
