@@ -55,8 +55,8 @@ from agentlab.training.advantages import (
     vanilla,
 )
 from agentlab.training.controller import Controller
-from agentlab.training.curation import Mask, masked_by
 from agentlab.training.curriculum import Curriculum
+from agentlab.training.masking import Mask, masked_by
 from agentlab.training.preflight import check_frozen, check_setup
 from agentlab.training.rows import Row, rows, tokenise
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
@@ -114,7 +114,7 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         groups: int = 4,
         group_size: int = 8,
         batch: int = 64,
-        environment: Callable[[Task], Environment] = Task.phone,
+        environment: Callable[[Task], Environment] | None = None,
         frozen: Mapping[str, Policy] | None = None,
         judge: Judge | None = None,
         controller: Controller | None = None,

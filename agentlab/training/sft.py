@@ -10,7 +10,7 @@ from trl import SFTConfig, SFTTrainer
 from agentlab.episode import Episode
 from agentlab.errors import unknown
 from agentlab.planner.local import LocalPolicy
-from agentlab.training.curation import interleaved
+from agentlab.training.masking import interleaved
 from agentlab.training.preflight import check_round_trip, check_supervision
 from agentlab.training.rows import Row, rows, thinned, tokenise, within_window
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments

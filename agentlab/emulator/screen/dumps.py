@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
-from agentlab.emulator.screen.nodes import Bounds, Node, Windows
-from agentlab.emulator.screen.windows import likely_height
+from agentlab.emulator.screen.nodes import Bounds, Node, Windows, likely_height
 from agentlab.errors import InputError
 from agentlab.files import decode
 

@@ -174,7 +174,7 @@ def _standard(schema: Any) -> Any:
         return schema
     schema = {key: each for key, each in schema.items() if each is not None or key in ("default", "const")}
     if isinstance(kind := schema.get("type"), str) and kind not in JSON_TYPES:
-        from agentlab.emulator.outside.schemas import from_annotation  # jsonschema takes seconds to import
+        from agentlab.tasks.tool_backends.schemas import from_annotation  # jsonschema takes seconds to import
 
         del schema["type"]
         with suppress(InputError):  # a type that JSON lacks, such as Callable, allows any value
