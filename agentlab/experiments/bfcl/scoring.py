@@ -108,7 +108,7 @@ class _Questions(Suite):
         ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Prompted:
     """A policy that is asked as `put` says. Its actions are the calls in its reply, if it gave one, and then `done`."""
 
@@ -276,7 +276,8 @@ def _in_order(value: Any) -> Any:
 
 def _resumed(journal: Path, arm: str, settings: dict[str, Any], earlier: Results | None) -> float:
     """The seconds that the arm has had. Its rows are never written again for what may be another model."""
-    advice, saved = "choose another folder or another name for the arm", {}
+    advice = "choose another folder or another name for the arm"
+    saved: dict[str, Any] = {}
     if any(journal.glob("*.jsonl")):  # a run that got no reply leaves the arm's name free
         saved = next((record.value for record in json_records(journal / ARM)), {})
         _check_version(journal / ARM, saved)
