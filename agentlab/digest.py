@@ -52,7 +52,7 @@ class _Walk:
             return [value.__func__, value.__self__]
         if isinstance(value, ModuleType | type):
             bases = value.__bases__ if isinstance(value, type) else ()
-            return [value.__name__, *((bases, _members(value)) if is_own(value) else ())]
+            return [value.__name__, *((bases, members(value)) if is_own(value) else ())]
         if (inner := unwrapped(value)) is not value:
             return [inner, *((value.args, value.keywords) if isinstance(value, functools.partial) else ())]
         if type(value).__module__.startswith("agentlab."):
@@ -80,14 +80,14 @@ def _function_parts(function: FunctionType) -> list[Any]:
     steps = (step for code in _codes(function.__code__) for step in dis.get_instructions(code))
     names = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, _imports(function)]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, users_imports(function)]
 
 
 def _is_constant(value: Any) -> bool:
     return all(map(_is_constant, value)) if type(value) is tuple else isinstance(value, int | float | str | None)
 
 
-def _imports(function: FunctionType) -> list[ModuleType]:
+def users_imports(function: FunctionType) -> list[ModuleType]:
     """The user's modules that it would import once it is called."""
     found = []
     for code in _codes(function.__code__):
@@ -106,11 +106,16 @@ def _is_users_package(name: str) -> bool:
     return any(map(is_users, places))
 
 
+def names_in(function: FunctionType) -> set[str]:
+    """Of the globals, attributes and imported modules that it mentions."""
+    return {name for code in _codes(function.__code__) for name in code.co_names}
+
+
 def _codes(code: CodeType) -> list[CodeType]:
     return [code, *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in _codes(inner))]
 
 
-def _members(owner: ModuleType | type) -> dict[str, Any]:
+def members(owner: ModuleType | type) -> dict[str, Any]:
     """Python's own entries, such as `__file__`, say where it is. Of those, only methods say what it does."""
     if getattr(owner, "__name__", "") == "__main__":
         return {}

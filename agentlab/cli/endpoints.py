@@ -1,14 +1,18 @@
-"""What `agentlab eval` does for endpoints: their flags, their cache and cap, and their account."""
+"""What `agentlab eval` does for endpoints: their flags, their cache and cap, their account, and what they serve."""
 
 import argparse
 import json
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from agentlab.errors import InputError, RunError
+from agentlab.outputs import numbered
 
 if TYPE_CHECKING:
     from agentlab.episode import Episode, Policy
@@ -16,6 +20,9 @@ if TYPE_CHECKING:
     from agentlab.planner.endpoint.spending import Usage
 
 RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "extra_body")
+PATIENCE = 5  # seconds
+DESCRIBING = ("id", "root", "meta", "created")  # vLLM has the model's path in root, and llama.cpp its size in meta
+JUST_NOW = 2  # seconds
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +44,6 @@ class Endpoints:
     """Those of one command. Without `--cache`, replies are kept in `unfinished`, by the models that are served."""
 
     def __init__(self, args: argparse.Namespace, names: Sequence[str], unfinished: Path) -> None:
-        from agentlab.cli.served import served
         from agentlab.experiments.fingerprint import fingerprint
         from agentlab.planner import SpendingCap
         from agentlab.planner.endpoint.naming import is_endpoint, read_name
@@ -60,7 +66,7 @@ class Endpoints:
             "extra_body": _read_object(args.extra_body),
         }
         named = map(read_name, self.names.values())
-        self.identity = fingerprint([served(each["url"], each.get("model", "")) for each in named])
+        self.identity = fingerprint([_served(each["url"], each.get("model", "")) for each in named])
         self._replies = unfinished / f"responses-{self.identity}"
         self._options["cache"] = args.cache or self._replies
 
@@ -94,8 +100,6 @@ class Endpoints:
 
     def hand_over(self, out: Path) -> None:
         """Leave the replies with the results. From there they answer only a command that names them with `--cache`."""
-        from agentlab.outputs import numbered
-
         if self._replies.exists():
             self._replies.rename(next(place for place in numbered(out / "responses") if not place.exists()))
 
@@ -143,3 +147,40 @@ def _read_object(text: str | None) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError("""--extra-body must be a JSON object, such as '{"top_p": 0.9}'""")
     return value
+
+
+def _served(url: str, model: str) -> list[Any]:
+    """What can be known of the weights under a name: the server's entry, and the files on this machine that it names.
+
+    No key is sent: the servers whose weights change under a name are one's own, and mostly ask for none.
+    """
+    entries = _entries(url)
+    named = [entry for entry in entries if entry.get("id") in (model, f"{model}:latest")]
+    found = named or (entries if len(entries) == 1 else [])  # llama.cpp serves its one model under any name
+    paths = [model, *(str(entry[field]) for entry in found for field in ("id", "root") if field in entry)]
+    return [url, model, found, list(map(_on_this_machine, paths))]
+
+
+def _on_this_machine(path: str) -> str | None:
+    from agentlab.experiments.fingerprint import input_fingerprint
+
+    with suppress(InputError, OSError):  # a server's path may name some other, vast or closed folder here
+        return input_fingerprint(path)
+    return None
+
+
+def _entries(url: str) -> list[dict[str, Any]]:
+    """None, where the server lists nothing that can be read."""
+    import httpx2
+
+    try:
+        response = httpx2.get(f"{url}/models", timeout=PATIENCE).raise_for_status()
+        now = parsedate_to_datetime(date).timestamp() if (date := response.headers.get("date")) else time.time()
+        entries = [{field: entry[field] for field in DESCRIBING if field in entry} for entry in response.json()["data"]]
+        for entry in entries:
+            # Ollama gives the time at which the model was made. vLLM and llama.cpp give that of this request.
+            if abs(entry.get("created", 0) - now) <= JUST_NOW:
+                del entry["created"]
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError):
+        return []
+    return entries

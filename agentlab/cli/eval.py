@@ -1,30 +1,42 @@
-"""`agentlab eval`"""
+"""`agentlab eval`
+
+Its flags become a `Config`, from which the harness is built as for a run. Its episodes are a cached stage, as a run's
+are, in a cache that lasts until the evaluation ends. So the same command resumes, and nothing answers for it later.
+"""
 
 import argparse
+import os
 import shlex
+import shutil
 import sys
 import threading
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentlab.cli import endpoints, resuming
-from agentlab.cli.command import Commands, Result, add_command
-from agentlab.errors import InputError, unknown
+from agentlab.cli import Commands, Result, add_command, endpoints
+from agentlab.errors import InputError, RunError, unknown
+from agentlab.inputs import users_modules, watching
+from agentlab.outputs import claim, numbered, writing
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from agentlab.episode import Action, Episode, Policy
+    from agentlab.experiments.statistics import Estimate
     from agentlab.harness import Harness, Memory
-    from agentlab.harness.teams import Team
     from agentlab.tasks import Suite
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
 SCREEN = ("interface", "screenshots", "sensitive", "team")
 BATCH = 64
-TEAMS = ("planning", "reflecting")
+UNFINISHED = ".unfinished"
+PRICES = ("input_price", "output_price")  # they change an episode's cost, and none of its replies
+PACE = ("max_cost", "concurrency", "json", "run", "out")  # these change no episode
 _TERMINAL = threading.Lock()  # each device asks from a thread of its own
 
 
@@ -69,7 +81,7 @@ def register(commands: Commands) -> None:
         "--sensitive", choices=("deny", "ask", "allow"), help="sending, paying and the like; default: deny on a device"
     )
     phone.add_argument("--shuffle", action="store_true", help="number each screen's elements in a random order")
-    phone.add_argument("--team", choices=TEAMS, help="default: a single agent")
+    phone.add_argument("--team", choices=("planning", "reflecting"), help="default: a single agent")
     phone.add_argument(
         "--role",
         nargs=2,
@@ -80,9 +92,64 @@ def register(commands: Commands) -> None:
     )
 
 
+def _run(args: argparse.Namespace) -> Result:
+    from agentlab.experiments.evaluation import evaluate, evaluation_tasks
+    from agentlab.experiments.fingerprint import fingerprint, modules_behind
+    from agentlab.experiments.stages import stage
+    from agentlab.harness import Cast
+    from agentlab.storage import read_episodes, write_episodes
+    from agentlab.tasks import load_suite
+
+    if args.episodes < 1 or args.held_out_episodes < 0:
+        raise InputError("--episodes must be 1 or more, and --held-out-episodes 0 or more")
+    if not 0 <= args.temperature < float("inf"):
+        raise InputError(f"--temperature must be 0 or more, not {args.temperature}")
+    began, files = time.monotonic(), {args.memory} if isinstance(args.memory, str) else set()
+    with watching(lambda path, writes: None if writes else files.add(path)):
+        suite = load_suite(args.suite)
+        evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)  # bad input, before a model loads
+        _harness(args, suite)
+    files |= {str(module.__file__) for module in users_modules().values()}
+    environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
+    names = list(dict.fromkeys([args.policy, *roles.values()]))
+    with (
+        _user_memory(args) as memory,
+        _unfinished(args) as folder,
+        endpoints.Endpoints(args, names, folder) as served,
+    ):
+        if memory:
+            memory.check_user()
+        loaded = {name: _load(name, args, served) for name in names}
+        policy = loaded[args.policy]
+        policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
+        harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
+        harness = replace(harness, memory=memory) if memory else harness
+        models = [served.identity, *(_weights(name, each) for name, each in loaded.items())]
+        key = fingerprint([_flags(args), repr(harness), repr(suite.skills), models])
+
+        def play(journal: Path) -> None:
+            how = {name: getattr(args, name) for name in ("split", "episodes", "held_out_episodes", "seed")}
+            batch = max(BATCH, sum(each.concurrency for each in served.policies))
+            played = evaluate(policy, suite, harness, batch=batch, environment=environment, journal=journal, **how)
+            write_episodes(journal / "all.jsonl", played)
+
+        with claim(args.out, key) if args.out else nullcontext():
+            modules = {__name__, *modules_behind(suite)}
+            replies = [str(args.cache)] if args.cache else []  # they grow as the episodes run, and are no input
+            made = stage(folder, "episodes", key, play, modules=modules, read=files, keyed=replies)
+            episodes = read_episodes(made / "all.jsonl")
+            account, notes = served.finish(episodes)
+            if args.out:
+                _record(args, policy.name, suite, harness, episodes, seconds=time.monotonic() - began, extra=account)
+                served.hand_over(args.out)
+    value, lines = _scores(episodes, f"{policy.name} on {suite.id}, {args.split} split")
+    return Result(value | account, "\n".join([*lines, *notes]))
+
+
 def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> "Harness":
     """Without a user's memory file, which is open only while the episodes run."""
-    from agentlab.harness import Harness
+    from agentlab.experiments.config import resolve
+    from agentlab.experiments.setting import build_harness, without
     from agentlab.tasks import MEMORY_APP, Skills
 
     if args.skills is True and suite.skills is None:
@@ -91,69 +158,71 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
         raise InputError(f"--memory: the suite {suite.id} has no memory; give a memory's file")
     if args.memory_user is not None and not isinstance(args.memory, str):
         raise InputError("--memory-user needs --memory FILE")
-    skills = Skills.read(args.skills) if isinstance(args.skills, str) else bool(args.skills)
-    approve = {"deny": lambda _: False, "allow": lambda _: True, "ask": _ask}.get(args.sensitive)
-    options = _defaults(args, suite, native)
-    given = {name: value for name in (*BUDGETS, "screenshots") if (value := getattr(args, name)) is not None}
-    given |= {"skills": skills, "memory": bool(args.memory)}
-    if args.interface in (None, "tools") and _delegates(suite) and "screenshots" in given:
-        given["actor_screenshots"] = given.pop("screenshots")
-    return Harness(**{**options, **given, "approve": approve, "team": _team(args, suite), "shuffle": args.shuffle})
+    if (args.team or args.shuffle) and not _on_screen(args):
+        raise InputError("--team and --shuffle need --interface gui or hybrid")
+    budgets = _budgets(args, suite, native)
+    config = resolve(interface="gui" if _on_screen(args) else "tools", team=args.team, **budgets)
+    for_actor = not _on_screen(args) and _delegates(suite)
+    changes = {
+        "interface": args.interface or "tools",
+        "actor_screenshots" if for_actor else "screenshots": args.screenshots or "none",
+        "shuffle": args.shuffle,
+        "skills": Skills.read(args.skills) if isinstance(args.skills, str) else bool(args.skills),
+        "memory": bool(args.memory),
+        "approve": {"deny": lambda _: False, "allow": lambda _: True, "ask": _ask}.get(args.sensitive),
+    }
+    harness = build_harness(config, suite, **changes)
+    _check_roles(args, suite, harness.team)
+    return without(harness, [role for role, name in args.role if name == "none"])
 
 
-def _defaults(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, Any]:
-    """A suite's budgets are for compact calls. Native ones stretch them as they do the usual budgets."""
-    from agentlab.experiments.profiles import PROFILES
-    from agentlab.harness import Harness
+def _budgets(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, int]:
+    """The defaults are the widest of the profiles'. A suite's are for compact calls, and native ones stretch them."""
+    from agentlab.experiments.config import resolve
 
-    if args.interface not in (None, "tools"):
-        screen = vars(Harness.for_screens(args.interface))
-        return screen | {name: max(value, screen[name]) for name, value in suite.budgets.items()}
-    usual, own = vars(Harness()), vars(Harness(**suite.budgets))
-    return suite.budgets | {name: own[name] * PROFILES["gpu"][name] // usual[name] for name in BUDGETS[1:] if native}
+    usual, widest = resolve(), resolve("gpu", interface="gui" if _on_screen(args) else "tools")
+
+    def default(name: str) -> int:
+        own = suite.budgets.get(name, getattr(usual, name))
+        if _on_screen(args):
+            return max(own, getattr(widest, name))
+        return own * getattr(widest, name) // getattr(usual, name) if native else own
+
+    return {name: default(name) if getattr(args, name) is None else getattr(args, name) for name in BUDGETS}
+
+
+def _check_roles(args: argparse.Namespace, suite: "Suite", team: Any) -> None:
+    from agentlab.episode import SUB_AGENTS
+
+    if args.role and not team and not _delegates(suite):
+        raise InputError("--role needs --team, or a suite with sub-agents")
+    whose, roles = (f"the {args.team} team", team.roles) if team else ("a sub-agent", SUB_AGENTS)
+    for role, name in args.role:
+        if role not in roles:
+            raise unknown(f"role of {whose}", role, roles)
+        if name == "none" and not hasattr(team, role):  # a team has a switch for each of its helpers
+            needs = f"the team cannot do without its {role}" if team else "a task cannot do without its sub-agent"
+            raise InputError(f"--role {role} none: {needs}")
+
+
+def _on_screen(args: argparse.Namespace) -> bool:
+    return args.interface not in (None, "tools")
 
 
 def _delegates(suite: "Suite") -> bool:
     return any(template.sub_agents for template in suite.templates.values())
 
 
-def _team(args: argparse.Namespace, suite: "Suite") -> "Team | None":
-    from agentlab.episode import SUB_AGENTS
-    from agentlab.harness import PlanningTeam, ReflectingTeam
-
-    for role, name in () if args.team else args.role:
-        if not _delegates(suite):
-            raise InputError("--role needs --team, or a suite with sub-agents")
-        if role not in SUB_AGENTS:
-            raise unknown("role of a sub-agent", role, SUB_AGENTS)
-        if name == "none":
-            raise InputError(f"--role {role} none: a task cannot do without its sub-agent")
-    if (args.team or args.shuffle) and args.interface in (None, "tools"):
-        raise InputError("--team and --shuffle need --interface gui or hybrid")
-    if not args.team:
-        return None
-    team = PlanningTeam() if args.team == "planning" else ReflectingTeam()
-    for role, name in args.role:
-        if role not in team.roles:
-            raise unknown(f"role of the {args.team} team", role, team.roles)
-        if name == "none" and not hasattr(team, role):
-            raise InputError(f"--role {role} none: the team cannot do without its {role}")
-    without: dict[str, Any] = {role: False for role, name in args.role if name == "none"}
-    return replace(team, **without)
-
-
 def _load(name: str, args: argparse.Namespace, served: endpoints.Endpoints) -> "Policy":
-    from agentlab.harness import team_oracle
-    from agentlab.planner import load_policy
-    from agentlab.tasks import gui_oracle
+    from agentlab import harness, planner, tasks
 
-    on_screen = args.interface not in (None, "tools")
-    if on_screen and name == "oracle":
-        return team_oracle() if args.team else gui_oracle()
+    if _on_screen(args) and name == "oracle":
+        return harness.team_oracle() if args.team else tasks.gui_oracle()
     options = {"call_format": args.call_format} if args.call_format else {}
-    policy = served.load(name) if name in served.names else load_policy(name, temperature=args.temperature, **options)
+    options |= {"temperature": args.temperature}
+    policy = served.load(name) if name in served.names else planner.load_policy(name, **options)
     if _format(policy).startswith("mobile_use"):
-        if not on_screen and (name == args.policy or ["specialist", name] in args.role):
+        if not _on_screen(args) and (name == args.policy or ["specialist", name] in args.role):
             raise InputError(f"{policy.name} works the screen; add --interface gui")
         args.screenshots = args.screenshots or "plain"
         policy.format = replace(policy.format, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
@@ -171,12 +240,10 @@ def _ask(action: "Action") -> bool:
 
 
 def _environment(args: argparse.Namespace) -> Any:
-    from agentlab.tasks import Task
-
     if args.device is None:
         if args.adb_port is not None or args.allow_shell:
             raise InputError("--adb-port and --allow-shell need --device")
-        return Task.phone
+        return None
     from agentlab.emulator.android import android_phones
 
     serials = None if "all" in args.device else args.device
@@ -184,80 +251,64 @@ def _environment(args: argparse.Namespace) -> Any:
 
 
 def _user_memory(args: argparse.Namespace) -> "AbstractContextManager[Memory | None]":
-    from agentlab.harness import Memory
-
     if not isinstance(args.memory, str):
         return nullcontext()
+    from agentlab.harness import Memory
+
     return Memory.existing(args.memory, user="default" if args.memory_user is None else args.memory_user)
 
 
-def _run(args: argparse.Namespace) -> Result:
-    from agentlab.cli.scores import scores
-    from agentlab.experiments.evaluation import evaluation_tasks
-    from agentlab.experiments.fingerprint import fingerprint, input_fingerprint
-    from agentlab.harness import Cast
-    from agentlab.inputs import users_modules, watching
-    from agentlab.outputs import claim
-    from agentlab.tasks import load_suite
-
-    if args.episodes < 1 or args.held_out_episodes < 0:
-        raise InputError("--episodes must be 1 or more, and --held-out-episodes 0 or more")
-    if not 0 <= args.temperature < float("inf"):
-        raise InputError(f"--temperature must be 0 or more, not {args.temperature}")
-    began, files = time.monotonic(), {args.memory} if isinstance(args.memory, str) else set()
-    with watching(lambda path, writes: None if writes else files.add(path)):
-        suite = load_suite(args.suite)
-        evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)  # bad input, before a model loads
-        _harness(args, suite)
-    files |= {str(module.__file__) for module in users_modules().values()}
-    environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
-    names = list(dict.fromkeys([args.policy, *roles.values()]))
-    with (
-        _user_memory(args) as memory,
-        resuming.unfinished(args) as folder,
-        endpoints.Endpoints(args, names, folder) as served,
-    ):
-        if memory:
-            memory.check_user()
-        loaded = {name: _load(name, args, served) for name in names}
-        policy = loaded[args.policy]
-        policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
-        harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
-        harness = replace(harness, memory=memory) if memory else harness
-        models = [served.identity, *(resuming.weights(name, each) for name, each in loaded.items())]
-        read = {path: input_fingerprint(path) for path in files}
-        inputs = fingerprint([resuming.flags(args), repr(harness), repr(suite.skills), models, read])
-        with claim(args.out, inputs) if args.out else nullcontext():
-            batch = max(BATCH, sum(each.concurrency for each in served.policies))
-            episodes = _play(args, folder, inputs, policy, suite, harness, batch=batch, environment=environment)
-            account, notes = served.finish(episodes)
-            if args.out:
-                _record(args, policy.name, suite, harness, episodes, seconds=time.monotonic() - began, extra=account)
-                served.hand_over(args.out)
-    value, lines = scores(episodes, f"{policy.name} on {suite.id}, {args.split} split")
-    return Result(value | account, "\n".join([*lines, *notes]))
+@contextmanager
+def _unfinished(args: argparse.Namespace) -> Iterator[Path]:
+    """A private folder that the same command finds again, until an evaluation ends. Then nothing answers from it."""
+    with ExitStack() as held:
+        if isinstance(args.memory, str):  # episodes and replies quote the user's records
+            held.callback(os.umask, os.umask(0o077))
+        folder = _within(args.out, held) if args.out else _in_the_users_cache(args, held)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o700)
+        ended = False
+        try:
+            yield folder
+            ended = True
+        finally:
+            if ended or not (any(folder.rglob("*.jsonl")) or any(folder.glob("responses-*/*"))):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
-def _play(
-    args: argparse.Namespace,
-    folder: Path,
-    inputs: str,
-    policy: "Policy",
-    suite: "Suite",
-    harness: "Harness",
-    **how: Any,
-) -> list["Episode"]:
-    """As a stage, which resumes only while agentlab and the files that the episodes read are the same too."""
-    from agentlab.experiments.evaluation import evaluate
-    from agentlab.experiments.stages import stage
-    from agentlab.storage import read_episodes, write_episodes
+def _within(out: Path, held: ExitStack) -> Path:
+    held.enter_context(writing(out))
+    if (out / "manifest.json").exists():
+        raise InputError(f"{out}: already holds results; give --out a new folder")
+    return out / UNFINISHED
 
-    def make(journal: Path) -> None:
-        chosen = {name: getattr(args, name) for name in ("split", "episodes", "held_out_episodes", "seed")}
-        write_episodes(journal / "all.jsonl", evaluate(policy, suite, harness, journal=journal, **chosen, **how))
 
-    replies = [str(args.cache)] if args.cache else []  # they grow as the episodes run, and are no input
-    return read_episodes(stage(folder, "episodes", inputs, make, keyed=replies) / "all.jsonl")
+def _in_the_users_cache(args: argparse.Namespace, held: ExitStack) -> Path:
+    """The same command may be running already, and then this one takes the next folder."""
+    from agentlab.experiments.fingerprint import fingerprint
+
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "agentlab", "evaluations")
+    folders = numbered(root / fingerprint([os.getcwd(), _flags(args, but=PRICES)]))
+    while True:
+        with suppress(InputError):
+            held.enter_context(writing(folder := next(folders)))
+            return folder
+
+
+def _flags(args: argparse.Namespace, but: tuple[str, ...] = ()) -> dict[str, str]:
+    return {name: repr(value) for name, value in vars(args).items() if name not in (*PACE, *but)}
+
+
+def _weights(name: str, policy: Any) -> list[str | None]:
+    """What a local model was loaded from: its folder or its revision on the hub, and those of an adapter's base."""
+    if not hasattr(getattr(policy, "model", None), "config"):
+        return []
+    from huggingface_hub import try_to_load_from_cache
+
+    from agentlab.experiments.fingerprint import input_fingerprint
+
+    sources = (name, policy.model.config.name_or_path)
+    return [input_fingerprint(source) or str(try_to_load_from_cache(source, "config.json")) for source in sources]
 
 
 def _record(
@@ -288,3 +339,66 @@ def _record(
         suite=suite.id,
         **manifest,
     )
+
+
+def _scores(episodes: Sequence["Episode"], subject: str) -> tuple[dict[str, object], list[str]]:
+    """The result's keys and lines: for the trained templates, and apart from them for the held-out ones."""
+    from agentlab.experiments.statistics import estimate
+    from agentlab.storage import to_frame
+
+    value: dict[str, object] = {}
+    lines = []
+    for held_out, part in to_frame(episodes).assign(seed=0).groupby("held_out"):
+        if part["success"].isna().all():
+            reason = episodes[part.index[0]].verdict.reason
+            raise RunError(f"all {len(part)} episodes ended in an environment error. The first: {reason}")
+        rate = estimate(part, fixed_templates=True)
+        summary = {
+            "episodes": len(part),
+            "success_rate": rate.mean,
+            "interval": list(rate.interval),
+            "environment_errors": rate.environment_errors,
+            "bounds": rate.bounds,
+            "output_tokens": float(part["output_tokens"].mean()),
+        }
+        more, about = _by_capability(part)
+        value |= {"held_out": summary | more} if held_out else summary | more
+        lines.append(
+            f"{subject}, {'held-out' if held_out else 'trained'} templates: "
+            f"{rate.mean:.1%} success (95% interval {rate.interval[0]:.1%} to {rate.interval[1]:.1%}) "
+            f"in {rate.episodes} episodes, {summary['output_tokens']:.1f} output tokens each, "
+            f"{rate.environment_errors} environment errors{_bounds(rate)}"
+        )
+        lines += about
+    return value, lines
+
+
+def _bounds(rate: "Estimate") -> str:
+    if rate.bounds is None:
+        return ""
+    return f"; {rate.bounds[0]:.1%} if the errors were all failures, {rate.bounds[1]:.1%} if all successes"
+
+
+def _by_capability(episodes: "pd.DataFrame") -> tuple[dict[str, object], list[str]]:
+    """The overall score where the episodes are of its four capabilities, and what the gates cost."""
+    from agentlab.experiments.overall import WEIGHTS, overall_score
+
+    value: dict[str, object] = {}
+    lines, scored = [], episodes.dropna(subset="success")
+    if set(scored.get("capability", ())) == set(episodes.get("capability", ())) == WEIGHTS.keys():
+        overall, means = overall_score(episodes, fixed_templates=True), scored.groupby("capability")["success"].mean()
+        rates, (low, high) = {name: float(means[name]) for name in WEIGHTS}, overall.interval
+        value["overall"] = {
+            "score": overall.mean,
+            "interval": [low, high],
+            "bounds": overall.bounds,
+            "capabilities": rates,
+        }
+        parts = ", ".join(f"{name} {rate:.1%}" for name, rate in rates.items())
+        interval = f"95% interval {low:.1%} to {high:.1%}{_bounds(overall)}"
+        lines.append(f"  overall score {overall.mean:.1%} ({interval}): {parts}")
+    if "ungated_success" in scored:
+        value["gate_failures"] = failed = int((scored["ungated_success"] - scored["success"]).sum())
+        value["ungated_success_rate"] = rate = float(scored["ungated_success"].mean())
+        lines.append(f"  {failed} episodes failed only a gate; without the gates, success is {rate:.1%}")
+    return value, lines

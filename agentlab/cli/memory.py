@@ -6,14 +6,11 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_actions, add_command
 
 
 def register(commands: Commands) -> None:
-    summary = "Inspect, search, correct or delete the records of a memory."
-    actions = commands.add_parser("memory", help=summary, description=summary).add_subparsers(
-        dest="action", required=True
-    )
+    actions = add_actions(commands, "memory", "Inspect, search, correct or delete the records of a memory.")
     listing = add_command(actions, "list", "list the records", _run)
     search = add_command(actions, "search", "find the best records for a query", _run)
     correct = add_command(actions, "correct", "supersede a wrong record with your own text", _run)

@@ -1,14 +1,13 @@
+"""`agentlab tasks`"""
+
 import argparse
 from dataclasses import asdict
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_actions, add_command, table
 
 
 def register(commands: Commands) -> None:
-    summary = "list a suite's templates, or test its verifiers"
-    actions = commands.add_parser("tasks", help=summary, description=summary).add_subparsers(
-        dest="action", required=True
-    )
+    actions = add_actions(commands, "tasks", "list a suite's templates, or test its verifiers")
     listing = add_command(actions, "list", "list the templates of a suite", list_templates)
     auditing = add_command(actions, "audit", "check that verifiers pass right runs and fail wrong ones", audit)
     for parser in (listing, auditing):
@@ -29,7 +28,7 @@ def list_templates(args: argparse.Namespace) -> Result:
     ]
     rows = [("template", "capability", "held out", "apps")]
     rows += [(t.name, t.capability, "yes" if t.held_out else "no", ", ".join(t.apps)) for t in templates]
-    return Result(value, _table(rows))
+    return Result(value, table(rows))
 
 
 def audit(args: argparse.Namespace) -> Result:
@@ -64,8 +63,3 @@ def audit(args: argparse.Namespace) -> Result:
         f"{report.false_failures} false failures in {harmless} harmless runs"
     )
     return Result(value, "\n".join(lines), failed=bool(report.findings))
-
-
-def _table(rows: list[tuple[str, str, str, str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,4 +1,7 @@
-"""Every parameter of a run, and how a profile's defaults and the given values make a configuration."""
+"""Every parameter of a run, and how a profile's defaults and the given values make a configuration.
+
+The parameters come in parts, and `Config` has them all under flat names. docs/reference.md is made from this file.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -92,128 +95,227 @@ else:
 class Part(BaseModel):
     """Parameters that act together. A stage's cache key holds whole parts, so a new parameter is in it at once."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Setting(Part):
     """The tasks and the harness."""
 
     suite: str = "core"
+    """`core`, `rough`, `full`, or `module:variable` for your own. Its budgets are the defaults where larger."""
     only_templates: tuple[str, ...] = ()
+    """The templates to train and evaluate on. `none` stands for all of them."""
     interface: Literal["tools", "gui"] = "tools"
+    """Tool calls, or the screen with its elements shuffled. With a team the default is `gui`."""
     team: Literal["single", "planning", "reflecting"] = "single"
+    """Who works the screen."""
     precedents: Literal["none", "text", "vectors"] = "none"
+    """What the planning team's memory manager recalls, from up to 200 demonstrations."""
     max_turns: Count = 24
+    """Turns in an episode. A task may allow fewer."""
     max_reply_tokens: Count = 40
+    """Output tokens in one turn."""
     max_episode_tokens: Count = 256
+    """Output tokens over all turns."""
     sft_seed: Seed | None = None
+    """Seeds the cold start alone, so that several RL seeds can share one SFT model. By default it is `seed`."""
 
 
 class Context(Part):
     """What the harness supplies unasked."""
 
     skills: bool = False
+    """Supply guidance for the task's tools."""
     memory: bool = False
+    """Recall the task's records that match the goal."""
 
 
 class Model(Part):
+    """The model that training starts from."""
+
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A hub name, a folder, or `tiny` for new weights. `tiny-72x3` is 72 wide and has 3 layers."""
     call_format: Literal["compact", "native"] = "compact"
+    """agentlab's short calls, or those of the model's chat template."""
     list_tools: bool = False
+    """List the tools in the prompt. A base model that agentlab did not save is always evaluated with the list."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is bfloat16 where the hardware computes in it."""
 
 
 class Data(Part):
+    """What SFT trains on."""
+
     demonstrations: Annotated[int, Field(ge=0)] = 600
+    """How many of the suite's tasks are demonstrated, before curation. With `trajectories` the default is 0."""
     teacher: str | None = None
+    """A model or endpoint that plays the demonstrations, in place of the reference solutions."""
     attempts: Count = 1
+    """Tries that the teacher has for each task, until its checks pass."""
     trajectories: str | None = None
+    """A file of your own episodes to train on. Give `demonstrations` too for a mix."""
     wordiness: Share = 0.5
+    """The chance that a demonstration gives its reason before a call."""
     mistake_rate: Share = 0.1
+    """The demonstrator's chance of a mistake before each step."""
     batched_actions: bool = False
+    """On the screen, the demonstrations fill in and send a form in one turn."""
     mixed_contexts: bool = False
+    """A quarter of the demonstrations each has skills, memory, both and neither. On for the suite `full`."""
 
 
 class Sft(Part):
+    """The cold start."""
+
     lora_rank: Annotated[int, Field(ge=0)] = 16
+    """0 trains every weight. A `model` that is an adapter keeps its own rank."""
     frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
+    """The share of the layers, from the bottom, that get no adapter."""
     optimizer: Literal["adamw", "muon"] = "adamw"
+    """Of both SFT and RL."""
     masking: Masking = "masked"
+    """What becomes of erroneous turns: `masked`, `unmasked`, `dropped`, `random`, or your own `module:function`."""
     interleave: bool = False
+    """Spread each template evenly over the steps, in place of a plain shuffle."""
     thin: bool = False
+    """Of n > 50 rows with one reply, keep about 50 (n / 50)^0.25, so that routine turns leave room for the rest."""
     sft_roles: tuple[str, ...] = ()
+    """The roles whose tokens SFT trains. By default all."""
     sft_steps: Annotated[int, Field(ge=0)] = 150
+    """Demonstrations repeat if the steps need more. 0 starts RL from the model as it is, with `list_tools`."""
     sft_batch: Count = 4
+    """Rows in a batch."""
     sft_accumulation: Count = 1
+    """Batches in a step."""
     sft_learning_rate: Positive = 2.5e-3
+    """The peak of its schedule."""
 
 
 class Rl(Part):
+    """GRPO and its advantages."""
+
     estimator: Estimator = "care"
+    """Of the advantages: `care`, `vanilla`, `relative`, or your own `module:function`."""
     calibrate: bool = True
+    """Put a floor under the denominator of CARE's efficiency regime."""
     p_low: Share = 0.25
+    """Below this success rate of a group, CARE rewards progress."""
     p_high: Share = 0.8
+    """From this success rate on, CARE penalises cost."""
     lambda_progress: NonNegative = 0.3
+    """The weight of progress."""
     lambda_efficiency: NonNegative = 0.1
+    """The weight of cost."""
     format_penalty: NonNegative = 0.5
+    """For a malformed reply, under the estimator `relative`."""
     replay: bool = True
+    """Under `relative`, put a stored success of the task into a group that has none."""
     judge: str | None = None
+    """A model or endpoint whose score is the reward, in place of the verifier's."""
     rl_roles: tuple[str, ...] = ()
+    """The roles whose tokens RL trains. The SFT model plays the others. By default all."""
     rl_tasks: Count | None = None
+    """The number of tasks, which then come up in turn. By default every task is new."""
     rl_steps: Count = 20
+    """In a loop, of each round."""
     groups: Count = 5
+    """Tasks in a step."""
     group_size: Annotated[int, Field(ge=2)] = 8
+    """Rollouts of each task."""
     rl_learning_rate: Positive = 2.5e-4
+    """The peak of its schedule."""
     rl_masking: Rule | None = None
+    """Your own `module:function` that gives the turns which RL leaves out of the loss."""
     beta: NonNegative = 0.0
+    """The weight of TRL's KL term."""
     loss_type: Literal["grpo", "sapo", "bnpo", "dapo", "cispo", "dr_grpo"] = "grpo"
+    """TRL's loss."""
     epsilon: Positive = 0.2
+    """The lower clip range."""
     epsilon_high: Positive = 0.28
+    """The upper clip range."""
     num_iterations: Count = 1
+    """Updates on each batch of rollouts."""
     curriculum: bool = False
+    """Choose each step's tasks by their templates' recent success."""
     control_every: Annotated[int, Field(ge=0)] = 0
+    """Steps between the decisions of CARE's controller. 0 is no controller."""
     control_episodes: Count = 40
+    """Dev tasks played for each decision."""
     controller: str | None = None
+    """A model or endpoint that makes the decisions, in place of the rules."""
 
 
 class Rounds(Part):
+    """The loop of notebooks 13 and 14. Nothing else reads these."""
+
     rounds: Count = 4
+    """How many rounds the loop takes."""
     review: Literal["person", "not_worse", "approve_all"] = "person"
+    """Who decides on a release: a person, or one of two automatic rules."""
     dev_episodes: Count = 120
+    """For each diagnosis, and each test of an edit."""
     new_tasks: Count = 60
+    """Tasks constructed in a round."""
     new_rollouts: Annotated[int, Field(ge=2)] = 4
+    """Rollouts of each constructed task."""
     round_sft_steps: Count = 40
+    """SFT steps on a release's data."""
     edits: Count = 3
+    """Edits of the harness that a round tries, at most."""
     instruction_steps: Annotated[int, Field(ge=0)] = 100
+    """SFT steps on varied instructions, for a cold start that ignores them. 0 is none."""
     diagnoser: str | None = None
+    """A model or endpoint that diagnoses failures, in place of the rules."""
     constructor: str | None = None
+    """One that constructs tasks."""
     curator: str | None = None
+    """One that curates rollouts."""
     editor: str | None = None
+    """One that edits the harness."""
 
 
 class Evaluation(Part):
+    """How each arm is measured."""
+
     split: Literal["dev", "test", "novel"] = "test"
+    """Use `dev` while tuning. `novel` has unseen names and phrasings."""
     eval_episodes: Count = 240
+    """For each arm, on the trained templates."""
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
+    """For each arm, on the held-out templates."""
     temperature: NonNegative = 1.0
+    """Of evaluation. RL always samples at 1."""
     absent_roles: tuple[str, ...] = ()
+    """Of `memory`, `reflector` and `notetaker`, those that evaluation leaves out."""
 
 
 class Incidental(Part):
     """These change a model or an episode by rounding at most. They are in no key, so a run resumes under others."""
 
     profile: str = "laptop"
+    """`smoke` takes seconds, `tiny` trains from scratch, `laptop` is the main job, and `gpu` never ran on a GPU."""
     batch_episodes: Count = 64
+    """Episodes played at a time."""
     pack_tokens: Count = 1024
+    """Tokens in one forward and backward pass."""
     gradient_checkpointing: bool = False
+    """Recompute activations in the backward pass."""
     earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
+    """The stages before the trained one that are evaluated and recorded beside it."""
     report_to: tuple[str, ...] = ()
+    """The trainers' loggers, such as `tensorboard`, which must be installed."""
 
 
 class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Setting):
-    """A resolved configuration. The defaults are the `laptop` profile; docs/parameters.md explains each field."""
+    """A resolved configuration. The defaults are the `laptop` profile."""
 
     seed: Seed = 0
+    """Seeds the weights, the training tasks and the sampling. The evaluation tasks stay the same."""
+
+    @property
+    def on_screen(self) -> bool:
+        return self.interface == "gui"
 
     @field_validator(
         "only_templates", "absent_roles", "sft_roles", "rl_roles", "earlier_stages", "report_to", mode="before"
@@ -262,7 +364,7 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
     @model_validator(mode="after")
     def _possible_team(self) -> Self:
         roles = TEAM_ROLES[self.team]
-        if self.interface == "tools" and (roles or self.batched_actions):
+        if not self.on_screen and (roles or self.batched_actions):
             raise ValueError(f"{'a team needs' if roles else 'batched_actions needs'} the interface 'gui'")
         if roles and (self.skills or self.memory or self.mixed_contexts):
             raise ValueError("skills, memory and mixed_contexts are for a single agent, and not for a team")
@@ -278,6 +380,10 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
 Parts = Sequence[type[Part] | str]
 FREE_TEXT = [name for name, field in Config.model_fields.items() if field.annotation in (str, str | None)]
 BEFORE_RL: Parts = (Setting, Context, Model, Data, Sft)
+
+
+def sft_seed(config: Config) -> int:
+    return config.seed if config.sft_seed is None else config.sft_seed
 
 
 def names(*parts: type[Part] | str) -> list[str]:
@@ -312,6 +418,11 @@ def idle(config: Config) -> dict[str, str]:
         ("mistake_rate batched_actions", "demonstrations without a teacher", c.demonstrations and not c.teacher),
     )
     return {name: need for words, need, met in needs if not met for name in words.split()}
+
+
+def refuse_idle(config: Config, asked: Iterable[str]) -> None:
+    for name in idle(config).keys() & asked:
+        raise InputError(f"parameter {name} has no effect without {idle(config)[name]}; leave it out")
 
 
 def resolve(profile: str = "laptop", **parameters: Any) -> Config:

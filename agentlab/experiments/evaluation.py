@@ -1,24 +1,26 @@
-"""Evaluation, and its record as a results folder."""
+"""Evaluation, which resumes episode by episode, and its record as a results folder."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from agentlab.episode import Environment, Episode, Policy
 from agentlab.errors import InputError
-from agentlab.experiments.journal import Journal
 from agentlab.experiments.results import Results, write_results
 from agentlab.experiments.samples import sample_rows
-from agentlab.harness import Harness, Memory, run_episodes
+from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.progress import Progress
-from agentlab.storage import to_frame, write_episodes
+from agentlab.storage import read_episodes, to_frame, write_episodes
 from agentlab.tasks import Suite, Task
+
+if TYPE_CHECKING:
+    from agentlab.harness import Memory
 
 
 def evaluate(
@@ -31,7 +33,7 @@ def evaluate(
     held_out_episodes: int = 0,
     seed: int = 0,
     batch: int = 64,
-    environment: Callable[[Task], Environment] = Task.phone,
+    environment: Callable[[Task], Environment] | None = None,
     journal: Path | None = None,
 ) -> list[Episode]:
     """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling.
@@ -49,7 +51,7 @@ def evaluate(
         raise InputError(f"{journal}: holds the episodes of another evaluation")
     waiting = [place for place in range(len(tasks)) if place not in found]
     progress, memory = Progress(f"Evaluating {policy.name}", len(tasks), len(found)), None
-    if isinstance(harness.memory, Memory):
+    if not isinstance(harness.memory, bool):
         harness.memory.check_user()
         memory = saved.memory(harness.memory)
         harness, batch = replace(harness, memory=memory), 1
@@ -62,6 +64,7 @@ def evaluate(
         saved.add(place, episode, memory)
         progress.advance()
 
+    where: dict[str, Any] = {} if environment is None else {"environment": environment}
     with memory or nullcontext():
         run_episodes(
             policy,
@@ -69,10 +72,42 @@ def evaluate(
             harness,
             seed=[seeds[place] for place in waiting],
             batch=batch,
-            environment=environment,
             on_episode=keep,
+            **where,
         )
     return [found[place] for place in range(len(tasks))]
+
+
+class Journal:
+    """A folder with a file for each episode, under its place in the evaluation. Without a folder, nothing is saved.
+
+    Each file appears whole or not at all. The folder stands for one set of inputs, and has one writer at a time.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        files = folder.glob("[0-9]*.jsonl") if folder else ()
+        self.episodes = {int(file.stem): episode for file in files for episode in read_episodes(file)}
+
+    def add(self, place: int, episode: Episode, memory: "Memory | None") -> None:
+        """An environment error is left out, to be played again. `memory` is the copy as this episode left it.
+
+        With a memory each episode depends on those before it, so all that follow an error are left out too.
+        """
+        if self._folder is None or episode.success is None or (memory and place != len(self.episodes)):
+            return
+        if memory:
+            memory.copy(self._folder / f"{place}.db").close()
+        write_episodes(self._folder / f"{place}.jsonl", [episode])
+        (self._folder / f"{place - 1}.db").unlink(missing_ok=True)
+        self.episodes[place] = episode
+
+    def memory(self, original: "Memory") -> "Memory":
+        """A working copy of the memory, as the saved episodes left it."""
+        if self._folder is None or not self.episodes:
+            return original.copy()
+        with original.reopened(self._folder / f"{max(self.episodes)}.db") as saved:
+            return saved.copy()
 
 
 def evaluation_tasks(suite: Suite, split: str, episodes: int, held_out_episodes: int) -> list[Task]:

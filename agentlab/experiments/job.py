@@ -11,8 +11,8 @@ from typing import Any
 import psutil
 
 from agentlab.errors import InputError
-from agentlab.experiments import leakage, publishing
-from agentlab.experiments.config import BEFORE_RL, Config, Rl, Rounds, idle, names, resolve
+from agentlab.experiments import publishing, training_data
+from agentlab.experiments.config import BEFORE_RL, Config, Rl, Rounds, names, refuse_idle, resolve
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.parameters import find_notebook
 from agentlab.experiments.provenance import publishable
@@ -111,9 +111,8 @@ def _given(
     config = resolve(profile, **own | edits | parameters)
     for name in parameters.keys() & set(names(Rounds)):
         raise InputError(f"parameter {name} has no effect in the main job; it is for the loop of notebooks 13 and 14")
-    for name in parameters.keys() & idle(config).keys():
-        raise InputError(f"parameter {name} has no effect without {idle(config)[name]}; leave it out")
-    leakage.imported(config, load_suite(config.suite))
+    refuse_idle(config, parameters)
+    training_data.imported(config, load_suite(config.suite))
     values = config.model_dump(mode="json")
     given = {name: values[name] for name in ("profile", *edits, *parameters)}
     before_rl = {name: value for name, value in given.items() if name not in names(Rl)}

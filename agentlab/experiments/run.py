@@ -1,59 +1,40 @@
 """One configuration's way from a base model through SFT and RL to results. The notebooks call this."""
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from agentlab import training
 from agentlab.digest import digest
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
-from agentlab.experiments import fits, leakage, material, publishing, stages
-from agentlab.experiments.cache import Cache, values
+from agentlab.experiments import publishing
 from agentlab.experiments.config import (
-    TEAM_ROLES,
-    TINY_SHAPE,
     Config,
     Context,
-    Data,
     Evaluation,
-    Method,
-    Model,
+    Incidental,
     Part,
     Parts,
     Rl,
     Rounds,
-    Setting,
-    Sft,
     chosen,
-    idle,
     names,
     resolve,
 )
 from agentlab.experiments.evaluation import evaluate, record, with_columns
-from agentlab.experiments.fingerprint import fingerprint, package_fingerprint
+from agentlab.experiments.fingerprint import fingerprint, modules_behind, package_fingerprint
 from agentlab.experiments.parameters import Parameters, cells_of, command, read_parameters
+from agentlab.experiments.pipeline import ROLLOUTS, STAGES, Pipeline, stage_parts
 from agentlab.experiments.results import Results, read_results
-from agentlab.harness import Cast, Harness, run_episodes
+from agentlab.experiments.setting import without
+from agentlab.harness import Cast
 from agentlab.inputs import project_folder
-from agentlab.reward import CareSchedule
-from agentlab.storage import read_episodes, write_episodes
-from agentlab.tasks import Suite, Task
-from agentlab.training.advantages import Advantages, in_groups, rewarded
-from agentlab.training.curation import Mask
-from agentlab.training.preflight import check_setup
+from agentlab.storage import write_episodes
 
-if TYPE_CHECKING:
-    from agentlab.planner import LocalPolicy
-
-MakeTrainer = Callable[["Run", "LocalPolicy", Path], Any]
-
-STAGES = ("base", "sft", "rl")
 GROUPS: dict[str, type[Part] | str] = {"RL": Rl, "loop": Rounds}
 RELEASES = "releases"  # a loop's, in `out`
 
@@ -63,17 +44,7 @@ def default_folder(profile: str) -> Path:
     return project_folder() / "runs" / profile
 
 
-def stage_parts(config: Config, stage: str) -> Parts:
-    """The parameters that a stage's model depends on, with those of the stages before it."""
-    if stage not in STAGES:
-        raise unknown("stage", stage, STAGES)
-    # A tiny model's tokenizer reads the trajectories. On the screen, `demonstrations` sizes its text.
-    base: Parts = [Setting, Model, "trajectories", *["demonstrations"] * (config.interface == "gui")]
-    sft: Parts = [*base, Data, Sft, *([] if config.mixed_contexts else [Context])]
-    return {"base": base, "sft": sft, "rl": [*sft, Context, Rl, "seed"]}[stage]
-
-
-class Run:
+class Run(Pipeline):
     """Each stage is made when it is first needed, kept in `cache`, and resumed after an interruption.
 
     Results go to `out`, which must hold none of other parameters. Without it they go to `runs/PROFILE/NAME`, beside the
@@ -83,16 +54,9 @@ class Run:
     def __init__(
         self, config: Config, out: str | Path | None = None, cache: str | Path | None = None, name: str = "notebook"
     ) -> None:
-        self.config, self.name, self._chose_out = config, name, bool(out)
+        super().__init__(config, Path(cache) if cache else Path(out or default_folder(config.profile), "cache"))
+        self.name, self.parameters, self._chose_out = name, Parameters(), bool(out)
         self.out = Path(out) if out else default_folder(config.profile) / name
-        self.cache = Path(cache) if cache else Path(out or default_folder(config.profile), "cache")
-        self.responses = self.cache / "responses"  # the replies of endpoints
-        self.parameters = Parameters()
-        self.sft_seed = material.sft_seed(config)
-        self.trainers: dict[str, MakeTrainer] = {}
-        self._cache = Cache()
-        self._cold_start: Path | None = None  # the SFT model that the main job hands on
-        self._loaded = material.suite(config)
 
     @classmethod
     def from_notebook(
@@ -112,8 +76,8 @@ class Run:
         """
         parameters = read_parameters(variables, [*own, *passed])
         run = cls(resolve(**parameters.given), variables.get("out"), variables.get("cache"), name)
-        run.parameters = parameters
-        run._cache.own = {name: value for name, value in parameters.own.items() if name not in passed}
+        run.parameters, run._asked, run._arm = parameters, parameters.asked, parameters.places["arm"]
+        run._keyed = {name: value for name, value in parameters.own.items() if name not in passed}
         run._cache.before_work = run._check_out
         for each in parameters.given.keys() & set(names(*(GROUPS.get(each, each) for each in unused))):
             raise InputError(f"parameter {each} has no effect in the notebook {name}; leave it out")
@@ -125,12 +89,6 @@ class Run:
             for each in run._unlike_the_cold_start():
                 raise InputError(f"parameter {each} is not as the SFT model had it; set it where that is trained")
         return run
-
-    def use(self, stage: str, trainer: MakeTrainer) -> None:
-        """Train `sft` or `rl` with what `trainer(run, policy, folder)` returns. The function is in the stage's key."""
-        if stage not in STAGES[1:]:
-            raise unknown("training stage", stage, STAGES[1:])
-        self.trainers[stage] = trainer
 
     def refuse(self, *parameters: str, because: str) -> None:
         """For a study that sets these parameters itself."""
@@ -160,130 +118,12 @@ class Run:
     def variant(self, **changes: Any) -> "Run":
         """The same run with other parameters. It shares this one's folders, and what it has made so far."""
         other = type(self)(resolve(**{**dict(self.config), **changes}), self.out, self.cache, self.name)
-        other._cache, other._chose_out, other._cold_start = self._cache, self._chose_out, self._cold_start
+        other._cache = replace(self._cache, config=other.config, code=other._code)
+        other._chose_out, other._cold_start, other._keyed = self._chose_out, self._cold_start, self._keyed
         other.trainers = dict(self.trainers)
         if not changes.keys() & {"suite", "only_templates"}:
             other._loaded = self._loaded
         return other
-
-    @property
-    def suite(self) -> Suite:
-        """One in a notebook's cells is as they now have it. A file is read once, as a run may outlast its edits."""
-        return material.suite(self.config) if self.config.suite.startswith("__main__") else self._loaded
-
-    @property
-    def schedule(self) -> CareSchedule:
-        c = self.config
-        return CareSchedule(c.p_low, c.p_high, c.lambda_progress, c.lambda_efficiency)
-
-    @property
-    def harness(self) -> Harness:
-        """As in training. An evaluation leaves out the `absent_roles`."""
-        return self._cache.once(
-            self, "harness", [Setting, Context, Data], lambda: material.harness(self.config, self.suite)
-        )
-
-    @property
-    def masking(self) -> str | Mask:
-        """As `training.curate` takes it."""
-        return self.config.masking.function if isinstance(self.config.masking, Method) else self.config.masking
-
-    @property
-    def advantages(self) -> Advantages:
-        """The function that `estimator` names."""
-        return fits.advantages(self.config)
-
-    @property
-    def rl_tasks(self) -> list[Task]:
-        return fits.rl_tasks(self.config, self.suite, "rl")
-
-    @property
-    def frozen_roles(self) -> list[str]:
-        """Those that the SFT model plays during RL and after it."""
-        c = self.config
-        return [role for role in TEAM_ROLES[c.team] if c.rl_roles and role not in c.rl_roles]
-
-    def trainer_options(self, stage: str) -> dict[str, Any]:
-        """The further arguments of `Training`: the optimizer, memory, TRL's settings and logging."""
-        return fits.trainer_options(self, stage)
-
-    def grpo_options(self, policy: "LocalPolicy") -> dict[str, Any]:
-        """Those of `grpo_trainer`: the harness, CARE's schedule, and any mask, judge, controller or curriculum."""
-        return fits.grpo_options(self, policy, self.harness)
-
-    @property
-    def demonstrations(self) -> list[Episode]:
-        """All of them, with their erroneous turns marked, and then the user's `trajectories`."""
-        play = partial(material.demonstrations, self.config, self.suite, self.harness, self.responses)
-        return self._cache.once(self, "demonstrations", [Setting, Context, Data], play) + self._imported
-
-    @property
-    def curated(self) -> list[Episode]:
-        """The demonstrations under the parameter `masking`."""
-        curate = partial(training.curate, self.demonstrations, self.masking, self.sft_seed)
-        if kept := self._cache.once(self, "curated", [Setting, Context, Data, "masking"], curate):
-            return kept
-        first = self.demonstrations[0]
-        if not self.config.demonstrations:
-            raise InputError(f"{self.config.trajectories}: no episode is a success with an unmasked turn to train on")
-        raise InputError(
-            f"no demonstration is left to train on. The first, of {first.template}, stopped as {first.stop} after "
-            f"{len(first.turns)} turns: {first.verdict.reason}. Check max_turns, masking and `agentlab tasks audit`"
-        )
-
-    def policy(self, stage: str, **options: Any) -> "LocalPolicy":
-        """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
-        return fits.load(self.config, self.checkpoint(stage), **{"name": stage, **options})
-
-    def checkpoint(self, stage: str) -> str:
-        """The hub name or folder of a stage's model, which is trained first if need be."""
-        parts = stage_parts(self.config, stage)
-        if stage == "base" and not TINY_SHAPE.fullmatch(self.config.model):
-            return self.config.model
-        if stage == "sft" and not self.config.sft_steps:
-            return self.checkpoint("base")
-        if stage == "sft" and self._cold_start and not self._unlike_the_cold_start():
-            return str(self._cache.used(self._cold_start).absolute())
-        for name in self.parameters.asked & set(names(*parts)) & idle(self.config).keys():
-            raise InputError(f"parameter {name} has no effect without {idle(self.config)[name]}; leave it out")
-        key = self._cache.key(self, parts) | (
-            {} if stage == "base" else {"from": self._model(STAGES[STAGES.index(stage) - 1])}
-        )
-        make = {"base": self._make_tiny, "sft": self._make_sft, "rl": self._make_rl}[stage]
-        return str(self._cache.stage(self, stage, key, make).absolute())
-
-    def train(self, stage: str) -> pd.DataFrame:
-        """Finish `sft` or `rl`, and return its curve."""
-        if stage not in STAGES[1:]:
-            raise unknown("training stage", stage, STAGES[1:])
-        if stage == "sft" and not self.config.sft_steps:
-            raise InputError("sft_steps is 0, so there is no SFT; RL starts from the model as it is")
-        return pd.read_csv(Path(self.checkpoint(stage), "curve.csv"))
-
-    def sample_groups(self, count: int) -> list[list[Episode]]:
-        """Rollouts of the model from which RL starts, on training tasks, as an estimator would get them."""
-        c, tasks = self.config, material.train_tasks(self.suite, "groups", count, self.config.seed)
-        repeated = [task for task in tasks for _ in range(c.group_size)]
-
-        def play(_: Path) -> list[Episode]:
-            policy, harness = self.policy("sft", temperature=1.0), self.harness
-            played = run_episodes(policy, repeated, harness, seed=c.seed, batch=c.batch_episodes)
-            return [rewarded(episode, task, harness) for episode, task in zip(played, repeated, strict=True)]
-
-        key = {"model": self._model("sft"), "count": count}
-        key |= self._cache.key(self, [*stage_parts(c, "sft"), Context, "seed", "group_size"])
-        groups = in_groups(self._cache.played(self, "groups", key, play), c.group_size)
-        return [judged for group in groups if (judged := [episode for episode in group if episode.success is not None])]
-
-    def rollouts(self) -> list[Episode]:
-        """A few of each RL step, with `step` and `advantage` in their metadata: the best, the worst and one other."""
-        return read_episodes(Path(self.checkpoint("rl"), fits.ROLLOUTS))
-
-    def label(self, stage: str) -> str:
-        """The name of the arm that a stage's model is."""
-        c = self.config
-        own = "uncalibrated" if c.estimator == "care" and not c.calibrate else c.estimator.rpartition(":")[2]
-        return self.parameters.places.get("arm") or (own if stage == "rl" else stage)
 
     def evaluate(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> list[Episode]:
         """`roles` hands roles of the team to the models that other runs have after that stage."""
@@ -294,7 +134,7 @@ class Run:
             return evaluate(
                 self.players(stage, roles),
                 self.suite,
-                material.without(self.harness, c.absent_roles),
+                without(self.harness, c.absent_roles),
                 split=c.split,
                 episodes=c.eval_episodes,
                 held_out_episodes=c.held_out_episodes,
@@ -304,8 +144,8 @@ class Run:
             )
 
         key = {"model": self._model(stage), "roles": {role: run._model(stage) for role, run in roles.items()}}
-        key |= self._cache.key(self, [*stage_parts(c, stage), Context, Evaluation, "seed"])
-        episodes = self._cache.played(self, f"evaluate_{stage}", key, play)
+        key |= self._cache.key([*stage_parts(c, stage), Context, Evaluation, "seed"])
+        episodes = self._cache.played(f"evaluate_{stage}", key, play, [__name__])
         weights = {"checkpoint": _weights(self.checkpoint(stage))} if key["model"] and not roles else {}
         return [with_columns(episode, weights) for episode in episodes]
 
@@ -359,7 +199,7 @@ class Run:
         given |= {name: self.parameters.places[name] for name in self.parameters.injected & {"after"}}
         with publishing.drafting(self.cache) as draft:
             if rollouts:
-                write_episodes(draft / fits.ROLLOUTS, rollouts)
+                write_episodes(draft / ROLLOUTS, rollouts)
             record(
                 draft,
                 arms,
@@ -380,25 +220,21 @@ class Run:
 
     def stage(self, name: str, key: Mapping[str, Any], make: Callable[[Path], object], ignoring: Parts = ()) -> Path:
         """The cached folder of further work. It depends on `key`, and on every parameter but those in `ignoring`."""
-        return self._cache.stage(self, name, self._cache.key_without(self, ignoring) | {"key": dict(key)}, make)
+        return self._cache.stage(
+            name, self._key(ignoring) | {"key": dict(key)}, make, {__name__, *modules_behind(make)}
+        )
 
     def played(self, name: str, key: Mapping[str, Any], play: Callable[[Path], list[Episode]]) -> list[Episode]:
         """The episodes of such a stage. If an environment broke in some of them, the next run plays it again."""
-        return self._cache.played(self, name, self._cache.key_without(self) | {"key": dict(key)}, play)
+        return self._cache.played(name, self._key() | {"key": dict(key)}, play, {__name__, *modules_behind(play)})
 
-    def _model(self, stage: str) -> str:
-        """For a key. That of a model which agentlab did not make is in its parameters."""
-        folder = self.checkpoint(stage)
-        return "" if folder == self.config.model else Path(folder).name
-
-    def _unlike_the_cold_start(self) -> list[str]:
-        theirs = stages.record(self._cold_start)["key"]["parameters"] if self._cold_start else {}
-        return [name for name, value in values(self, theirs).items() if value != theirs[name]]
+    def _key(self, ignoring: Parts = ()) -> dict[str, Any]:
+        return self._cache.key([*Config.model_fields.keys() - {*names(Incidental, *ignoring)}])
 
     def _inputs(self) -> str:
         """A hash of all that the results are made from."""
-        start, key = self._cold_start and self._cold_start.name, self._cache.key_without(self)
-        return fingerprint([self.name, key, digest(self.parameters.own), start, package_fingerprint()])
+        start, key = self._cold_start and self._cold_start.name, self._key()
+        return fingerprint([self.name, key, digest(self.parameters.own), start, package_fingerprint([__name__])])
 
     @property
     def _follows_releases(self) -> bool:
@@ -410,31 +246,6 @@ class Run:
         earlier = publishing.manifest_of(self.out) if self._chose_out and not self._follows_releases else None
         if earlier is not None and not publishing.is_of(earlier, self.config):
             raise publishing.taken(self.out)
-
-    @property
-    def _imported(self) -> list[Episode]:
-        return self._cache.once(self, "imported", [Setting, Data], lambda: leakage.imported(self.config, self.suite))
-
-    def _make_tiny(self, folder: Path) -> None:
-        from agentlab.planner import LocalPolicy
-        from agentlab.training.tiny import tiny_model
-
-        c = self.config
-        make = partial(material.tokenizer, c, self.suite, self._imported)
-        tokenizer = self._cache.once(self, "tokenizer", [Setting, Data], make)
-        shape = dict(zip(("width", "layers"), map(int, re.findall(r"\d+", c.model)), strict=False))
-        model = tiny_model(tokenizer, self.sft_seed, copying=c.interface == "gui", **shape)
-        LocalPolicy(model, tokenizer, list_tools=c.list_tools).save(folder)
-
-    def _make_sft(self, folder: Path) -> None:
-        c, policy = self.config, self.policy("base")
-        tasks = material.train_tasks(self.suite, "sft", material.early_tasks(c), self.sft_seed)
-        check_setup(policy.format, tasks, self.harness, policy.window)
-        fits.fit(folder, self.trainers.get("sft", fits.sft_trainer)(self, policy, folder / "trainer"))
-
-    def _make_rl(self, folder: Path) -> None:
-        policy = self.policy("sft", temperature=1.0)
-        fits.fit(folder, self.trainers.get("rl", fits.rl_trainer)(self, policy, folder / "trainer"))
 
 
 def _weights(checkpoint: str) -> str:

@@ -1,16 +1,21 @@
-"""A user's trajectories for a run, which must not be the episodes of an evaluation."""
+"""What a run trains on: demonstrations, a user's trajectories with their test for leakage, and a tokenizer's text."""
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.experiments.config import Config
+from agentlab.experiments.config import Config, sft_seed
+from agentlab.experiments.setting import CONTEXTS, build_harness, early_tasks, train_tasks, with_only
+from agentlab.harness import Harness, PlanningTeam, ReflectingTeam, run_episodes
+from agentlab.planner import load_policy, random_policy
 from agentlab.tasks import Suite, Task
 from agentlab.tasks.backends import recorded_phone
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
@@ -20,6 +25,65 @@ FIRST_TASKS = 120  # of a split, where every evaluation begins
 CONTROL_TASKS = 600  # of the same split, from an index that no evaluation reaches
 CHANCE = 1e-7  # small, since it is tried for every split and at every length
 ADVICE = "train on episodes of the train split"
+
+
+def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path | None = None) -> list[Episode]:
+    """`cache` keeps the replies of a teacher behind an endpoint."""
+    if not config.demonstrations:
+        return []
+    seed = sft_seed(config)
+    tasks = train_tasks(suite if config.teacher else _solved(suite), "sft", config.demonstrations, seed)
+    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")}
+    if config.teacher == config.model:  # rejection sampling from the student, which is asked in its own format
+        manner["teacher"] = load_policy(config.model, call_format=config.call_format, precision=config.precision)
+
+    def play(some: list[Task], under: Harness) -> list[Episode]:
+        return training.demonstrations(some, under, seed=seed, batched=config.batched_actions, cache=cache, **manner)
+
+    shown = _in_every_context(play, tasks, harness) if config.mixed_contexts else play(tasks, harness)
+    return [training.mark_errors(episode, task) for episode, task in zip(shown, tasks, strict=True)]
+
+
+def _solved(suite: Suite) -> Suite:
+    """The templates that have a reference solution, if any has."""
+    solved = [name for name, template in suite.templates.items() if not template.held_out and suite.task(name).solution]
+    return with_only(suite, solved) if solved else suite
+
+
+def _in_every_context(
+    play: Callable[[list[Task], Harness], list[Episode]], tasks: Sequence[Task], harness: Harness
+) -> list[Episode]:
+    """Each template's tasks take the contexts in turn, so that every arm is trained on as much."""
+    turns = {name: itertools.count(start) for start, name in enumerate(dict.fromkeys(task.template for task in tasks))}
+    places = [next(turns[task.template]) % len(CONTEXTS) for task in tasks]
+    played = [
+        iter(play([task for task, at in zip(tasks, places, strict=True) if at == place], replace(harness, **context)))
+        for place, context in enumerate(CONTEXTS.values())
+    ]
+    return [next(played[place]) for place in places]
+
+
+def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
+    """From the same text whatever the seed, the team and the demonstrator's settings, so that arms count alike.
+
+    `own` are the user's trajectories.
+    """
+    from agentlab.training.tiny import tiny_tokenizer
+
+    def text(tasks: list[Task], under: Harness | None) -> list[Episode]:
+        """Where there is no solution, random calls in the sandbox bring up the goals, the tools and their results."""
+        shown = training.demonstrations([task for task in tasks if task.solution], under)
+        unsolved = [replace(task, checks=()) for task in tasks if not task.solution]
+        brief = replace(under or Harness(), max_turns=8)
+        return [*shown, *run_episodes(random_policy(), unsolved, brief, environment=lambda task: task.phone())]
+
+    if not config.on_screen:
+        helped = replace(build_harness(config, suite), skills=True, memory=True) if suite.skills else None
+        return tiny_tokenizer([*text(train_tasks(suite, "tokenizer", 1000, seed=0), helped), *own])
+    tasks = train_tasks(suite, "tokenizer", min(160, 2 * early_tasks(config)), seed=0)
+    half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
+    parts = zip((tasks[:half], tasks[half:]), teams, strict=True)
+    return tiny_tokenizer([*(episode for some, each in parts for episode in text(some, each)), *own])
 
 
 def imported(config: Config, suite: Suite) -> list[Episode]:
@@ -53,7 +117,7 @@ def find_leak(episodes: Sequence[Episode], suite: Suite) -> str:
     def is_held(task: Task) -> bool:
         return any(_could_be(episode, task) for episode in by_line.get(_first_line(task.goal), ()))
 
-    for split, held_out in product(SPLITS[1:], (False, True)) if episodes else ():
+    for split, held_out in itertools.product(SPLITS[1:], (False, True)) if episodes else ():
         first = _tasks(suite, split, FIRST_TASKS, held_out, start=0)
         if not any(held := [is_held(task) for task in first]):
             continue
