@@ -48,11 +48,11 @@ def pytest_configure():
 @pytest.fixture
 def few_tasks(monkeypatch):
     """A run's tokenizer is made from 24 tasks and not from 1,000."""
-    from agentlab.experiments import material
+    from agentlab.experiments import training_data
 
-    tasks_for = material.train_tasks
+    tasks_for = training_data.train_tasks
     monkeypatch.setattr(
-        material,
+        training_data,
         "train_tasks",
         lambda suite, use, n, seed: tasks_for(suite, use, 24 if use == "tokenizer" else n, seed),
     )

@@ -11,8 +11,7 @@ import pandas as pd
 
 from agentlab.episode import Environment, Episode, Policy
 from agentlab.errors import InputError
-from agentlab.experiments.results import Results, write_results
-from agentlab.experiments.samples import sample_rows
+from agentlab.experiments.results import Results, sample_rows, write_results
 from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.progress import Progress

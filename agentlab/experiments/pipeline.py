@@ -42,11 +42,10 @@ from agentlab.planner import load_policy
 from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, Task
-from agentlab.training.advantages import Advantages, in_groups, rewarded
+from agentlab.training.advantages import Advantages, Experience, in_groups, rewarded
 from agentlab.training.controller import Controller
 from agentlab.training.curation import Mask
 from agentlab.training.curriculum import Curriculum
-from agentlab.training.experience import Experience
 from agentlab.training.preflight import check_setup
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ import pytest
 from mock_endpoint import Handler
 
 from agentlab import cli
-from agentlab.experiments.journal import Journal
+from agentlab.experiments import read_results
+from agentlab.experiments.evaluation import Journal
 from agentlab.harness import Memory
 from agentlab.harness.memory import embedding
 from agentlab.storage import read_episodes
@@ -192,3 +193,15 @@ def test_only_a_command_that_resumes_says_so(monkeypatch, capsys, command, funct
 
     monkeypatch.setattr(f"agentlab.cli.{function}", interrupted)
     assert cli.main(command.split()) == 130 and ("resumes" in capsys.readouterr().err) == resumes
+
+
+@pytest.mark.parametrize(("policy", "rate"), [("oracle", 1), ("noop", 0)])
+def test_scripted_policies(capsys, tmp_path, policy, rate):
+    command = ["eval", "--policy", policy, "--out", str(tmp_path)]
+    assert cli.main([*command, "--episodes", "40", "--held-out-episodes", "4", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["episodes"], printed["success_rate"], printed["environment_errors"]) == (40, rate, 0)
+    assert printed["interval"][0] <= rate <= printed["interval"][1] and printed["held_out"]["episodes"] == 4
+    assert len(read_results(tmp_path).episodes) == 44
+    assert cli.main(command) == 2  # and the first results stay
+    assert len(read_results(tmp_path).episodes) == 44

@@ -104,7 +104,7 @@ def test_a_parameter_that_another_switches_off_is_refused(tmp_path):
 
 
 def test_a_studys_size_that_the_user_switches_off_is_not_held_against_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("agentlab.experiments.cache.Cache.stage", lambda *_: tmp_path)
+    monkeypatch.setattr("agentlab.experiments.stages.Cache.stage", lambda *_: tmp_path)
     cell = "profile = 'tiny'\nsft_steps = 0\ndefaults = {'demonstrations': 9}"
     assert Run.from_notebook(notebook(cell), "n").checkpoint("rl") == str(tmp_path)
     with pytest.raises(InputError, match="demonstrations has no effect without sft_steps"):

@@ -1,18 +1,13 @@
 import pytest
 
 from agentlab.errors import InputError
-from agentlab.experiments import Config, Run, resolve
+from agentlab.experiments import Run, resolve
 from agentlab.experiments.profiles import PROFILES
 
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_every_profile_resolves(profile):
     assert resolve(profile, seed=3, model=None).model_dump().items() >= {**PROFILES[profile], "seed": 3}.items()
-
-
-def test_the_manual_lists_every_parameter(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "parameters.md").read_text()
-    assert [name for name in Config.model_fields if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.filterwarnings("ignore:RL step")

@@ -13,7 +13,7 @@ from agentlab.errors import EnvironmentFailure
 from agentlab.experiments import Config, Run, resolve, stages
 from agentlab.experiments.config import Incidental, names
 from agentlab.experiments.evaluation import evaluate
-from agentlab.experiments.own_code import own_code
+from agentlab.experiments.fingerprint import own_code
 from agentlab.planner import oracle
 from agentlab.tasks import Task, load_suite
 
@@ -85,7 +85,7 @@ def test_the_hash_of_a_users_code_is_the_same_in_another_process(project):
         "class Rule:\n    pattern, weights = re.compile('x'), numpy.ones(3)\n"
         "def passes(rule=Rule()): return 'a' in WORDS"
     )
-    program = "from agentlab.experiments.own_code import *; from agentlab.tasks import load_suite as load"
+    program = "from agentlab.experiments.fingerprint import *; from agentlab.tasks import load_suite as load"
     done = subprocess.run(
         [sys.executable, "-c", f"{program}; print(own_code(load('graded:suite')))"], capture_output=True
     )

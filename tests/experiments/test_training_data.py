@@ -5,12 +5,15 @@ import pytest
 from agentlab import training
 from agentlab.cli import main
 from agentlab.errors import InputError
-from agentlab.experiments import Run, resolve
+from agentlab.experiments import Run, resolve, training_data
 from agentlab.experiments.config import chosen
 from agentlab.experiments.job import bundled
+from agentlab.experiments.setting import build_suite
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
+from agentlab.harness import Harness, PlanningTeam
 from agentlab.storage import write_episodes
+from agentlab.training import demonstrations, export_trajectories
 
 LINES = (bundled() / "data/samples/trajectories.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
 SMALL = {"only_templates": "set_alarm", "sft_steps": 1, "model": "tiny-24x1"}
@@ -87,3 +90,44 @@ def test_a_teacher_is_paid_once(mock, tmp_path, core_suite):
 def test_no_demonstrations_need_trajectories(given):
     with pytest.raises(InputError, match="demonstrations must be 1 or more"):
         resolve("smoke", demonstrations=0, **given)
+
+
+@pytest.fixture
+def train_on(tmp_path, monkeypatch):
+    """Export the episodes of some tasks, and read them for a run. `bare` keeps nothing but their messages."""
+    monkeypatch.setattr(training_data, "FIRST_TASKS", 40)
+    monkeypatch.setattr(training_data, "CONTROL_TASKS", 200)
+
+    def read(tasks, harness=None, bare=True, **parameters):
+        config = resolve("smoke", trajectories=(path := tmp_path / "out.jsonl"), **parameters)
+        export_trajectories(demonstrations(tasks, harness), path)
+        if bare:
+            path.write_text("\n".join(json.dumps(json.loads(line)["messages"]) for line in path.open()))
+        return training_data.imported(config, build_suite(config))
+
+    return read
+
+
+@pytest.mark.parametrize("split", ["dev", "test", "novel"])
+def test_an_export_names_its_split(train_on, core_suite, split):
+    with pytest.raises(InputError, match=f"episode 3 is from the {split} split of core"):
+        train_on(core_suite.tasks("train", 2) + core_suite.tasks(split, 1), bare=False)
+
+
+def test_an_evaluation_is_found_among_honest_episodes_by_its_content(train_on, core_suite):
+    with pytest.raises(InputError, match=r"holds \d+ of the first \d+ tasks of the test split"):
+        train_on(core_suite.tasks("train", 100) + core_suite.tasks("test", 20)[::-1])
+
+
+def test_so_is_that_of_a_team_on_the_screen(train_on, core_suite):
+    tasks = [core_suite.task("set_alarm", index, "dev") for index in range(6)]
+    with pytest.raises(InputError, match="tasks of the dev split"):
+        train_on(tasks, Harness.for_screens(team=PlanningTeam()), only_templates="set_alarm")
+
+
+def test_honest_episodes_may_share_goals_with_the_test_split(train_on, core_suite):
+    episodes = train_on(
+        [core_suite.task("set_alarm", index, "train") for index in range(200)], only_templates="set_alarm"
+    )
+    goals = {episode.goal for episode in episodes}
+    assert len(episodes) == 200 and sum(core_suite.task("set_alarm", i, "test").goal in goals for i in range(40)) >= 5
