@@ -82,7 +82,7 @@ def test_an_edit_to_the_loop_or_the_suite_trains_again(folders, edit, suite, wor
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
-@pytest.mark.parametrize("parameters", [{}, {"team": "planning", "max_turns": 14, "max_reply_tokens": 8}], ids=str)
+@pytest.mark.parametrize("parameters", [{}, {"team": "planning", "max_episode_tokens": 256}], ids=str)
 def test_every_module_that_runs_in_a_stage_is_in_its_key(tmp_path, monkeypatch, few_tasks, parameters):
     """This finds code that is reached in a way which the keys do not follow, such as an import by a computed name."""
     stage, stack, missed = stages.stage, [], {}
