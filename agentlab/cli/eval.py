@@ -176,7 +176,7 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
     return without(harness, [role for role, name in args.role if name == "none"])
 
 
-def _budgets(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, int]:
+def _budgets(args: argparse.Namespace, suite: "Suite", native: bool) -> dict[str, Any]:
     """The defaults are the widest of the profiles'. A suite's are for compact calls, and native ones stretch them."""
     from agentlab.experiments.config import resolve
 

@@ -62,8 +62,8 @@ def build_harness(config: Config, suite: Suite, **changes: Any) -> Harness:
     options = {name: getattr(config, name) for name in (*BUDGETS, "skills", "memory")}
     if not config.on_screen:
         return Harness(**options | changes)
-    team = TEAMS[config.team]() if config.team in TEAMS else None
-    harness = Harness.for_screens(**options | {"team": team, "shuffle": True} | changes)
+    options |= {"team": TEAMS[config.team]() if config.team in TEAMS else None, "shuffle": True}
+    harness = Harness.for_screens(**options | changes)
     if config.precedents == "none":
         return harness
     tasks = train_tasks(suite, "precedents", early_tasks(config), sft_seed(config))
