@@ -23,7 +23,7 @@ from agentlab.planner import load_policy
 from agentlab.planner.calls import CUT_OFF
 from agentlab.planner.scripted import ScriptedPolicy, follow, persist, random_call
 from agentlab.tasks import Skill, Skills, Suite, Task, load_suite
-from agentlab.tasks.full.obstacles import LosesFirst
+from agentlab.tasks.full.steps import LosesFirst
 from agentlab.tasks.sub_agents import ENDINGS, everyone, flattened
 from agentlab.tasks.task import DONE, step
 from agentlab.training.flywheel.diagnosis import SIDES, Diagnosis, diagnose

@@ -16,8 +16,8 @@ from pydantic import Field, create_model
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.reward.care import REGIMES, CareSchedule
-from agentlab.training.carried import Carried, read_state, write_state
 from agentlab.training.deciding import Answer, Case, decide
+from agentlab.training.saved_state import SavedState, read_state, write_state
 
 Bounds = Mapping[str, tuple[float, float]]
 BOUNDS: Bounds = MappingProxyType(
@@ -35,7 +35,7 @@ INSTRUCTIONS = (
 )
 
 
-class _State(Carried):
+class _State(SavedState):
     schedule: CareSchedule
     recent: list[dict[str, float]] = Field(default_factory=list)  # each step's statistics since the last decision
     decisions: list[dict[str, Any]] = Field(default_factory=list)

@@ -14,8 +14,8 @@ from typing import Literal
 
 from agentlab.errors import InputError
 from agentlab.tasks import Task
-from agentlab.training.carried import Carried, read_state, write_state
-from agentlab.training.guards import check_trainable, checked_weight
+from agentlab.training.saved_state import SavedState, read_state, write_state
+from agentlab.training.trainable import check_trainable, checked_weight
 
 Standing = Literal["unseen", "unsolved", "unstable", "mastered"]
 STANDINGS: tuple[Standing, ...] = ("unseen", "unsolved", "unstable", "mastered")
@@ -45,7 +45,7 @@ def share(rate: float | None) -> float:
     return MONITORING if standing(rate) in ("unsolved", "mastered") else 1.0
 
 
-class _State(Carried):
+class _State(SavedState):
     rates: dict[str, float]
     owed: dict[str, float]  # groups that a template's weight has earned it, less those that it got
     picked: dict[str, int]

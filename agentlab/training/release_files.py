@@ -3,6 +3,7 @@
     releases.json          the log of proposals and decisions, with UTC times; entries are only added
     records/ID.json        a release's parent, round, content, evidence and reasons for quarantine
     episodes/HASH.jsonl    a group of episodes, stored once however many releases hold it
+    episodes/images/       their images, if they have any, which are checked only when the episodes are read
 
 Each JSON file holds its `format_version` and the SHA-256 `hash` of its other values, and the log holds that of each
 record. Every file is checked when it is read, so a change by hand is an `InputError`, though other line endings are

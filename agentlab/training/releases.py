@@ -21,7 +21,6 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import AwaitingReview, InputError, unknown
 from agentlab.tasks.skills import Skill, Skills
-from agentlab.training.guards import check_trainable, checked_weight
 from agentlab.training.release_files import (
     LOG,
     RECORDS,
@@ -33,6 +32,7 @@ from agentlab.training.release_files import (
     store_episodes,
     write_sealed,
 )
+from agentlab.training.trainable import check_trainable, checked_weight
 
 __all__ = ["Content", "Release", "Releases"]
 

@@ -15,7 +15,7 @@ from agentlab.tasks.skills import Skill, Skills
 from agentlab.training.deciding import tally
 from agentlab.training.releases import Content, Release, Releases, dev_rates, list_of, visible
 from agentlab.viz.markup import STYLE, Html, block, count, details, join, problem, row, table, tag
-from agentlab.viz.panel import Panel, bar, button
+from agentlab.viz.widgets import Panel, bar, button
 
 TINTS = {"approved": "good", "rejected": "bad", "rolled back": "bad"}
 WRAPPED = "white-space:pre-wrap;margin:.3em 0"

@@ -7,14 +7,16 @@ import pytest
 
 from agentlab import training, viz
 from agentlab.cli import main
+from agentlab.episode import Image
 from agentlab.errors import AwaitingReview, InputError
 from agentlab.experiments import Loop, Run, material, record_coevolution, resolve, stages
-from agentlab.experiments.arm_selection import last_round
+from agentlab.experiments.results import last_round
 from agentlab.experiments.rounds.loop import gather
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.training.flywheel import diagnose, gaps_of
 from agentlab.training.flywheel.data import template_weights
+from agentlab.training.releases import Content, Releases
 
 pytestmark = pytest.mark.filterwarnings("ignore:RL step")
 SMALL = {
@@ -161,6 +163,19 @@ def test_successes_feed_back_and_only_a_hard_task_gets_a_hint(make_run, monkeypa
     )
     assert [episode.goal for episode in found.curated.kept if "Hint" in episode.goal] == []
     assert (funnel["successes kept"], funnel["dropped: duplicate"]) == (10, counts["set_alarm"]) and not found.solutions
+
+
+def test_images_pass_through_curation_and_a_release(make_run, monkeypatch, tmp_path):
+    pictures = (Image(b"\x89PNG\xff", 1, 1),)
+
+    def played(run, model, harness, tasks, seed):
+        return [replace(episode, images=pictures) for episode in run_episodes(oracle(), tasks)]
+
+    monkeypatch.setattr("agentlab.experiments.rounds.loop.played", played)
+    run = make_run()
+    kept = gather(run, run.cache, run.harness, [], [], seed=0).curated.kept
+    release = Releases(tmp_path).propose(Content("x", data={"successes": kept}), parent=None, round=0, evidence={})
+    assert [episode.images for episode in release.content.data["successes"]] == [pictures] * 2
 
 
 def test_gaps_and_weights_follow_the_diagnosis(core_suite):

@@ -34,9 +34,9 @@ from agentlab.training.flywheel.construction import Blueprint, Gap, construct, g
 from agentlab.training.flywheel.data import Curated, curate_collected, hint, hinted, mix, template_weights, unhinted
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
-from agentlab.training.guards import check_trainable
 from agentlab.training.practices import PRACTICES, instructions_of, skills_of, varied
 from agentlab.training.releases import Content, Release, Releases
+from agentlab.training.trainable import check_trainable
 
 Data = Literal["targeted", "uniform"]
 Edits = Literal["every", "first"]

@@ -6,13 +6,14 @@ Harms and lost writes after that point are not seen.
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from agentlab.emulator import Faults, Phone, ToolError
 from agentlab.emulator.tools import Tool
 from agentlab.episode import ACTOR, TRANSIENT, Action, Call, Episode, Evidence, Observation, State, Turn
-from agentlab.harness.loop import replaying
+from agentlab.harness.replays import replayed
 from agentlab.tasks import Task
 from agentlab.tasks.checks import Check, plain
 from agentlab.tasks.sub_agents import ENDINGS, everyone, flattened
@@ -89,7 +90,7 @@ def align(episode: Episode, task: Task) -> Alignment:
     """Order is left out of the match, since the checks judge the state."""
     phone = replace(task, faults=Faults()).phone()
     reference, tools = list(_reference(task, phone)), phone.registry
-    stages = list(_replayed(episode, task))
+    stages = list(_stages(episode, task))
     moves = list(_moves(episode, task, tools, stages))
     worded = {"ask_user", "search_memory", *(agent.name for agent in everyone(task.sub_agents))}
     held = {*episode.supplied.gives, *(key for move in moves for key in move.seen.gives)}
@@ -147,26 +148,24 @@ def _reference(task: Task, phone: Phone) -> Iterator[Wanted]:
             yield Wanted(step.action, Observation(""), False, step.gives)
 
 
-def _replayed(episode: Episode, task: Task) -> Iterator[Evidence]:
+def _stages(episode: Episode, task: Task) -> Iterator[Evidence]:
     """Before the first turn and after each, for as long as the sandbox answers as the episode's phone did."""
     if task.devices:
         return
-    rollout = replaying(task, episode)
-    yield rollout.environment.evidence()
-    for turn in episode.turns:
-        if rollout.stop:
-            return
-        rollout.advance(turn.reply)
-        if rollout.stop == "environment_error" or rollout.turns[-1].error != turn.error:
-            return
-        yield rollout.environment.evidence()
+    with closing(replayed(task, episode)) as steps:
+        yield next(steps).evidence()
+        for count, (turn, rollout) in enumerate(zip(episode.turns, steps, strict=True), start=1):
+            made = len(rollout.turns) == count and rollout.stop != "environment_error"
+            if not made or rollout.turns[-1].error != turn.error:
+                return
+            yield rollout.evidence()
 
 
 def _moves(episode: Episode, task: Task, tools: dict[str, Tool], stages: list[Evidence]) -> Iterator[Move]:
     for index, turn in enumerate(episode.turns):
-        replayed = index + 1 < len(stages)
-        calls = stages[index + 1].calls[len(stages[index].calls) :] if replayed else ()
-        if not replayed and not _on_screen(episode, turn):
+        staged = index + 1 < len(stages)
+        calls = stages[index + 1].calls[len(stages[index].calls) :] if staged else ()
+        if not staged and not _on_screen(episode, turn):
             made = zip(turn.reply.actions, turn.observations, strict=False)
             calls = tuple(_as_recorded(action, seen, tools.get(action.name)) for action, seen in made)
         for call in calls:

@@ -26,9 +26,9 @@ from collections.abc import Iterator
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from agentlab.emulator.values import mentions
+from agentlab.emulator.tools import mentions
 from agentlab.episode import INVALID, MALFORMED, TRANSIENT, Action, Episode, Turn
-from agentlab.harness.errands import OUT_OF_BUDGET
+from agentlab.harness.delegation import OUT_OF_BUDGET
 from agentlab.harness.harness import INSTRUCTIONS, SCREEN_INSTRUCTIONS, TURNS_A_CALL
 from agentlab.planner.calls import CUT_OFF
 from agentlab.tasks import Task

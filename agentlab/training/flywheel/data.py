@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, with_config
 
 from agentlab.episode import Action, Episode, Policy, Reply, Supplied
 from agentlab.errors import InputError, unknown
@@ -19,10 +19,10 @@ from agentlab.reward.questions import recount
 from agentlab.tasks import Task
 from agentlab.tasks.memories import TABLE
 from agentlab.tasks.skills import skill_key
-from agentlab.training.curation import mark_errors
 from agentlab.training.curriculum import family, standing
 from agentlab.training.deciding import Answer, Case, decide
-from agentlab.training.guards import check_trainable, checked_weight, for_evaluation
+from agentlab.training.masking import mark_errors
+from agentlab.training.trainable import check_trainable, checked_weight, for_evaluation
 
 LABEL = "Hint: "
 # A mastered template is kept, but seldom. An unsolved one also gets new tasks.
@@ -116,6 +116,7 @@ class Review(Answer):
     reason: Annotated[str, Field(max_length=200)] = ""
 
 
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))  # a loop caches it as JSON, with its images
 @dataclass(frozen=True)
 class Curated:
     kept: list[Episode]  # with their erroneous turns masked, and without the sampler's tokens

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from agentlab.emulator import CORE_APPS, Phone, changes
 from agentlab.emulator.gui import parts
-from agentlab.emulator.gui.session import Session
-from agentlab.emulator.state import Change
-from agentlab.emulator.values import DAYS, mentions
+from agentlab.emulator.gui.touchscreen import Touchscreen
+from agentlab.emulator.phone import Change
+from agentlab.emulator.tools import DAYS, mentions
 from agentlab.episode import Action, State, Step
 from agentlab.errors import InputError
 from agentlab.tasks import DONE, Check, Draw, Suite, Task, added, removed, updated
-from agentlab.tasks.core import words, world
+from agentlab.tasks.core import world
 from agentlab.tasks.loading import BUILT_IN
 from agentlab.tasks.sub_agents import flattened
 from agentlab.training.flywheel.variations import reads
@@ -22,15 +22,15 @@ from agentlab.training.flywheel.variations import reads
 LAUNCHER = "launcher"
 SAMPLES = 3  # instances of each template, from which to learn what it writes
 SLOT_VALUES: dict[str, Sequence[Any]] = {
-    "time": words.TIMES,
+    "time": world.TIMES,
     "day": DAYS,
-    "name": words.FIRST_NAMES,
-    "number": words.NUMBERS,
+    "name": world.FIRST_NAMES,
+    "number": world.NUMBERS,
     "level": range(5, 101, 5),
-    "title": words.EVENTS,
-    "text": words.ITEMS,
-    "send_message text": words.MESSAGES,
-    "add_note title": words.NOTE_TITLES,
+    "title": world.EVENTS,
+    "text": world.ITEMS,
+    "send_message text": world.MESSAGES,
+    "add_note title": world.NOTE_TITLES,
 }
 
 Path = tuple[str, ...]  # pages and dialogs as `app.view`, from an app's first page on, and then the tool that is called
@@ -129,20 +129,20 @@ def _explore(
                 yield from _explore(phone, along, longer, taken)
 
 
-def _after(phone: Phone, controls: Sequence[Control]) -> Session:
-    session = Session(phone, popups=0)
+def _after(phone: Phone, controls: Sequence[Control]) -> Touchscreen:
+    screen = Touchscreen(phone, popups=0)
     for control in controls:
-        session.do(control.effect)
-    return session
+        screen.do(control.effect)
+    return screen
 
 
-def _controls(session: Session) -> Iterator[Control]:
+def _controls(screen: Touchscreen) -> Iterator[Control]:
     """Of the whole page, whether or not it has to be scrolled."""
-    page, commands = session.page, list[parts.Command | None]()
+    page, commands = screen.page, list[parts.Command | None]()
     if page.dialog:
-        commands += page.dialog.view(session.phone, page.dialog.key).commands
+        commands += page.dialog.view(screen.phone, page.dialog.key).commands
     else:
-        sheet = page.view(session.phone, page)
+        sheet = page.view(screen.phone, page)
         commands += [sheet.command, sheet.floating, sheet.composer[1] if sheet.composer else None]
         for part in sheet.parts:
             match part:

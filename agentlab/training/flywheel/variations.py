@@ -18,14 +18,13 @@ from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from agentlab.emulator import Faults, Phone, changes
-from agentlab.emulator.apps.settings import app as SETTINGS
-from agentlab.emulator.phone import ASSISTANT
-from agentlab.emulator.state import copy_state
+from agentlab.emulator.apps.core import SETTINGS
+from agentlab.emulator.phone import ASSISTANT, copy_state
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError
-from agentlab.harness.errands import withheld
+from agentlab.harness.delegation import withheld
 from agentlab.tasks import Check, Draw, Suite, Task, never
-from agentlab.tasks.full.obstacles import LosesFirst, denied
+from agentlab.tasks.full.steps import LosesFirst, denied
 from agentlab.tasks.memories import TABLE
 from agentlab.tasks.sub_agents import flattened
 

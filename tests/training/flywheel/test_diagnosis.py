@@ -11,7 +11,7 @@ from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.planner.scripted import ScriptedPolicy, follow, noop, oracle, random_policy
 from agentlab.storage import read_episodes
 from agentlab.tasks import Skill, Skills, load_suite
-from agentlab.tasks.full.obstacles import LosesFirst
+from agentlab.tasks.full.steps import LosesFirst
 from agentlab.tasks.task import DONE, step
 from agentlab.training.flywheel.diagnosis import SIDES, diagnose
 
