@@ -20,7 +20,7 @@ from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.experiments.statistics import Estimate, estimate
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import load_policy
-from agentlab.planner.calls import CUT_OFF
+from agentlab.planner.formats import CUT_OFF
 from agentlab.planner.scripted import ScriptedPolicy, follow, persist, random_call
 from agentlab.tasks import Skill, Skills, Suite, Task, load_suite
 from agentlab.tasks.full.steps import LosesFirst

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentlab.episode import Message, Policy, Reply
 from agentlab.errors import InputError, first_problem
-from agentlab.reward.questions import answered, ask
+from agentlab.reward.judges import answered, ask
 
 RULES = "rules"
 MAX_REPLY = 20_000  # characters that are searched for an answer

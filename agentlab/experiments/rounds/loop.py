@@ -26,7 +26,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.progress import Progress
 from agentlab.reward import CareSchedule
-from agentlab.reward.questions import recount
+from agentlab.reward.judges import recount
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Skills, Task
 from agentlab.training.curriculum import Curriculum

@@ -30,7 +30,7 @@ from agentlab.emulator.tools import mentions
 from agentlab.episode import INVALID, MALFORMED, TRANSIENT, Action, Episode, Turn
 from agentlab.harness.delegation import OUT_OF_BUDGET
 from agentlab.harness.harness import INSTRUCTIONS, SCREEN_INSTRUCTIONS, TURNS_A_CALL
-from agentlab.planner.calls import CUT_OFF
+from agentlab.planner.formats import CUT_OFF
 from agentlab.tasks import Task
 from agentlab.tasks.checks import REFUSAL, plain
 from agentlab.tasks.skills import skill_key

@@ -15,7 +15,7 @@ from agentlab.episode import Action, Episode, Policy, Reply, Supplied
 from agentlab.errors import InputError, unknown
 from agentlab.harness import recall, replay
 from agentlab.harness.harness import by_team
-from agentlab.reward.questions import recount
+from agentlab.reward.judges import recount
 from agentlab.tasks import Task
 from agentlab.tasks.memories import TABLE
 from agentlab.tasks.skills import skill_key

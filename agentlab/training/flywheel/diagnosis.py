@@ -11,7 +11,7 @@ from pydantic import Field
 
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError
-from agentlab.reward.questions import moves, recount
+from agentlab.reward.judges import moves, recount
 from agentlab.tasks import Task
 from agentlab.training.deciding import RULES, Answer, Case, Decision, decide
 from agentlab.training.flywheel.causes import Fault, cut_off, find_fault
