@@ -113,7 +113,7 @@ class Stored(Sequence[Episode]):
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Stored):
             return self.reference == other.reference
-        return isinstance(other, Sequence) and self._episodes == tuple(other)
+        return isinstance(other, Sequence) and len(other) == len(self) and self._episodes == tuple(other)
 
     def __repr__(self) -> str:
         return f"<{len(self)} stored episodes>"

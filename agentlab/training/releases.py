@@ -191,6 +191,10 @@ class Releases:
             above = None if parent is None else log.find(parent).id
             if above and not log.was_approved(above):
                 raise InputError(f"the parent {above} is {log.standing(above).status}; go on from what `gate` returns")
+            # An id hashes the bytes of the episodes, and an earlier release may hold them in an earlier format.
+            for earlier in log.releases.values():
+                if (earlier.parent, earlier.round) == (above, round) and earlier.content == content:
+                    return earlier
             id, record = self._identified(content, above, int(round))
             if id not in log.releases:
                 log.add_release(id, record | {"evidence": evidence, "quarantine": self._held(list(quarantine))})

@@ -47,6 +47,13 @@ def test_version_1_reads_and_keeps_its_ids(store):
     assert store.propose(two.content, parent=one, round=2, evidence={}) == two
 
 
+def test_a_review_holds_for_the_same_episodes_in_a_later_format(store):
+    _, one, two = store
+    again = replace(two.content, data={name: list(group) for name, group in two.content.data.items()})
+    assert store.propose(again, parent=one, round=2, evidence={}) == two
+    assert len(list((store.folder / "episodes").iterdir())) == 3
+
+
 def test_the_id_is_of_content_parent_and_round_and_survives_a_write_and_read(store, episode, tmp_path):
     loose = replace(episode, verdict=replace(episode.verdict, progress=1), metadata={"a": {1: (2, 3)}})
     write_episodes(tmp_path / "e.jsonl", [loose])
@@ -61,7 +68,7 @@ def test_the_id_is_of_content_parent_and_round_and_survives_a_write_and_read(sto
     weights = first.content.group_weights
     others = made([episode], weights), made([loose], weights, round=4), made([loose], weights, parent=None)
     assert len({first, *others}) == 4
-    assert len(list((store.folder / "episodes").iterdir())) == 4  # one more than the fixture's
+    assert len(list((store.folder / "episodes").iterdir())) == 5  # the fixture's three are in an earlier format
 
 
 @pytest.mark.parametrize("change", [{"split": "dev"}, {"split": "Test"}, {"split": "novel"}, {"held_out": True}])

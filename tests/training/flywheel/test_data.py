@@ -109,7 +109,7 @@ def test_doubtful_records_are_quarantined_with_their_reason(tasks, solved):
     task, good = tasks[0], solved[0]
     forged = replace(good, turns=good.turns[-1:])
     altered = replace(good, turns=(replace(good.turns[0], observations=(Observation("fine"),)), *good.turns[1:]))
-    slips = [Turn(Reply((Action(name),)), ()) for name in ("ring", "buzz", "beep")]
+    slips = [Turn(Reply((Action(name),)), (Observation(""),)) for name in ("ring", "buzz", "beep")]
     flailing = replay(task, replace(good, turns=(*slips, *good.turns)))
     [with_hint] = run_episodes(oracle(), [hinted(task, "add_alarm")])
     found = curate_collected([forged, altered, flailing, with_hint], [task] * 4, saying('{"keep": "maybe"}'))
