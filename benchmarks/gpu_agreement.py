@@ -14,8 +14,7 @@ from torch import Tensor
 
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy
-from agentlab.planner.hardware import PRECISIONS, computing_in
-from agentlab.planner.models import with_lora
+from agentlab.planner.models import PRECISIONS, computing_in, with_lora
 from agentlab.tasks import load_suite
 from agentlab.training.rows import Row, rows
 from agentlab.training.update import Update

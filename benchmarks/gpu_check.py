@@ -28,7 +28,7 @@ GRADIENT_NORM_ERROR = 0.05
 def agreement(small: bool) -> dict[str, Any]:
     import gpu_agreement
 
-    from agentlab.planner.hardware import pick_device
+    from agentlab.planner.models import pick_device
 
     return gpu_agreement.agreement("random-small" if small else "random-4b-shallow", pick_device())
 
@@ -84,7 +84,7 @@ def in_own_process(command: list[str], seconds: float) -> dict[str, Any]:
 
 def _machine(small: bool) -> dict[str, Any]:
     from agentlab.experiments import provenance
-    from agentlab.planner.hardware import pick_device
+    from agentlab.planner.models import pick_device
 
     if not small and pick_device().type != "cuda":
         sys.exit("torch finds no CUDA device; --small tries the check on the CPU")

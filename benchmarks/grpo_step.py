@@ -139,8 +139,7 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
 def _load(name: str) -> tuple[Any, Any, Any]:
     from random_models import SHAPES, random_model
 
-    from agentlab.planner.hardware import pick_device, pick_precision
-    from agentlab.planner.models import load_model, with_lora
+    from agentlab.planner.models import load_model, pick_device, pick_precision, with_lora
 
     device = pick_device()
     dtype = pick_precision("auto", device)

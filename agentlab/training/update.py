@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from agentlab.planner import linears
-from agentlab.planner.attention import Layout, flat_logits, hooked, run_prefix
-from agentlab.planner.hardware import computing_in
+from agentlab.planner.fast import linears
+from agentlab.planner.fast.attention import Layout, flat_logits, hooked, run_prefix
 from agentlab.planner.local import LocalPolicy
+from agentlab.planner.models import computing_in
 from agentlab.planner.sampling import common_length
 from agentlab.training.rows import Row
 

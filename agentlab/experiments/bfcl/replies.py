@@ -18,7 +18,8 @@ from typing import Any
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
 from agentlab.experiments.bfcl.questions import Question
-from agentlab.planner.calls import (
+from agentlab.planner.compact import read_reply
+from agentlab.planner.formats import (
     CUT_OFF,
     UNREADABLE,
     argument_schemas,
@@ -27,7 +28,6 @@ from agentlab.planner.calls import (
     python_call,
     python_value,
 )
-from agentlab.planner.compact import read_reply
 
 # A change to this text, to the reading of replies or to a verdict needs a new `VERSION` in scoring.py.
 PROMPT = """\

@@ -10,7 +10,7 @@ from agentlab.emulator.screen.nodes import Bounds, Node
 from agentlab.emulator.screen.view import read_screen
 from agentlab.errors import InputError
 
-OUTSIDE = Path(__file__).parents[3] / "shared" / "data" / "android-dumps"
+OUTSIDE = Path(__file__).parents[4] / "shared" / "data" / "android-dumps"
 LOG = OUTSIDE / "appium-log-4-screens.xml"
 needs_dumps = pytest.mark.skipif(not OUTSIDE.is_dir(), reason="the real dumps are not part of the project")
 
