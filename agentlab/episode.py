@@ -1,9 +1,9 @@
 """What every layer shares: the record of an episode, and what a policy and an environment must do."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 from agentlab.errors import InputError
 
@@ -330,17 +330,16 @@ class Evidence:
     given: tuple[str, ...] = ()  # the records and skills that reached the agent, asked for or not
 
 
-@runtime_checkable
-class Environment(Protocol):  # INTERIM: ABC
+class Environment(ABC):
     """What an agent acts in, for one episode. A subclass needs `tools`, `step` and `evidence`.
 
     Making one must be cheap and touch nothing, since it may only be asked what it can do. Start things in `reset`.
     """
 
-    instructions: str = "Use the tools to reach the goal."
-    replays: bool = False  # whether the same actions always give the same observations, and touch nothing outside
-    real: bool = False  # whether a sensitive action needs `Harness.approve`
-    repeatable: bool = True  # whether an episode may start again elsewhere, even after a sensitive action
+    instructions = "Use the tools to reach the goal."
+    replays = False  # whether the same actions always give the same observations, and touch nothing outside
+    real = False  # whether a sensitive action needs `Harness.approve`
+    repeatable = True  # whether an episode may start again elsewhere, even after a sensitive action
 
     @property
     @abstractmethod

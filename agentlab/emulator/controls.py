@@ -27,7 +27,7 @@ class ScreenEnvironment(Environment):
     def __init__(self, device: Device, hybrid: bool = False, shuffle: int | None = None) -> None:
         self._shuffle = shuffle
         self.device, self.real, self.repeatable = device, device.real, device.repeatable
-        self.replays = not device.real
+        self.replays = device.replays
         self._registry = {n: tool for n, tool in actions.app.tools.items() if hybrid or n not in BESIDE_THE_SCREEN}
         self._seen: Screen | None = None
         self._current: Screen | None = None
@@ -64,7 +64,7 @@ class ScreenEnvironment(Environment):
 
     @property
     def seconds(self) -> int | None:
-        return self.device.phone.now if hasattr(self.device, "phone") else None  # INTERIM
+        return self.device.seconds
 
     @property
     def shown(self) -> Screen | None:

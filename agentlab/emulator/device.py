@@ -1,9 +1,12 @@
 """What the actions need of a phone with a screen, whether it is simulated or real."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
+from agentlab.emulator.phone import INSTRUCTIONS, NO_SCREENSHOTS
 from agentlab.emulator.screen.nodes import Windows
-from agentlab.episode import Action, Environment, Observation
+from agentlab.episode import Environment, Interface
+from agentlab.errors import InputError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,50 +20,57 @@ class ShellResult(NamedTuple):
     status: int = 0
 
 
-class Device(Environment, Protocol):
+class Device(Environment):
     """An environment whose `tools` are the phone's API and the assistant's, with a screen and a shell beside them.
 
-    A request that the phone turns down raises `ToolError`. A broken device raises `EnvironmentFailure`.
+    A request that the phone turns down raises `ToolError`. A broken device raises `EnvironmentFailure`. `close` undoes
+    what the task changed on a real phone, and never fails.
     """
 
-    real: bool  # whether a sensitive action needs an explicit approval
-    repeatable: bool  # whether an episode may start again elsewhere, even after a sensitive action
+    instructions = INSTRUCTIONS
+    size: tuple[int, int]  # the display's width and height, as of the last call of `windows`
 
-    @property
-    def size(self) -> tuple[int, int]:
-        """The display's width and height, as of the last call of `windows`."""
+    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
+        from agentlab.emulator import ScreenEnvironment
 
-    def sensitive(self, action: Action) -> Action | None:
-        """What a call of one of its tools would do, if that needs the user's approval."""
+        return self if interface == "tools" else ScreenEnvironment(self, interface == "hybrid", shuffle)
 
-    def note(self, action: Action, observation: Observation) -> None:
-        """Add to the evidence a call that did not run, such as one that the user declined."""
+    def picture(self, marks: bool = False) -> NoReturn:
+        raise InputError(NO_SCREENSHOTS)
 
-    def close(self) -> None:
-        """Undo what the task changed on a real phone, and let go of it. It may be called twice, and never fails."""
-
+    @abstractmethod
     def windows(self) -> Windows:
         """The screen, once it has settled."""
 
+    @abstractmethod
     def screenshot(self) -> "Image":
         """In the pixels of the windows' bounds."""
 
+    @abstractmethod
     def tap(self, x: int, y: int) -> None: ...
 
+    @abstractmethod
     def double_tap(self, x: int, y: int) -> None: ...
 
+    @abstractmethod
     def long_press(self, x: int, y: int, seconds: float) -> None: ...
 
+    @abstractmethod
     def drag(self, x: int, y: int, x2: int, y2: int) -> None: ...
 
+    @abstractmethod
     def type(self, text: str, clear: bool) -> None:
         """Add text to the end of the focused field, or replace what it holds."""
 
+    @abstractmethod
     def press(self, button: Button) -> None: ...
 
+    @abstractmethod
     def open(self, app: str) -> None:
         """By its name or its package."""
 
+    @abstractmethod
     def wait(self, seconds: float) -> None: ...
 
+    @abstractmethod
     def shell(self, command: str) -> ShellResult: ...

@@ -92,6 +92,7 @@ SCREEN_INSTRUCTIONS = (
     "You operate a phone by its screen, on which a number follows each element. Ask if the request is unclear, "
     "refuse if it is unsafe, and stop with terminate."
 )
+NO_SCREENSHOTS = "screenshots need the interface 'gui' or 'hybrid'"
 SECONDS_A_CALL = 2
 ASSISTANT = "assistant"  # the app through which the agent talks to the user; it needs no permission and never fails
 
@@ -160,12 +161,12 @@ class Phone(Environment):
     def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
         if interface == "tools":
             return self
-        from agentlab.emulator import ScreenEnvironment, SimulatedDevice
+        from agentlab.emulator import SimulatedDevice
 
-        return ScreenEnvironment(SimulatedDevice(self), interface == "hybrid", shuffle)
+        return SimulatedDevice(self).through(interface, shuffle)
 
     def picture(self, marks: bool = False) -> Image:
-        raise InputError("screenshots need the interface 'gui' or 'hybrid'")
+        raise InputError(NO_SCREENSHOTS)
 
     def reset(self) -> None:
         self.close()

@@ -22,7 +22,7 @@ POLL = 0.1  # seconds between looks at a target that another process holds
 
 
 class Target(NamedTuple):
-    """What one lease covers. The pool keeps displays apart, and leaves driving them to `connect`."""
+    """What one lease covers. The pool keeps displays apart, but nothing creates or drives a virtual display."""
 
     serial: str
     display: int = 0
@@ -183,6 +183,7 @@ class DevicePool(Environments):
             self._changed.notify_all()
 
 
+@Environment.register
 class _Lease:
     """Stands in for a device, to learn whether it failed and to keep it from being used after `close`."""
 

@@ -95,8 +95,9 @@ class Audit:
 def audit_suite(suite: str | Suite = "core", seeds: int = 8, interface: Interface = "tools") -> Audit:
     """Audit `seeds` tasks of every template, taken from each of its splits in turn.
 
-    Under `gui` and `hybrid` the reference solution and its variations are played on the screen. Every run is in the
-    sandbox: no device, simulator or server is sent the wrong calls.
+    Under `gui` and `hybrid` the reference solution and its variations are played on the screen. `gui` leaves out the
+    calls that no screen can make, so `hybrid` suits apps that have no screens. A phone's runs are all in the sandbox:
+    no device, simulator or server is sent the wrong calls.
     """
     if interface not in get_args(Interface):
         raise unknown("interface", interface, get_args(Interface))

@@ -24,7 +24,10 @@ Screenshots = Literal["none", "plain", "marked"]
 
 @dataclass(frozen=True)
 class Harness:
-    """What the agent is told, and its budgets. It never decides for the agent."""
+    """What the agent is told, and its budgets. It never decides for the agent.
+
+    With several devices, `approve` is called from their threads. Its decisions are recorded, and a replay repeats them.
+    """
 
     instructions: str = INSTRUCTIONS  # unless they are changed, an environment's own take their place
     max_turns: int = 24  # a task may allow fewer
@@ -34,7 +37,7 @@ class Harness:
     max_repeats: int = 4  # turns in a row with the same call and the same result
     interface: Interface = "tools"
     screenshots: Screenshots = "none"  # of the current screen, beside its text
-    approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # asked before each sensitive action
+    approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # before each sensitive action
     team: "Team | None" = None  # None is a single agent
     shuffle: bool = False  # number each screen's elements in a random order, so that none can be memorised
     skills: Skills | bool = False  # supply guidance: True takes the task's skills, and a set takes their place
@@ -44,7 +47,7 @@ class Harness:
 
     @classmethod
     def for_screens(cls, interface: Interface = "gui", **options: Any) -> Self:
-        """With instructions and budgets that suit the screen."""
+        """With budgets that suit the screen, where a task also has five times its own turns."""
         return cls(**{"instructions": SCREEN_INSTRUCTIONS, "interface": interface, **SCREEN_BUDGETS, **options})
 
     def __post_init__(self) -> None:

@@ -38,9 +38,10 @@ def replayed(task: Task, episode: Episode) -> Generator[Rollout, None, None]:
     with closing(Rollout(task, harness, episode.seed, lambda _: environment, recorded=episode)) as rollout:
         yield rollout
         for turn in episode.turns:
-            if turn.observations and not rollout.stop:
-                ran = turn.reply.actions[: len(turn.observations)]  # a broken device cut the last turn short
-                rollout.advance(replace(turn.reply, actions=ran) if episode.success is None else turn.reply)
+            # A broken device may have cut the last turn short, which is then run as far as it got.
+            ran = turn.reply.actions[: len(turn.observations)] if episode.success is None else turn.reply.actions
+            if not rollout.stop and (ran or not turn.reply.actions):
+                rollout.advance(replace(turn.reply, actions=ran))
             yield rollout
 
 

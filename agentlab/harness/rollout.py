@@ -71,7 +71,7 @@ class Rollout:
 
     def _open(self, opening: Callable[[Task], Environment]) -> None:
         task, harness, recorded = self.task, self.harness, self._recorded
-        self.environment = opened(_interim(opening(task)), task)
+        self.environment = opened(opening(task), task)
         self.environment = environment = self.environment.through(
             harness.interface, task.seed if harness.shuffle else None
         )
@@ -264,18 +264,3 @@ class _Unopened(Environment):
 
     def evidence(self) -> None:
         return None
-
-
-def _interim(environment: Any) -> Any:  # INTERIM
-    if hasattr(environment, "windows") and not isinstance(environment, Environment):
-        from agentlab.emulator import ScreenEnvironment
-        from agentlab.emulator.phone import INSTRUCTIONS
-
-        kind = type(getattr(environment, "_device", environment))
-        if not hasattr(kind, "through"):
-            kind.instructions, kind.shown, kind.observe = INSTRUCTIONS, None, lambda self: None
-            kind.seconds = property(lambda self: self.phone.now if hasattr(self, "phone") else None)
-            kind.through = lambda s, i, shuffle=None: (
-                s if i == "tools" else ScreenEnvironment(s, i == "hybrid", shuffle)
-            )
-    return environment

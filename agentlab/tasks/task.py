@@ -185,7 +185,7 @@ class Task:
 
 
 def opened(environment: Environment, task: Task) -> Environment:
-    if not hasattr(environment, "through"):
+    if not isinstance(environment, Environment):
         raise InputError(
             f"{task.name}: {type(environment).__name__} must be a subclass of agentlab.episode.Environment"
         )

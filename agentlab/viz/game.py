@@ -78,7 +78,7 @@ class Game:
 
     @property
     def _device(self) -> SimulatedDevice:
-        environment = (self.errand or self.rollout).environment
+        environment: Any = (self.errand or self.rollout).environment
         return SimulatedDevice(environment) if isinstance(environment, Phone) else environment.device
 
     def episode(self) -> Episode:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from agentlab.emulator.device import ShellResult
+from agentlab.emulator.device import Device, ShellResult
 from agentlab.emulator.gui.touchscreen import Touchscreen
 from agentlab.emulator.phone import Phone
 from agentlab.episode import Action, Evidence, Observation, ToolSpec
@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from agentlab.emulator.shell import Shell
 
 
-class SimulatedDevice(Touchscreen):
+class SimulatedDevice(Touchscreen, Device):
     """Screens and a shell over a `Phone`. They show its state, and change it by calling its tools.
 
     So faults, preconditions, permissions and one verifier hold whether a task is done by tools, by taps or by commands.
     `popups` is the share of openings of an app or a page that meet a pop-up, by default that of the phone's faults.
     """
 
-    real, repeatable = False, True
+    replays = True
 
     def __init__(self, phone: Phone, popups: float | None = None) -> None:
         super().__init__(phone, phone.faults.popups if popups is None else popups)
@@ -27,6 +27,10 @@ class SimulatedDevice(Touchscreen):
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
         return self.phone.tools
+
+    @property
+    def seconds(self) -> int:
+        return self.phone.now
 
     def reset(self) -> None:
         self.phone.reset()
