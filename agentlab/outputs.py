@@ -18,6 +18,7 @@ RESULTS = (
     "episodes.jsonl",
     "sample.jsonl",
     "rollouts.jsonl",
+    "images/*",
     "manifest.json",
     "curve_*.csv",
     "report.html",

@@ -29,7 +29,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "endpoints",
         "These flags hold for every endpoint of a team, and one named as URL#MODEL,option=value has options of its "
-        "own. OPENAI_API_KEY goes only to OpenAI or to OPENAI_BASE_URL; name another key with key_variable=NAME.",
+        "own. OPENAI_API_KEY goes only to OpenAI or to OPENAI_BASE_URL; name another key with key_variable=NAME. "
+        "Without --cache, replies are kept only for the same command to resume, and then with its results in "
+        "--out/responses.",
     )
     group.add_argument("--model", metavar="NAME", help="the model to ask for at an endpoint's URL")
     group.add_argument("--input-price", type=float, metavar="X", help="of a million tokens")

@@ -2,6 +2,7 @@
 
 Its flags become a `Config`, from which the harness is built as for a run. Its episodes are a cached stage, as a run's
 are, in a cache that lasts until the evaluation ends. So the same command resumes, and nothing answers for it later.
+That cache is `.unfinished` in `--out`, or else lies in `agentlab/evaluations` under `XDG_CACHE_HOME` or `~/.cache`.
 """
 
 import argparse

@@ -37,6 +37,7 @@ PRESENTATION = ("viz", "cli")  # these show results, and change none
 PATCHABLE = ("agentlab.", "trl.")
 HOLDERS = (list, tuple, set, frozenset, dict, MappingProxyType, CellType, MethodType, functools.partial)
 DRAWN = 5  # tasks of each template
+SOURCE = "<source> "  # among the files that were read, it marks one of agentlab's, wherever that is installed
 WHOLE_BYTES = 1 << 20
 MAX_FILES = 100_000
 
@@ -54,6 +55,8 @@ def input_fingerprint(text: str) -> str | None:
 
     A file of up to 1 MiB counts by its content, a larger one by its size and modification time.
     """
+    if text.startswith(SOURCE):
+        return fingerprint(_sources().get(text.removeprefix(SOURCE)))
     name = os.path.expanduser(text)
     if os.path.isfile(name):
         return fingerprint(_identity(Path(name)))
@@ -100,7 +103,8 @@ def lasting(reads: Mapping[str, str | None], root: Path = Path()) -> dict[str, s
 
 
 def unchanged(reads: Mapping[str, str | None], root: Path = Path()) -> bool:
-    return all(input_fingerprint(str(root / name)) == found for name, found in reads.items())
+    places = {name: name if name.startswith(SOURCE) else str(root / name) for name in reads}
+    return all(input_fingerprint(places[name]) == found for name, found in reads.items())
 
 
 def _files(root: str) -> Iterator[Path]:
@@ -126,6 +130,19 @@ def package_fingerprint(modules: Iterable[str] | None = None) -> str:
 def code_fingerprint() -> str:
     """Of all the source that can change a result."""
     return fingerprint({name: text for name, text in _read_sources().items() if not _presents(name)})
+
+
+def source_reads() -> Callable[[Iterable[str]], dict[str, str | None]]:
+    """For work that shows only afterwards which modules it used: a function from those to the source as it is now."""
+    _sources()
+    return lambda modules: {SOURCE + file: input_fingerprint(SOURCE + file) for file in sorted(source_files(modules))}
+
+
+def loaded_modules() -> list[str]:
+    """In a process that did one piece of work, these are the modules that it used, however it came to them."""
+    loaded = [name for name in list(sys.modules) if name.startswith("agentlab.")]
+    # A package's bare name would stand for all that it exports.
+    return [f"{name}.__name__" for name in loaded if name.split(".")[1] not in PRESENTATION]
 
 
 def source_files(modules: Iterable[str]) -> set[str]:

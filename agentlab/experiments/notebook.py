@@ -4,6 +4,7 @@ The caller starts a supervisor, which starts the kernel and reports in JSON line
 lifeline: when it closes, for a timeout or because the caller died, the supervisor kills the kernel and its children.
 """
 
+import atexit
 import json
 import os
 import pickle
@@ -23,12 +24,12 @@ from typing import Any
 import psutil
 
 from agentlab.errors import AwaitingReview, InputError, RunError
-from agentlab.experiments.fingerprint import Reads, lasting
+from agentlab.experiments.fingerprint import Reads, lasting, loaded_modules, source_reads
 from agentlab.inputs import listen
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 SUPERVISOR = "from agentlab.experiments.notebook import _supervise; _supervise()"
-JOB, READS = "job", "reads.json"
+JOB, READS, MODULES = "job", "reads.json", "modules"
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 15  # for papermill to save the notebook after its kernel has gone
 PATIENCE_SECONDS = 300  # for a kernel to start, or to deliver a finished cell's output, on a busy machine
@@ -50,11 +51,13 @@ def execute_notebook(
 
     `timeout` is in seconds for the whole notebook. `echo` relays what cells print to standard error, or to a function.
     Setting `stop` ends the run from another thread. An InputError or AwaitingReview in the notebook is raised here; any
-    other failure is a RunError. With `ignoring`, it returns the user's files that the kernel read outside those places.
+    other failure is a RunError. With `ignoring`, it returns the user's files that the kernel read outside those places,
+    and those of agentlab's source that its modules reach.
     """
     if not source.is_file():
         raise InputError(f"{source}: no such notebook")
     target.parent.mkdir(parents=True, exist_ok=True)
+    source_of = source_reads()
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
     # The kernel's sockets lie here, and the path of a socket holds about 100 bytes.
     base = None if len(os.fsencode(tempfile.gettempdir())) < 60 else "/tmp"
@@ -75,7 +78,10 @@ def execute_notebook(
             stop or threading.Event(),
             echo if callable(echo) else _to_stderr,
         )
-        reads = json.loads(Path(scratch, READS).read_bytes()) if "done" in report and ignoring is not None else {}
+        reads = {}
+        if "done" in report and ignoring is not None:
+            reads = lasting(json.loads(Path(scratch, READS).read_bytes()), cwd or Path())
+            reads |= source_of(Path(scratch, MODULES).read_text().split())
     if "input_error" in report:
         raise InputError(report["input_error"])
     if "awaiting_review" in report:
@@ -83,7 +89,7 @@ def execute_notebook(
     if "done" not in report:
         reason = report.get("cut_short") or report.get("error") or report["exit"]
         raise RunError(f"{reason}; the executed notebook is {target}" if target.is_file() else reason)
-    return lasting(reads, cwd or Path())
+    return reads
 
 
 def _plain(value: Any) -> Any:
@@ -102,6 +108,8 @@ def _watch_kernel(scratch: str) -> None:
     """Runs in the kernel, before the first cell."""
     job = pickle.loads(Path(scratch, JOB).read_bytes())
     Path(scratch, READS).write_text("{}")
+    Path(scratch, MODULES).write_text("agentlab")  # all of it, should the kernel not end in good order
+    atexit.register(lambda: Path(scratch, MODULES).write_text(" ".join(loaded_modules())))
     listen(Reads([scratch, *job["ignoring"]], lambda found: Path(scratch, READS).write_text(json.dumps(found))))
 
 

@@ -151,7 +151,7 @@ class Run(Pipeline):
 
     def players(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> Policy:
         """What `evaluate` plays with. A role that RL left frozen is played by the model from before RL."""
-        from agentlab.planner.models import read_settings
+        from agentlab.planner.formats import read_settings
 
         def load(run: Run, stage: str) -> Policy:
             # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.

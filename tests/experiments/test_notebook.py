@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from agentlab.errors import InputError, RunError
+from agentlab.experiments import fingerprint
 from agentlab.experiments.notebook import execute_notebook
 
 HANG = """
@@ -89,7 +90,8 @@ def test_timeout(tmp_path):
 
 def test_a_killed_caller_leaves_no_orphan(tmp_path):
     notebook(tmp_path, HANG + "time.sleep(600)")
-    call = "from agentlab.experiments.notebook import *; execute_notebook(Path('in.ipynb'), Path('out.ipynb'), {})"
+    call = "from agentlab.experiments import fingerprint
+from agentlab.experiments.notebook import *; execute_notebook(Path('in.ipynb'), Path('out.ipynb'), {})"
     with subprocess.Popen([sys.executable, "-c", call], cwd=tmp_path) as caller:
         try:
             assert eventually((tmp_path / "pids").exists)
@@ -97,3 +99,16 @@ def test_a_killed_caller_leaves_no_orphan(tmp_path):
         finally:
             os.kill(caller.pid, signal.SIGKILL)
     assert eventually(lambda: not survivors(tmp_path))
+
+
+def test_a_run_depends_on_the_source_that_its_kernel_reached(tmp_path, monkeypatch):
+    source = notebook(tmp_path, "from agentlab.tasks import load_suite", "load_suite('full')")
+    reads, sources = execute_notebook(source, tmp_path / "out.ipynb", {}, ignoring=[]), fingerprint._sources()
+
+    def survives(word):
+        edited = {file: text + "\n" * (word in file) for file, text in sources.items()}
+        assert edited != sources
+        monkeypatch.setattr(fingerprint, "_sources", lambda: edited)
+        return fingerprint.unchanged(reads, tmp_path)
+
+    assert [survives(word) for word in ("proactive", "bfcl", "tasks/full", "episode.py")] == [True, True, False, False]
