@@ -11,6 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from agentlab.cli import build_parser
+from agentlab.episode import Environment
 from agentlab.experiments.config import Config
 from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES
 
@@ -55,7 +56,7 @@ line a list is text with commas, or `none`. The default is that of the profile `
 
 def page() -> str:
     blocks = [INTRODUCTION, *parameters(), *commands(), *public_names(), *formats()]
-    return "\n\n".join(block.strip() for block in blocks) + "\n"
+    return "\n\n".join(block.strip() for block in blocks if block) + "\n"
 
 
 def parameters() -> Iterator[str]:
@@ -91,7 +92,7 @@ def literal(value: Any) -> str:
 def kind(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
-        return " or ".join(map(literal, arguments))
+        return ", ".join(map(literal, arguments))
     if origin in (Annotated, Union, UnionType):  # a constrained or optional value
         return kind(arguments[0])
     return "list" if origin is tuple else annotation.__name__
@@ -107,8 +108,8 @@ def commands() -> Iterator[str]:
         text = str(parser.description).rstrip(".")
         yield f"### `{parser.prog}`\n\n{text[0].upper()}{text[1:]}."
         actions = [action for action in parser._actions if action.dest not in ("help", "json")]
-        rows = [(f"`{flag(parser, action)}`", (action.help or "") % vars(action)) for action in actions]
-        yield table(("Argument", "Meaning"), rows)
+        lines = [f"- `{flag(parser, action)}`: {(action.help or '') % vars(action)}" for action in actions]
+        yield "\n".join(line.removesuffix(": ") for line in lines)
         yield from (group.description for group in parser._action_groups if group.description)
 
 
@@ -148,7 +149,9 @@ def entry(name: str, value: Any, module: Any) -> str:
         return f"- [`{name}`]({link(module)})"
     line = f"- [`{name}`]({link(inspect.getmodule(value))}){signature(value)} {summary(value)}".rstrip()
     ours = [each for each in getattr(value, "__mro__", ()) if each.__module__.startswith("agentlab.")]
-    theirs = {name for each in getattr(value, "__mro__", ()) if each not in ours for name in vars(each)}
+    # What overrides a library's method, or one that every environment has, is described there.
+    bases = [each for each in getattr(value, "__mro__", ())[1:] if each not in ours or each is Environment]
+    theirs = {name for each in bases for name in vars(each)}
     methods = {name for each in ours for name, member in vars(each).items() if is_method(member)} - theirs
     public = sorted(name for name in methods if not name.startswith("_"))
     return f"{line} Members: {', '.join(f'`{name}`' for name in public)}." if public else line

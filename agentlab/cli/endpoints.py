@@ -17,7 +17,7 @@ from agentlab.outputs import numbered
 if TYPE_CHECKING:
     from agentlab.episode import Episode, Policy
     from agentlab.planner import EndpointPolicy
-    from agentlab.planner.endpoint.spending import Usage
+    from agentlab.planner.endpoint.service import Usage
 
 RECORDED = ("model", "input_price", "output_price", "max_cost", "concurrency", "extra_body")
 PATIENCE = 5  # seconds
@@ -46,9 +46,10 @@ class Endpoints:
     """Those of one command. Without `--cache`, replies are kept in `unfinished`, by the models that are served."""
 
     def __init__(self, args: argparse.Namespace, names: Sequence[str], unfinished: Path) -> None:
+        from agentlab.credentials import is_endpoint
         from agentlab.experiments.fingerprint import fingerprint
         from agentlab.planner import SpendingCap
-        from agentlab.planner.endpoint.naming import is_endpoint, read_name
+        from agentlab.planner.endpoint.policy import read_name
 
         self.policies: list[EndpointPolicy] = []
         self.names = {
@@ -88,7 +89,7 @@ class Endpoints:
             raise RunError(f"{error}\nThe same command resumes: its {usage.requests + usage.cached} replies are cached")
 
     def _usage(self) -> "Usage":
-        from agentlab.planner.endpoint.spending import Usage
+        from agentlab.planner.endpoint.service import Usage
 
         return sum((policy.usage for policy in self.policies), Usage())
 

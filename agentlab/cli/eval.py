@@ -108,8 +108,8 @@ def _run(args: argparse.Namespace) -> Result:
     began, files = time.monotonic(), {args.memory} if isinstance(args.memory, str) else set()
     with watching(lambda path, writes: None if writes else files.add(path)):
         suite = load_suite(args.suite)
-        evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)  # bad input, before a model loads
-        _harness(args, suite)
+        tasks = evaluation_tasks(suite, args.split, args.episodes, args.held_out_episodes)
+        _harness(args, suite)  # bad input, before a model loads
     files |= {str(module.__file__) for module in users_modules().values()}
     environment, roles = _environment(args), {role: name for role, name in args.role if name != "none"}
     names = list(dict.fromkeys([args.policy, *roles.values()]))
@@ -121,6 +121,8 @@ def _run(args: argparse.Namespace) -> Result:
         if memory:
             memory.check_user()
         loaded = {name: _load(name, args, served) for name in names}
+        if not all(task.environment for task in tasks):
+            _show_the_phone(args, loaded)
         policy = loaded[args.policy]
         policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
         harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
@@ -219,15 +221,22 @@ def _load(name: str, args: argparse.Namespace, served: endpoints.Endpoints) -> "
 
     if _on_screen(args) and name == "oracle":
         return harness.team_oracle() if args.team else tasks.gui_oracle()
+    if name in served.names:
+        return served.load(name)
     options = {"call_format": args.call_format} if args.call_format else {}
-    options |= {"temperature": args.temperature}
-    policy = served.load(name) if name in served.names else planner.load_policy(name, **options)
-    if _format(policy).startswith("mobile_use"):
-        if not _on_screen(args) and (name == args.policy or ["specialist", name] in args.role):
-            raise InputError(f"{policy.name} works the screen; add --interface gui")
-        args.screenshots = args.screenshots or "plain"
-        policy.format = replace(policy.format, screen_text=args.screenshots != "plain")  # type: ignore[attr-defined]
-    return policy
+    return planner.load_policy(name, temperature=args.temperature, **options)
+
+
+def _show_the_phone(args: argparse.Namespace, policies: dict[str, Any]) -> None:
+    """A model that works the screen by its picture gets screenshots without being asked, and a text model gets none."""
+    if args.screenshots in ("plain", "marked") and all(getattr(p, "text_only", False) for p in policies.values()):
+        raise InputError(f"--screenshots: {policies[args.policy].name} takes text only")
+    for name, policy in policies.items():
+        if _format(policy).startswith("mobile_use"):
+            if not _on_screen(args) and (name == args.policy or ["specialist", name] in args.role):
+                raise InputError(f"{policy.name} works the screen; add --interface gui")
+            args.screenshots = args.screenshots or "plain"
+            policy.format = replace(policy.format, screen_text=args.screenshots != "plain")
 
 
 def _format(policy: Any) -> str:

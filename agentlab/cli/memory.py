@@ -16,21 +16,21 @@ def register(commands: Commands) -> None:
     correct = add_command(actions, "correct", "supersede a wrong record with your own text", _run)
     delete = add_command(actions, "delete", "erase records, their earlier versions and what came from them", _run)
     for parser in (listing, search, correct, delete):
-        parser.add_argument("file", type=Path, metavar="FILE.db")
+        parser.add_argument("file", type=Path, metavar="FILE.db", help="the memory's file")
         parser.add_argument("--user", default="default", metavar="NAME", help="whose memory (default: default)")
     for parser in (listing, search):
         parser.add_argument("--history", action="store_true", help="include superseded records")
-    search.add_argument("query", metavar="QUERY")
+    search.add_argument("query", metavar="QUERY", help="words, or a question")
     search.add_argument("-k", type=int, default=10, metavar="N", help="how many records (default: 10)")
-    correct.add_argument("id", type=int, metavar="ID")
-    correct.add_argument("text", metavar="TEXT")
-    delete.add_argument("ids", type=int, nargs="+", metavar="ID")
+    correct.add_argument("id", type=int, metavar="ID", help="of the wrong record")
+    correct.add_argument("text", metavar="TEXT", help="what it should say")
+    delete.add_argument("ids", type=int, nargs="+", metavar="ID", help="of each record")
 
 
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.harness.memory import Memory
     from agentlab.harness.memory.embedding import DEFAULT_MODEL
-    from agentlab.harness.memory.evidence import describe
+    from agentlab.harness.memory.records import describe
 
     # Only a search needs the model, and it embeds a correction when it first meets it.
     embedder = DEFAULT_MODEL if args.action == "search" else None

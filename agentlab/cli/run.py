@@ -14,7 +14,7 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "run", "The main job: SFT, CARE-GRPO, evaluation and a report.", _run)
     parser.add_argument("--profile", default="laptop", metavar="P", help="smoke, tiny, laptop (the default) or gpu")
-    parser.add_argument("--suite", metavar="S", help="core (the default) or module:variable")
+    parser.add_argument("--suite", metavar="S", help="core (the default), full or module:variable")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: runs/PROFILE, with a number once that is taken"
     )
@@ -77,7 +77,7 @@ def _run(args: argparse.Namespace) -> Result:
 
 def _export(args: argparse.Namespace) -> Result:
     from agentlab.planner import export_model
-    from agentlab.planner.settings import read_settings
+    from agentlab.planner.formats import read_settings
 
     folder = str(export_model(args.checkpoint, args.out, precision=args.precision))
     call_format, name = read_settings(folder)["call_format"], shlex.quote(folder)

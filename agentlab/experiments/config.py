@@ -19,14 +19,14 @@ from pydantic import (
     model_validator,
 )
 
+from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
 from agentlab.inputs import in_project
-from agentlab.planner.endpoint.naming import refuse_secrets
 from agentlab.planner.loading import SCRIPTED
-from agentlab.tasks.loading import BUILT_IN, FULL_NAMES, load_function, load_suite
-from agentlab.training.curation import MASKINGS
+from agentlab.tasks.loading import FULL_NAMES, SUITES, load_function, load_suite
+from agentlab.training.masking import MASKINGS
 
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
 TEAM_ROLES = {
@@ -291,7 +291,7 @@ class Evaluation(Part):
 
 
 class Incidental(Part):
-    """These change a model or an episode by rounding at most. They are in no key, so a run resumes under others."""
+    """These change a model or an episode by rounding at most. They are in no cache key, so they may change."""
 
     profile: str = "laptop"
     """`smoke` takes seconds, `tiny` trains from scratch, `laptop` is the main job, and `gpu` never ran on a GPU."""
@@ -399,7 +399,7 @@ def named_files(config: Config) -> dict[str, str]:
 
 def _is_built_in(text: str) -> bool:
     """Then it means that, even beside a folder of its name."""
-    return text in (*PROFILES, *BUILT_IN, *SCRIPTED, *ESTIMATORS, *MASKINGS) or bool(TINY_SHAPE.fullmatch(text))
+    return text in (*PROFILES, *SUITES, *SCRIPTED, *ESTIMATORS, *MASKINGS) or bool(TINY_SHAPE.fullmatch(text))
 
 
 def idle(config: Config) -> dict[str, str]:

@@ -63,7 +63,6 @@ def evaluate(
         saved.add(place, episode, memory)
         progress.advance()
 
-    where: dict[str, Any] = {} if environment is None else {"environment": environment}
     with memory or nullcontext():
         run_episodes(
             policy,
@@ -71,8 +70,8 @@ def evaluate(
             harness,
             seed=[seeds[place] for place in waiting],
             batch=batch,
+            environment=environment,
             on_episode=keep,
-            **where,
         )
     return [found[place] for place in range(len(tasks))]
 

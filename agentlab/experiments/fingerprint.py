@@ -10,7 +10,6 @@ a module whose file has been edited.
 """
 
 import ast
-import functools
 import gc
 import hashlib
 import json
@@ -18,7 +17,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import resolve_name
 from itertools import accumulate, islice
 from pathlib import Path
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 PACKAGE = Path(__file__).resolve().parents[1]
 PRESENTATION = ("viz", "cli")  # these show results, and change none
 PATCHABLE = ("agentlab.", "trl.")
-HOLDERS = (list, tuple, set, frozenset, dict, MappingProxyType, CellType, MethodType, functools.partial)
+HOLDERS = (list, tuple, set, frozenset, dict, MappingProxyType, CellType, MethodType, partial)
 DRAWN = 5  # tasks of each template
 SOURCE = "<source> "  # among the files that were read, it marks one of agentlab's, wherever that is installed
 WHOLE_BYTES = 1 << 20
@@ -129,7 +128,7 @@ def package_fingerprint(modules: Iterable[str] | None = None) -> str:
 @cache
 def code_fingerprint() -> str:
     """Of all the source that can change a result."""
-    return fingerprint({name: text for name, text in _read_sources().items() if not _presents(name)})
+    return fingerprint({name: text for name, text in _read_sources(PACKAGE).items() if not _presents(name)})
 
 
 def source_reads() -> Callable[[Iterable[str]], dict[str, str | None]]:
@@ -159,21 +158,12 @@ def source_files(modules: Iterable[str]) -> set[str]:
         for folder, word in zip(accumulate(name.split("."), "{}/{}".format), [*name.split(".")[1:], "*"], strict=True):
             for file in {f"{folder}.py", f"{folder}/__init__.py"} & _sources().keys() - found:
                 found.add(file)
-                waiting += _imports(file)
+                waiting += [each for _, each in _bindings(file)]
             if (stub := f"{folder}/__init__.pyi") in _sources():
                 exported = [each for bound, each in _bindings(stub) if word in (bound, "*")]
                 found |= {stub} if exported else set()
                 waiting += exported
     return found
-
-
-def _imports(file: str) -> list[str]:
-    """The loader of suites names all the built-in ones. A run uses one, whose modules are found from the object."""
-    from agentlab.tasks.loading import BUILT_IN, load_suite
-
-    is_loader = file == load_suite.__module__.replace(".", "/") + ".py"
-    suites = tuple(f"agentlab.tasks.{name}." for name in BUILT_IN if is_loader)
-    return [name for _, name in _bindings(file) if not f"{name}.".startswith(suites)]
 
 
 @cache
@@ -200,16 +190,16 @@ def _source_hash(modules: frozenset[str]) -> str:
     return fingerprint({file: _sources()[file] for file in source_files(modules)})
 
 
-def _read_sources() -> dict[str, str]:
-    files = (path.relative_to(PACKAGE) for pattern in ("*.py", "*.pyi") for path in PACKAGE.rglob(pattern))
+def _read_sources(package: Path) -> dict[str, str]:
+    files = (path.relative_to(package) for pattern in ("*.py", "*.pyi") for path in package.rglob(pattern))
     return {
-        f"agentlab/{file.as_posix()}": (PACKAGE / file).read_text(encoding="utf-8")
+        f"agentlab/{file.as_posix()}": (package / file).read_text(encoding="utf-8")
         for file in files
         if file.parts[0] != "bundled" and not any(part.startswith(".") for part in file.parts)
     }
 
 
-_sources = cache(_read_sources)  # once, as a process goes on with the code that it has loaded
+_sources = cache(partial(_read_sources, PACKAGE))  # once, as a process goes on with the code that it has loaded
 
 
 def _presents(file: str) -> bool:
@@ -253,6 +243,7 @@ def modules_behind(value: Any, argument: type = object) -> set[str]:
             if isinstance(each, HOLDERS) or _is_agentlabs(type(each).__module__) or is_own(each):
                 waiting += filter(gc.is_tracked, gc.get_referents(each))
     modules |= {each.__module__ for each in argument.__mro__ if names & vars(each).keys()}
+    modules |= {*_suites().values()} if "load_suite" in names else set()
     attributes = {f"{package}.{name}" for package in filter(_is_agentlabs, packages) for name in names}
     return set(filter(_is_agentlabs, modules | packages | attributes | names))
 
@@ -263,6 +254,13 @@ def _referred_to(function: FunctionType, names: set[str]) -> list[Any]:
     if is_own(function):
         return used + users_imports(function)
     return [each for each in used if isinstance(each, FunctionType | ModuleType | type)]
+
+
+def _suites() -> dict[str, str]:
+    """The dotted name of each built-in one. No import leads to them, since they are loaded by name."""
+    from agentlab.tasks.loading import SUITES
+
+    return {name: place.replace(":", ".") for name, place in SUITES.items()}
 
 
 def _is_agentlabs(module: Any) -> bool:
@@ -292,7 +290,7 @@ def own_code(suite: "Suite", *more: Any) -> str:
         _drawn[code] = fingerprint([repr((t.goal, t.state, t.solution, t.user, t.says, t.sub_agents)) for t in tasks])
         _drawn[digest(parts)] = _drawn[code]
     patches = list(_patches())
-    modules = modules_behind([suite, patches, more]) | {f"agentlab.tasks.{suite.name}"}
+    modules = modules_behind([suite, patches, more]) | {_suites().get(suite.name, "")}
     patched = sorted({(name, digest(value)) for name, value in patches})
     return digest([code, _drawn[code], patched, more, _source_hash(frozenset(modules))])
 

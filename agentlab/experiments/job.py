@@ -17,7 +17,7 @@ from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.parameters import find_notebook
 from agentlab.experiments.provenance import publishable
 from agentlab.experiments.results import Results, read_results, write_results
-from agentlab.experiments.sweep.signature import COMPUTED, read_notebook
+from agentlab.experiments.sweep.spec import COMPUTED, read_notebook
 from agentlab.files import bundled
 from agentlab.outputs import RESULTS, is_free, writing
 from agentlab.tasks import load_suite

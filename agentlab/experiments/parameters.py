@@ -15,11 +15,11 @@ from typing import Any
 
 import yaml
 
+from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import BEFORE_RL, Config, names
 from agentlab.files import bundled
 from agentlab.inputs import project_folder
-from agentlab.planner.endpoint.naming import refuse_secrets
 
 # These say where things are, and not what is made. The main job sets `cold_start`, and a sweep `for_other_arms`.
 PLACES = ("out", "cache", "arm", "results", "cold_start", "for_other_arms", "defaults", "after")

@@ -44,8 +44,8 @@ from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, Task
 from agentlab.training.advantages import Advantages, Experience, in_groups, rewarded
 from agentlab.training.controller import Controller
-from agentlab.training.curation import Mask
 from agentlab.training.curriculum import Curriculum
+from agentlab.training.masking import Mask
 from agentlab.training.preflight import check_setup
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from agentlab import __version__
-from agentlab.planner.endpoint.secrets import REDACTED, is_secret, without_secrets
+from agentlab.credentials import REDACTED, is_secret, without_secrets
 
 PACKAGES = ("accelerate", "datasets", "numpy", "pandas", "peft", "scipy", "torch", "transformers", "trl")
 

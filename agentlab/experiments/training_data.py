@@ -19,7 +19,7 @@ from agentlab.planner import load_policy, random_policy
 from agentlab.tasks import Suite, Task
 from agentlab.tasks.backends import recorded_phone
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
-from agentlab.training.guards import for_evaluation
+from agentlab.training.trainable import for_evaluation
 
 FIRST_TASKS = 120  # of a split, where every evaluation begins
 CONTROL_TASKS = 600  # of the same split, from an index that no evaluation reaches
@@ -73,9 +73,9 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
     def text(tasks: list[Task], under: Harness | None) -> list[Episode]:
         """Where there is no solution, random calls in the sandbox bring up the goals, the tools and their results."""
         shown = training.demonstrations([task for task in tasks if task.solution], under)
-        unsolved = [replace(task, checks=()) for task in tasks if not task.solution]
+        unsolved = [replace(task, checks=(), verifier=None) for task in tasks if not task.solution]
         brief = replace(under or Harness(), max_turns=8)
-        return [*shown, *run_episodes(random_policy(), unsolved, brief, environment=lambda task: task.phone())]
+        return [*shown, *run_episodes(random_policy(), unsolved, brief, environment=Task.open)]
 
     if not config.on_screen:
         helped = replace(build_harness(config, suite), skills=True, memory=True) if suite.skills else None
@@ -147,7 +147,12 @@ def _first_line(text: str) -> str:
 
 
 def _could_be(episode: Episode, task: Task) -> bool:
-    """Whether its calls get their recorded results on the task's phone, up to the first that is not the phone's."""
+    """Whether its calls get their recorded results on the task's phone, up to the first that is not the phone's.
+
+    In any other environment nothing is run, and the goal alone counts.
+    """
+    if task.environment:
+        return True
     phone = recorded_phone(task, episode)
     for turn in episode.turns:
         for action, seen in zip(turn.reply.actions, turn.observations, strict=False):

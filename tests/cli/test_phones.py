@@ -10,8 +10,8 @@ import pytest
 
 from agentlab.cli import main
 from agentlab.emulator.android import discovery, list_phones
+from agentlab.emulator.phone import copy_state
 from agentlab.emulator.served import PhoneServer
-from agentlab.emulator.state import copy_state
 from agentlab.experiments import read_results
 
 

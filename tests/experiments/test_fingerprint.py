@@ -136,6 +136,13 @@ def test_a_part_counts_once_the_users_code_uses_it(edit, source):
     assert code_hash(function) != before[0] and code_hash(other) == before[1]
 
 
+def test_so_does_a_suite_that_it_loads_by_name(edit):
+    function = cell("from agentlab.tasks import load_suite\ndef f(): return load_suite('full')")
+    before = code_hash(function)
+    edit("tasks/full")
+    assert code_hash(function) != before
+
+
 def test_a_trainer_that_evaluates_depends_on_evaluation(folders, edit):
     trainer = cell("def f(run, policy, folder): return run.evaluate('base')")
     before = folders(trainer)

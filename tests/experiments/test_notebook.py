@@ -90,8 +90,7 @@ def test_timeout(tmp_path):
 
 def test_a_killed_caller_leaves_no_orphan(tmp_path):
     notebook(tmp_path, HANG + "time.sleep(600)")
-    call = "from agentlab.experiments import fingerprint
-from agentlab.experiments.notebook import *; execute_notebook(Path('in.ipynb'), Path('out.ipynb'), {})"
+    call = "from agentlab.experiments.notebook import *; execute_notebook(Path('in.ipynb'), Path('out.ipynb'), {})"
     with subprocess.Popen([sys.executable, "-c", call], cwd=tmp_path) as caller:
         try:
             assert eventually((tmp_path / "pids").exists)
@@ -103,7 +102,8 @@ from agentlab.experiments.notebook import *; execute_notebook(Path('in.ipynb'), 
 
 def test_a_run_depends_on_the_source_that_its_kernel_reached(tmp_path, monkeypatch):
     source = notebook(tmp_path, "from agentlab.tasks import load_suite", "load_suite('full')")
-    reads, sources = execute_notebook(source, tmp_path / "out.ipynb", {}, ignoring=[]), fingerprint._sources()
+    reads = execute_notebook(source, tmp_path / "out.ipynb", {}, cwd=tmp_path, ignoring=[])
+    sources = fingerprint._sources()
 
     def survives(word):
         edited = {file: text + "\n" * (word in file) for file, text in sources.items()}

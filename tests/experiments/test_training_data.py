@@ -1,18 +1,22 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from agentlab import training
 from agentlab.cli import main
+from agentlab.episode import Environment, Observation, ToolSpec
 from agentlab.errors import InputError
-from agentlab.experiments import Run, resolve, training_data
+from agentlab.experiments import Run, evaluate, resolve, training_data
 from agentlab.experiments.config import chosen
 from agentlab.experiments.job import bundled
 from agentlab.experiments.setting import build_suite
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import Harness, PlanningTeam
+from agentlab.planner import noop
 from agentlab.storage import write_episodes
+from agentlab.tasks import Scenario, Suite
 from agentlab.training import demonstrations, export_trajectories
 
 LINES = (bundled() / "data/samples/trajectories.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
@@ -131,3 +135,27 @@ def test_honest_episodes_may_share_goals_with_the_test_split(train_on, core_suit
     )
     goals = {episode.goal for episode in episodes}
     assert len(episodes) == 200 and sum(core_suite.task("set_alarm", i, "test").goal in goals for i in range(40)) >= 5
+
+
+def test_a_suite_that_is_no_phone_gives_a_tokenizer_and_shows_a_leak(few_tasks):
+    class Bell(Environment):
+        tools = (ToolSpec("ring", "Ring the bell.", {"type": "object", "properties": {}}),)
+
+        def step(self, action):
+            return Observation("dingdong")
+
+        def evidence(self):
+            return None
+
+    suite = Suite("bells")
+
+    @suite.template("direct")
+    def ring(draw):
+        return Scenario(f"Ring {draw.pick(range(10**6))}", environment=lambda _: Bell(), verifier=lambda _: False)
+
+    assert len(training_data.tokenizer(resolve("smoke"), suite).encode("dingdong")) < 4  # and not a token for each letter
+    played = {split: evaluate(noop(), suite, split=split, episodes=8) for split in ("train", "test")}
+    found = {
+        split: training_data.find_leak([replace(e, template="") for e in played[split]], suite) for split in played
+    }
+    assert not found["train"] and "tasks of the test split" in found["test"]
