@@ -153,7 +153,7 @@ def test_a_suite_that_is_no_phone_gives_a_tokenizer_and_shows_a_leak(few_tasks):
     def ring(draw):
         return Scenario(f"Ring {draw.pick(range(10**6))}", environment=lambda _: Bell(), verifier=lambda _: False)
 
-    assert len(training_data.tokenizer(resolve("smoke"), suite).encode("dingdong")) < 4  # and not a token for each letter
+    assert len(training_data.tokenizer(resolve("smoke"), suite).encode("dingdong")) < 4  # not letter by letter
     played = {split: evaluate(noop(), suite, split=split, episodes=8) for split in ("train", "test")}
     found = {
         split: training_data.find_leak([replace(e, template="") for e in played[split]], suite) for split in played
