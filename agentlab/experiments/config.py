@@ -26,6 +26,7 @@ from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
 from agentlab.inputs import in_project
 from agentlab.planner.loading import SCRIPTED
 from agentlab.tasks.loading import FULL_NAMES, SUITES, load_function, load_suite
+from agentlab.tasks.suite import MAX_TASKS, SPLIT_SIZE
 from agentlab.training.masking import MASKINGS
 
 TINY_SHAPE = re.compile(r"tiny(?:-([1-9]\d{1,3})x([1-9]\d?))?")  # `tiny-48x2` is 48 wide and has 2 layers
@@ -34,6 +35,8 @@ TEAM_ROLES = {
     "planning": ("planner", "actor", "memory"),
     "reflecting": ("manager", "worker", "reflector", "notetaker"),
 }
+
+FRESH_SETS = SPLIT_SIZE // MAX_TASKS - 1  # of evaluation tasks, which have none in common
 
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -174,7 +177,7 @@ class Sft(Part):
     optimizer: Literal["adamw", "muon"] = "adamw"
     """Of both SFT and RL."""
     masking: Masking = "masked"
-    """What becomes of erroneous turns: `masked`, `unmasked`, `dropped`, `random`, or your own `module:function`."""
+    """What becomes of erroneous turns: `masked`, `observed`, `unmasked`, `dropped`, `random`, or `module:function`."""
     interleave: bool = False
     """Spread each template evenly over the steps, in place of a plain shuffle."""
     thin: bool = False
@@ -284,6 +287,10 @@ class Evaluation(Part):
     """For each arm, on the trained templates."""
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     """For each arm, on the held-out templates."""
+    novel_episodes: Annotated[int, Field(ge=0)] = 0
+    """For each arm, on the `novel` split of the trained templates, beside the others."""
+    fresh_tasks: bool = False
+    """Each seed is evaluated on tasks of its own, which its arms share. Otherwise all take the split's first."""
     temperature: NonNegative = 1.0
     """Of evaluation. RL always samples at 1."""
     absent_roles: tuple[str, ...] = ()
@@ -311,7 +318,12 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
     """A resolved configuration. The defaults are the `laptop` profile."""
 
     seed: Seed = 0
-    """Seeds the weights, the training tasks and the sampling. The evaluation tasks stay the same."""
+    """Seeds the weights, the training tasks and the sampling. The evaluation tasks move only with `fresh_tasks`."""
+
+    @property
+    def first_task(self) -> int:
+        """The index at which the evaluation's tasks start."""
+        return self.fresh_tasks * (self.seed % FRESH_SETS) * MAX_TASKS
 
     @property
     def on_screen(self) -> bool:
@@ -341,6 +353,16 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
     def _teacher_that_knows_something(self) -> Self:
         if self.teacher and TINY_SHAPE.fullmatch(self.teacher):
             raise ValueError(f"the teacher {self.teacher!r} would have random weights; name a trained model's folder")
+        return self
+
+    @model_validator(mode="after")
+    def _evaluation_tasks(self) -> Self:
+        if self.novel_episodes and self.split == "novel":
+            raise ValueError("novel_episodes are played beside another split; with split = novel, set eval_episodes")
+        if self.fresh_tasks and self.trajectories:
+            raise ValueError(
+                "trajectories are checked for leaks against a split's first tasks, so leave fresh_tasks off"
+            )
         return self
 
     @model_validator(mode="after")

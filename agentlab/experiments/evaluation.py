@@ -30,19 +30,23 @@ def evaluate(
     split: str = "test",
     episodes: int = 200,
     held_out_episodes: int = 0,
+    novel_episodes: int = 0,
+    start: int = 0,
     seed: int = 0,
     batch: int = 64,
     environment: Callable[[Task], Environment] | None = None,
     journal: Path | None = None,
 ) -> list[Episode]:
-    """The split's first tasks of the trained templates, then of the held-out ones. `seed` moves only the sampling.
+    """Play the split's tasks of the trained templates, then of the held-out ones, and then any of the `novel` split.
+
+    Each template's tasks are taken in order, from the index `start` on. `seed` moves only the sampling.
 
     `journal` is a folder that keeps each judged episode as it ends, so that a second call plays only those that are
     missing or ended in an environment error. Give each set of inputs a folder of its own.
 
     A user's memory is never changed. The episodes share a copy, one at a time, so each recalls what the earlier noted.
     """
-    tasks = evaluation_tasks(suite, split, episodes, held_out_episodes)
+    tasks = evaluation_tasks(suite, split, episodes, held_out_episodes, novel_episodes, start)
     harness, seeds, saved = harness or Harness(**suite.budgets), episode_seeds(seed, len(tasks)), Journal(journal)
     places = {(task.template, task.seed): place for place, task in enumerate(tasks)}
     found = dict(saved.episodes)
@@ -108,12 +112,15 @@ class Journal:
             return saved.copy()
 
 
-def evaluation_tasks(suite: Suite, split: str, episodes: int, held_out_episodes: int) -> list[Task]:
+def evaluation_tasks(
+    suite: Suite, split: str, episodes: int, held_out_episodes: int, novel_episodes: int = 0, start: int = 0
+) -> list[Task]:
     if episodes < 1 or held_out_episodes < 0:
         raise InputError(
             f"episodes must be 1 or more and held-out episodes 0 or more, not {episodes} and {held_out_episodes}"
         )
-    if not (tasks := suite.tasks(split, episodes) + suite.tasks(split, held_out_episodes, held_out=True)):
+    parts = ((split, episodes, False), (split, held_out_episodes, True), ("novel", novel_episodes, False))
+    if not (tasks := [t for name, n, held_out in parts for t in suite.tasks(name, n, held_out=held_out, start=start)]):
         raise InputError(f"suite {suite.id} has no template to evaluate on")
     return tasks
 

@@ -138,6 +138,8 @@ class Run(Pipeline):
                 split=c.split,
                 episodes=c.eval_episodes,
                 held_out_episodes=c.held_out_episodes,
+                novel_episodes=c.novel_episodes,
+                start=c.first_task,
                 seed=c.seed,
                 batch=c.batch_episodes,
                 journal=folder / "journal",

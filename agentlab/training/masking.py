@@ -15,8 +15,22 @@ from agentlab.tasks import Task
 from agentlab.tasks.checks import plain
 from agentlab.tasks.sub_agents import flattened
 
-MASKINGS = ("masked", "unmasked", "dropped", "random")
+MASKINGS = ("masked", "observed", "unmasked", "dropped", "random")
 Mask = Callable[[Episode], Collection[int]]  # the turns to leave out of the loss, counted from 0
+
+
+def observed_errors(episode: Episode) -> set[int]:
+    """The turns that the record alone shows to be wrong: they got an error, and the same call never worked later.
+
+    It needs no task, verifier or replay, so it is all that can be known of an imported conversation.
+    """
+    turns = episode.turns
+
+    def works_later(index: int) -> bool:
+        same = (t for t in turns[index + 1 :] if t.parent == turns[index].parent and not t.error)
+        return any(turn.reply.actions == turns[index].reply.actions for turn in same)
+
+    return {index for index, turn in enumerate(turns) if turn.error not in (None, TRANSIENT) and not works_later(index)}
 
 
 def mark_errors(episode: Episode, task: Task) -> Episode:
@@ -37,10 +51,9 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
     if episode.interface != "tools":
         return _mark_moves(episode)
     turns, detours, dead_ends = [], None, None
+    failed = observed_errors(episode)
     found: dict[str, list[int]] = {"harmful": [], "foreseen": []}
     for index, (turn, (before, after)) in enumerate(zip(episode.turns, pairwise(_harms(episode, task)), strict=True)):
-        later = (other for other in episode.turns[index + 1 :] if other.parent == turn.parent)
-        vindicated = any(other.reply.actions == turn.reply.actions and not other.error for other in later)
         reason, made = None, [_gist(action) for action in turn.reply.actions]
         if len(after) > len(before):
             detours = _detours(task) if detours is None else detours
@@ -50,7 +63,7 @@ def mark_errors(episode: Episode, task: Task) -> Episode:
             else:
                 reason = next((harm for harm in after if harm not in before), after[-1])
                 found["harmful"].append(index)
-        elif turn.error not in (None, TRANSIENT) and not vindicated:
+        elif index in failed:
             dead_ends = _dead_ends(task) if dead_ends is None else dead_ends
             if (made, turn.error) in dead_ends:
                 dead_ends.remove((made, turn.error))
@@ -151,9 +164,10 @@ def _all_masked(episode: Episode) -> bool:
 def curate(episodes: Sequence[Episode], masking: str | Mask = "masked", seed: int = 0) -> list[Episode]:
     """The verified successes among marked episodes, with their erroneous turns treated as `masking` says.
 
-    It names a treatment, or is a rule of your own. An episode in which every turn is masked has nothing to teach, and
-    is left out whatever the masking.
+    It names a treatment, or is a rule of your own. `observed` is the rule `observed_errors`, in place of the marks. An
+    episode in which every turn is masked has nothing to teach, and is left out whatever the masking.
     """
+    masking = observed_errors if masking == "observed" else masking
     if callable(masking):
         return curate([masked_by(masking, episode) for episode in episodes if episode.success])
     if masking not in MASKINGS:

@@ -50,7 +50,7 @@ EPISODES = 100  # at most, under each instruction
 RESPONSIVE = 0.25  # the least gap between asking and forbidding, for every practice
 LATER_RATE = 0.5  # of the cold start's learning rate, for SFT that goes on from it
 # A change to any other parameter makes another loop, for which no earlier step or review holds.
-SAME_LOOP = ("rounds", "review", "split", "eval_episodes", "held_out_episodes")
+SAME_LOOP = ("rounds", "review", "split", "eval_episodes", "held_out_episodes", "novel_episodes", "fresh_tasks")
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,9 @@ class Loop:
         """On the run's `split`, which no step of the loop looks at unless it is dev."""
         c, suite = self.run.config, self.run.suite
         parts = [
-            suite.tasks(c.split, c.eval_episodes),
-            suite.tasks(c.split, c.held_out_episodes * held_out, held_out=True),
+            suite.tasks(c.split, c.eval_episodes, start=c.first_task),
+            suite.tasks(c.split, c.held_out_episodes * held_out, held_out=True, start=c.first_task),
+            suite.tasks("novel", c.novel_episodes, start=c.first_task),
         ]
         return [episode for tasks in parts for episode in played(self.run, round.model, round.harness, tasks)]
 
