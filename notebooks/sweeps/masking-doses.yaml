@@ -1,29 +1,28 @@
-# Does error masking matter? Every arm takes the same number of steps on the same number of rows.
-# This is the design that is to replace masking.yaml. It has not been run, and takes about five core-hours.
+# Does error masking matter where mistakes are frequent? Every arm takes the same number of steps on the same number of
+# rows. masking.yaml has the same arms at a mistake rate of 0.1. This takes about 100 core-minutes.
 #
-# Fixed before any of its runs touches the test split:
-# - The primary contrast is success on the trained templates, masked_0.3 less dropped_0.3. Dropping flawed episodes is
-#   what one would do without masks. It gets a plain 95% interval over seeds, templates and tasks. Every other contrast
-#   is secondary, and is corrected.
-# - The seeds are 0 to 7, and all are reported. By `agentlab compare --plan 8 20 20` on five seeds at the lower rate,
-#   they detect 4 points with 80% power.
-# - The arms differ: on 2,000 training tasks, dropping keeps 72% of the demonstrations at a mistake rate of 0.1 and 36%
-#   at 0.3, and masking leaves out 8% and 21% of the turns.
-# - Success can move either way: one run of dropped_0.3, at another seed, scored 81% on dev.
+# Fixed before any of its runs touched the test split:
+# - The primary contrast is success on the test split of the trained templates, masked_0.3 less dropped_0.3. Dropping
+#   flawed episodes is what one would do without masks. It gets a plain 95% interval over seeds, templates and tasks.
+#   Every other contrast is secondary, and is corrected.
+# - The seeds are 0 to 7, and all are reported. Each has test tasks of its own, with the novel split beside them.
+# - The arms differ: on 1,000 training tasks, dropping keeps 37% of the demonstrations and masking leaves out 20% of the
+#   turns.
+# - There is no arm with masks from observations alone, since they differ from the verifier's on 14 of 921 masked turns.
+# - Success can move either way: at seed 100, masked_0.3 scored 81% on dev.
 notebook: ../02_sft_cold_start.ipynb
 parameters:
   profile: tiny
+  mistake_rate: 0.3
   earlier_stages: none
   eval_episodes: 400
-  cache: runs/cache  # shared with the other sweeps, which start from the `masked` checkpoints
+  novel_episodes: 200
+  fresh_tasks: true
+  cache: runs/cache
 arms:
-  masked: {masking: masked, mistake_rate: 0.1}
-  unmasked: {masking: unmasked, mistake_rate: 0.1}
-  dropped: {masking: dropped, mistake_rate: 0.1}
-  random: {masking: random, mistake_rate: 0.1}
-  masked_0.3: {masking: masked, mistake_rate: 0.3}
-  unmasked_0.3: {masking: unmasked, mistake_rate: 0.3}
-  dropped_0.3: {masking: dropped, mistake_rate: 0.3}
-  random_0.3: {masking: random, mistake_rate: 0.3}
+  masked_0.3: {masking: masked}
+  unmasked_0.3: {masking: unmasked}
+  dropped_0.3: {masking: dropped}
+  random_0.3: {masking: random}
 grid:
   seed: [0, 1, 2, 3, 4, 5, 6, 7]
