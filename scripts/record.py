@@ -1,7 +1,12 @@
 """Bring finished work into the repository.
 
 record.py OUT      a finished `agentlab run` or sweep: its results, and for a run the README's figure and outputs
-record.py          docs/findings.md and the saved outputs of the notebooks that take a few minutes at most
+record.py          the saved outputs of the notebooks that take a few minutes at most
+record.py 07 12    those of these notebooks alone
+
+Each also writes docs/findings.md and the README's headline. To record the main job again, use `make run` and then
+`make record`, both with `OUT=runs/record`. Another processor or precision rounds differently, and so gives another
+draw of the same experiment.
 """
 
 import re
@@ -14,11 +19,9 @@ import nbformat
 
 from agentlab.experiments import read_results
 from agentlab.experiments.notebook import execute_notebook
-from agentlab.experiments.results import Results
-from agentlab.experiments.samples import sample_rows, whole_episodes
+from agentlab.experiments.results import Results, sample_rows, whole_episodes
 from agentlab.storage import write_episodes
 from agentlab.viz import success_figure
-from agentlab.viz.findings import findings
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
@@ -72,18 +75,20 @@ def keep_outputs(file: Path) -> None:
     nbformat.write(notebook, ROOT / "notebooks" / file.name)
 
 
-def redraw() -> None:
-    (ROOT / "docs" / "findings.md").write_text(findings(RECORDED), encoding="utf-8")
+def redraw(numbers: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for source in sorted((ROOT / "notebooks").glob("*.ipynb")):
-            if source.name >= FIRST_FIGURE:
+            if source.name >= FIRST_FIGURE and (not numbers or source.name[:2] in numbers):
                 execute_notebook(source, Path(folder, source.name), {}, cwd=ROOT)
                 keep_outputs(Path(folder, source.name))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    from findings import write_pages
+
+    if all(re.fullmatch(r"\d\d", word) for word in sys.argv[1:]):
+        redraw(sys.argv[1:])
+    else:
         found = read_results(given := Path(sys.argv[1]))
         (record_sweep if "sweep" in found.manifest else record_run)(given, found)
-    else:
-        redraw()
+    write_pages()

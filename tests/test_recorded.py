@@ -3,17 +3,16 @@
 from pathlib import Path
 
 import pytest
+from notebook_cells import script
 
 from agentlab.experiments import read_results
-from agentlab.experiments.arm_selection import last_round
-from agentlab.experiments.histories.questions import question
-from agentlab.experiments.overall import overall_score
+from agentlab.experiments.histories import question
+from agentlab.experiments.results import last_round
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
-from agentlab.viz.findings import findings
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "data" / "results"
@@ -78,23 +77,14 @@ def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
 
 
 def test_the_findings_are_those_of_the_recordings():
-    assert (ROOT / "docs" / "findings.md").read_text(encoding="utf-8") == findings(RECORDED), "run `make findings`"
+    page = (ROOT / "docs" / "findings.md").read_text(encoding="utf-8")
+    assert page == script("findings").findings(RECORDED), "run `make findings`"
 
 
 def test_the_readme_gives_the_recorded_rates():
-    readme = (ROOT / "README.md").read_text()
+    readme, with_headline = (ROOT / "README.md").read_text(encoding="utf-8"), script("findings").with_headline
+    assert readme == with_headline(readme), "run `make findings`"
+    marked = with_headline("Before <!-- headline -->\nstale\n<!-- /headline --> after")
+    assert marked.startswith("Before <!-- headline -->\n") and marked.endswith("\n<!-- /headline --> after")
     rates = read_results(RECORDED / "main").episodes.query("held_out == 0").groupby("arm")["success"].mean()
-    assert all(f"{rate:.1%}" in readme for rate in rates)
-
-
-def test_the_bfcl_page_gives_the_recorded_scores():
-    page = (ROOT / "docs" / "bfcl.md").read_text(encoding="utf-8")
-    for arm, rows in read_results(RECORDED / "bfcl").episodes.groupby("arm"):
-        (line,) = (line for line in page.splitlines() if line.startswith(f"| `{arm}` | {rows['success'].mean():.1%}"))
-        assert f"| {rows['right_function'].sum()} of {len(rows)} |" in line
-
-
-def test_the_benchmark_page_gives_the_recorded_baselines():
-    page = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
-    for arm, rows in read_results(RECORDED / "harness").episodes.query("held_out == 0").groupby("arm"):
-        assert f"| `{arm}` | {overall_score(rows).mean:.1%} (" in page
+    assert "stale" not in marked and all(f"{rate:.1%}" in text for rate in rates for text in (readme, marked))

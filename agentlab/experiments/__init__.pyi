@@ -1,35 +1,39 @@
 from .admission import admit
 from .bfcl.scoring import score_bfcl
-from .config import Config, resolve
-from .evaluation import evaluate
+from .config import Config, listed, resolve
+from .evaluation import evaluate, with_columns
 from .forks import blame
-from .harness_study import record_harness
-from .histories.study import record_histories
-from .ladder import record_ladder
-from .results import read_results
+from .judging import blamed, judged
+from .results import Results, read_results
+from .rounds.logs import round_logs
 from .rounds.loop import Loop
-from .rounds.studies import record_coevolution, record_flywheel
 from .run import Run
 from .statistics import compare, estimate
-from .team_studies import record_role_training, record_teams
+from .studies import record_coevolution, record_harness, record_ladder, record_role_training, record_teams
+from .weighted import compare_weighted
 
 __all__ = [
     "Config",
     "Loop",
+    "Results",
     "Run",
     "admit",
     "blame",
+    "blamed",
     "compare",
+    "compare_weighted",
     "estimate",
     "evaluate",
+    "judged",
+    "listed",
     "read_results",
     "record_coevolution",
-    "record_flywheel",
     "record_harness",
-    "record_histories",
     "record_ladder",
     "record_role_training",
     "record_teams",
     "resolve",
+    "round_logs",
     "score_bfcl",
+    "with_columns",
 ]

@@ -1,7 +1,7 @@
-"""Judges set against the verifier on a run's evaluation, and a tiny judge that is trained on the verifier's labels."""
+"""Second opinions on a run's evaluation: the grades of judges, and which role is to blame for a team's failure."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from agentlab.experiments import material
 from agentlab.experiments.config import Evaluation, Rl, Rounds
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.fingerprint import input_fingerprint
+from agentlab.experiments.forks import blame
 from agentlab.experiments.run import Run
 from agentlab.files import write_text
 from agentlab.harness import run_episodes
@@ -28,10 +29,29 @@ WIDTH, LAYERS, LEARNING_RATE, BATCH = 48, 3, 4e-3, 4
 REPLY_TOKENS = 16  # the label comes first
 
 
+def blamed(run: Run, roles: Mapping[str, Run]) -> list[Episode]:
+    """`run.evaluate("sft", roles)`, whose failures get a column `rescued_by_ROLE` for an oracle in each role."""
+    episodes, c = run.evaluate("sft", roles), run.config
+
+    def play(_: Path) -> list[Episode]:
+        tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
+        harness = material.without(run.harness, c.absent_roles)
+        found = iter(blame(run.players("sft", roles), tasks, episodes, harness, c.batch_episodes))
+        return [replace(e, metadata=next(found).episode.metadata) if e.success is False else e for e in episodes]
+
+    models = {role: Path(each.checkpoint("sft")).name for role, each in {"": run, **roles}.items()}
+    return [with_columns(episode, _rescues(episode)) for episode in run.played("blame", models, play)]
+
+
+def _rescues(episode: Episode) -> dict[str, int]:
+    forks = episode.metadata.get("blame", {})
+    return {f"rescued_by_{role}": int(bool(fork["success"])) for role, fork in forks.items()}
+
+
 def judged(run: Run, judges: Sequence[str], count: int) -> list[Episode]:
     """The evaluation after SFT, whose first `count` episodes get a column `judge:NAME` with each judge's outcome.
 
-    The trained judge costs little, and scores them all.
+    A judge is any policy, or `trained`, which costs little and scores them all. Several also vote as `majority`.
     """
     if count < 1:
         raise InputError(f"judged_episodes must be 1 or more, not {count}")

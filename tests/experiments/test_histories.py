@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from notebook_cells import script, study
 
 from agentlab.episode import Action
 from agentlab.errors import InputError, RunError
-from agentlab.experiments import Run, record_histories, resolve
+from agentlab.experiments import Run, resolve
 from agentlab.experiments.fingerprint import fingerprint
-from agentlab.experiments.histories import contexts, words
-from agentlab.experiments.histories.log import count_tokens, log, size
-from agentlab.experiments.histories.questions import START, question, questions
+from agentlab.experiments.histories import best_records, latest_turns, log, question, questions, remember, words
+from agentlab.experiments.histories.generator import START, count_tokens, size
+from agentlab.experiments.histories.reading import KeptVectors
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
 from agentlab.harness.memory.words import query_terms
 from agentlab.storage import read_episodes
-from agentlab.viz import LongHistories
-from agentlab.viz.findings import findings
 
+CELLS = study("12")
 MANY = [each for history in range(60) for each in questions("dev", history)]
 
 
@@ -104,12 +104,12 @@ def test_the_verifier_takes_the_answer_and_no_rival():
 
 def test_both_arms_stay_within_the_window():
     turns = log("dev", 0, 6000, 0.02)
-    latest = contexts.truncated(turns, 1000)
+    latest = latest_turns(turns, 1000)
     assert 960 < count_tokens(latest.text) <= 1000 and latest.turns == set(turns[-len(latest.turns) :])
-    with contexts.remember(turns, None) as memory:
+    with remember(turns, None) as memory:
         assert {record.superseded_by for record in memory.records(history=True)} == {None}
-        assert 900 < count_tokens(contexts.recalled(memory, "today, yesterday or last week", 1000).text) <= 1000
-        assert len(contexts.recalled(memory, "today, yesterday or last week", 1000, 3).turns) == 3
+        assert 900 < count_tokens(best_records(memory, "today, yesterday or last week", 1000).text) <= 1000
+        assert len(best_records(memory, "today, yesterday or last week", 1000, 3).turns) == 3
 
 
 def test_no_text_is_embedded_twice_and_a_broken_embedder_is_refused(tmp_path):
@@ -119,11 +119,11 @@ def test_no_text_is_embedded_twice_and_a_broken_embedder_is_refused(tmp_path):
         seen.extend(texts)
         return [[len(text), 1.0] for text in texts]
 
-    first = contexts.KeptVectors(embed, tmp_path)(["a", "bb", "a"])
-    second = contexts.KeptVectors(embed, tmp_path)(["ccc", "bb"])
+    first = KeptVectors(embed, tmp_path)(["a", "bb", "a"])
+    second = KeptVectors(embed, tmp_path)(["ccc", "bb"])
     assert seen == ["a", "bb", "ccc"] and (first[1] == second[1]).all() and (first[0] == first[2]).all()
     with pytest.raises(RunError, match="different texts one vector"):
-        contexts.KeptVectors(embed, tmp_path)(["x", "y", "z"])
+        KeptVectors(embed, tmp_path)(["x", "y", "z"])
 
 
 def test_an_endpoint_reads_and_the_results_replay_resume_and_are_drawn(mock, tmp_path):
@@ -135,7 +135,7 @@ def test_an_endpoint_reads_and_the_results_replay_resume_and_are_drawn(mock, tmp
         return mock.says(answer(each) if all(turn.text in prompt for turn in each.needed) else "<b>No idea</b>")
 
     mock.usual, folder = reader, tmp_path / "histories"
-    results = record_histories(smoke(folder, f"{mock.url}#mock", seed=1), lengths="1k, 20K")
+    results = CELLS.record_histories(smoke(folder, f"{mock.url}#mock", seed=1), lengths="1k, 20K")
     rows, sent = results.episodes, len(mock.requests)
     assert (rows["success"] == rows["evidence"]).all() and not any("tools" in body for body in mock.requests)
     rates = rows.groupby("arm")["evidence"].mean()
@@ -143,17 +143,29 @@ def test_an_endpoint_reads_and_the_results_replay_resume_and_are_drawn(mock, tmp
     assert rows.groupby("arm")["task_seed"].agg(tuple).nunique() == 1 and results.manifest["suite"] == "histories@1"
     for episode in read_episodes(folder / "sample.jsonl"):
         assert replay(question(episode.task_seed).task, episode).verdict == episode.verdict
-    again = record_histories(smoke(folder, f"{mock.url}#mock", seed=1), [1000, 20_000])
+    again = CELLS.record_histories(smoke(folder, f"{mock.url}#mock", seed=1), lengths=[1000, 20_000])
     assert again.episodes.equals(rows) and len(mock.requests) == sent
 
-    study = LongHistories(results)
-    shown = study.episode()._repr_html_()
-    assert "&lt;b&gt;No idea" in shown and "<b>No idea" not in shown
-    assert len(study.figure().axes) == 6 and study.table().loc["Truncated at 1k", "Accuracy (%)"].startswith("100.0")
-    assert f"{rates['memory_20k']:.1%} against {rates['truncated_20k']:.1%}" in repr(study.conclusion())
-    assert "A short history barely changes" in findings(tmp_path)
+    assert "  > <b>No idea</b>" in CELLS.example(results)  # plain text, which the notebook prints
+    ablation = CELLS.histories_ablation(results)
+    assert len(CELLS.length_figure(ablation, CELLS.described(results)).axes) == 6
+    assert ablation.table().loc["Accuracy (%)", "Truncated at 1k"].startswith("100.0")
+    assert f"{rates['memory_20k']:.1%} against {rates['truncated_20k']:.1%}" in repr(CELLS.conclusion(ablation))
+    assert "A short history barely changes" in script("findings").findings(tmp_path)
     with pytest.raises(InputError, match="no column evidence"):
-        LongHistories(replace(results, episodes=rows.drop(columns="evidence")))
+        CELLS.histories_ablation(replace(results, episodes=rows.drop(columns="evidence")))
+
+
+def test_an_edit_to_an_arms_cell_is_played_anew(tmp_path):
+    def evidence(cells):
+        run = Run(resolve("smoke", model="oracle", split="dev"), tmp_path / "out", tmp_path / "cache")
+        return cells.record_histories(run, lengths="1k").episodes.groupby("arm")["evidence"].mean()["truncated_1k"]
+
+    cells = study("12")
+    assert evidence(cells) == 1
+    edited = "def from_the_end(turns, goals, window): return [(latest_turns([], window),) * 2 for _ in goals]"
+    exec(edited, cells.from_the_end.__globals__)
+    assert evidence(cells) == 0
 
 
 @pytest.mark.parametrize(
@@ -170,7 +182,7 @@ def test_an_endpoint_reads_and_the_results_replay_resume_and_are_drawn(mock, tmp
 )
 def test_bad_parameters_are_refused_before_any_work(tmp_path, parameters, message):
     with pytest.raises(InputError, match=message):
-        record_histories(smoke(tmp_path), **parameters)
+        CELLS.record_histories(smoke(tmp_path), **parameters)
     assert not list(tmp_path.iterdir())
 
 

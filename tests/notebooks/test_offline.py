@@ -5,6 +5,7 @@ from notebook_cells import run_cells
 
 from agentlab.cli import main
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.parameters import read_parameters
 
 
 @pytest.fixture(scope="module")
@@ -46,5 +47,7 @@ def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number,
         execute_notebook(source, tmp_path / source.name, given, cwd=project)
     else:
         monkeypatch.chdir(project)
-        run_cells(source, given)
+        variables = run_cells(source, given)
+        if "run" in variables:  # its cell can be run again, since no later variable passes for a parameter
+            assert read_parameters(variables) == variables["run"].parameters
     assert files <= {path.name for path in tmp_path.iterdir()}

@@ -1,8 +1,11 @@
 """The notebooks' cells, run in this process. A kernel for each would spend most of its time on imports."""
 
 import ast
+import importlib
+import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from matplotlib.figure import Figure
 from papermill.iorw import load_notebook_node
@@ -21,6 +24,12 @@ def notebook(number):
 def study(number):
     """What the cells that are tagged `study` define."""
     return SimpleNamespace(**cells_of(str(notebook(number)), "study"))
+
+
+def script(name):
+    """A module of the folder `scripts`, which builds the findings on these cells."""
+    with patch.object(sys, "path", [str(NOTEBOOKS.with_name("scripts")), *sys.path]):
+        return importlib.import_module(name)
 
 
 def run_cells(source, parameters):

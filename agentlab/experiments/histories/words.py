@@ -1,4 +1,4 @@
-"""What histories are made of. A change here changes every history, and so needs a new `questions.VERSION`."""
+"""What histories are made of. A change here changes every history, and so needs a new `generator.VERSION`."""
 
 from typing import NamedTuple
 

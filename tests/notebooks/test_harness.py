@@ -1,10 +1,12 @@
 from collections import Counter
 
 import pytest
+from notebook_cells import study
 
 from agentlab.errors import InputError
-from agentlab.experiments import Run, record_harness, resolve
+from agentlab.experiments import Run, resolve
 
+CELLS = study("11")
 FEW = {"only_templates": "quiet_phone,usual_alarm", "demonstrations": 16, "eval_episodes": 2, "held_out_episodes": 0}
 
 
@@ -20,7 +22,7 @@ def test_each_template_is_demonstrated_in_every_context_equally(tmp_path):
 
 def test_one_checkpoint_plays_all_arms(tmp_path, few_tasks):
     run = Run(resolve("smoke", suite="full", model="tiny-24x1", sft_steps=1, **FEW), tmp_path)
-    read = record_harness(run).episodes.groupby("arm")["input_tokens"].size()
+    read = CELLS.record_harness(run).episodes.groupby("arm")["input_tokens"].size()
     assert read.to_dict() == dict.fromkeys(("model_only", "skills", "memory", "full"), 2)
     assert len(list(run.cache.glob("sft-*"))) == 1
     played = [run.variant(skills=on, memory=on).evaluate("sft") for on in (False, True)]
@@ -29,7 +31,7 @@ def test_one_checkpoint_plays_all_arms(tmp_path, few_tasks):
 
 def test_a_checkpoint_that_met_one_context_is_refused(tmp_path):
     with pytest.raises(InputError, match="mixed_contexts"):
-        record_harness(Run(resolve("smoke", suite="full", mixed_contexts=False), tmp_path))
+        CELLS.record_harness(Run(resolve("smoke", suite="full", mixed_contexts=False), tmp_path))
 
 
 def test_a_suites_budgets_are_defaults_that_a_parameter_overrides():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from notebook_cells import script, study
 
 from agentlab import viz
 from agentlab.cli import main
@@ -13,10 +14,9 @@ from agentlab.experiments.evaluation import record
 from agentlab.experiments.results import Results, write_results
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
-from agentlab.viz import studies
-from agentlab.viz.claims import Claim
 
-TEMPLATES = [*studies.FLAKY, *(f"t{i}" for i in range(10))]
+MASKING, CALIBRATION = study("04"), study("05")
+TEMPLATES = [*CALIBRATION.FLAKY, *(f"t{i}" for i in range(10))]
 
 
 def made_up(**arms):
@@ -26,7 +26,7 @@ def made_up(**arms):
         for seed in range(5):
             for template in TEMPLATES:
                 for task in range(30):
-                    success = float(rng.random() < (flaky if template in studies.FLAKY else rate))
+                    success = float(rng.random() < (flaky if template in CALIBRATION.FLAKY else rate))
                     rows.append((arm, seed, template, task, success, tokens + rng.integers(-3, 4), 0, task % 2))
     columns = ["arm", "seed", "template", "task_seed", "success", "output_tokens", "invalid_calls", "faults"]
     return Results(pd.DataFrame(rows, columns=columns), {}, {}, None)
@@ -34,7 +34,7 @@ def made_up(**arms):
 
 @pytest.fixture(scope="module")
 def calibration():
-    return viz.calibration_ablation(
+    return CALIBRATION.calibration_ablation(
         made_up(vanilla=(0.98, 0.98, 50), care=(0.98, 0.98, 40), uncalibrated=(0.98, 0.5, 40))
     )
 
@@ -59,37 +59,38 @@ def test_the_figure_shows_every_seed(calibration):
 @pytest.mark.parametrize(
     ("measure", "a", "b", "expects", "size", "verdict"),
     [
-        (studies.TOKENS, "vanilla", "care", "lower", None, "reproduced"),
-        (studies.TOKENS, "vanilla", "care", "lower", 0.1, "reproduced"),
-        (studies.TOKENS, "vanilla", "care", "lower", 0.325, "not reproduced"),
-        (studies.TOKENS, "vanilla", "care", "higher", None, "not reproduced"),
-        (studies.TOKENS, "vanilla", "care", "same", None, "not reproduced"),
-        (studies.TOKENS, "care", "uncalibrated", "lower", None, "not reproduced"),
-        (studies.SUCCESS, "vanilla", "care", "same", None, "reproduced"),
-        (studies.SUCCESS, "care", "uncalibrated", "lower", None, "undecided"),
-        (studies.SUCCESS, "care", "uncalibrated", "same", None, "undecided"),
+        (viz.TOKENS, "vanilla", "care", "lower", None, "reproduced"),
+        (viz.TOKENS, "vanilla", "care", "lower", 0.1, "reproduced"),
+        (viz.TOKENS, "vanilla", "care", "lower", 0.325, "not reproduced"),
+        (viz.TOKENS, "vanilla", "care", "higher", None, "not reproduced"),
+        (viz.TOKENS, "vanilla", "care", "same", None, "not reproduced"),
+        (viz.TOKENS, "care", "uncalibrated", "lower", None, "not reproduced"),
+        (viz.SUCCESS, "vanilla", "care", "same", None, "reproduced"),
+        (viz.SUCCESS, "care", "uncalibrated", "lower", None, "undecided"),
+        (viz.SUCCESS, "care", "uncalibrated", "same", None, "undecided"),
     ],
 )
 def test_a_claims_verdict(calibration, measure, a, b, expects, size, verdict):
-    assert Claim("", measure, a, b, expects, size).verdict(calibration.compare(measure, a, b)) == verdict
+    claim = script("claims").Claim("", measure.title, a, b, expects, size)
+    assert claim.verdict(calibration.compare(measure, a, b)) == verdict
 
 
 def test_weights_are_ordered_and_the_ends_compared():
     names = [f"care,lambda_efficiency={weight}" for weight in ("0.5", "1e-05", "0.1")]
-    ablation = viz.efficiency_ablation(made_up(**dict.fromkeys(names, (0.9, 0.9, 40))))
+    ablation = CALIBRATION.efficiency_ablation(made_up(**dict.fromkeys(names, (0.9, 0.9, 40))))
     assert ablation.contrasts == [(names[1], names[0])] and list(ablation.arms) == [names[1], names[2], names[0]]
 
 
 def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path):
     name = "a|b_$x^$ <i>&"
-    ablation = viz.masking_ablation(made_up(**{"mine": (0.5, 0.5, 40), name: (0.9, 0.9, 40)}))
-    assert ablation.estimates[studies.RECOVERY, name].episodes == 5 * len(TEMPLATES) * 15
+    ablation = MASKING.masking_ablation(made_up(**{"mine": (0.5, 0.5, 40), name: (0.9, 0.9, 40)}))
+    assert ablation.estimates[MASKING.RECOVERY, name].episodes == 5 * len(TEMPLATES) * 15
     markdown, latex = (path.read_text() for path in viz.export(ablation.table(), tmp_path / "new" / "v1.2"))
     assert r"a\|b\_\$x^\$ \<i\>\&" in markdown and r"a\textbar{}b\_\$x" in latex and r"Success (\%)" in latex
     png, pdf = (path.read_bytes() for path in viz.export(ablation.figure(), tmp_path / "figure"))
     assert png.startswith(b"\x89PNG") and pdf.startswith(b"%PDF")
     assert viz.export(ablation.differences(), tmp_path / "one.tex") == [tmp_path / "one.tex"]
-    with pytest.raises(InputError, match="not PlannedAblation"):
+    with pytest.raises(InputError, match="not Planned"):
         viz.export(ablation, tmp_path / "x")
 
 
@@ -109,7 +110,7 @@ def test_any_arms_need_only_their_results():
 
 def test_an_arm_that_the_study_does_not_know_is_set_against_its_reference():
     results = made_up(**dict.fromkeys(("vanilla", "care", "mine"), (0.5, 0.5, 40)))
-    assert viz.calibration_ablation(results).contrasts == [("vanilla", "care"), ("care", "mine")]
+    assert CALIBRATION.calibration_ablation(results).contrasts == [("vanilla", "care"), ("care", "mine")]
     ablation = viz.Ablation(results, measures=[viz.Measure("Success")], contrasts=[("care", "vanilla")])
     assert ablation.contrasts == [("care", "vanilla"), ("care", "mine")]
     assert list(viz.Ablation(results).differences())[:2] == [
@@ -120,7 +121,7 @@ def test_an_arm_that_the_study_does_not_know_is_set_against_its_reference():
 
 def test_further_arms_move_no_verdict_of_the_study():
     results = made_up(**dict.fromkeys(("vanilla", "care", "mine", "yours"), (0.5, 0.5, 40)))
-    table = viz.Ablation(results, measures=[studies.SUCCESS], contrasts=[("vanilla", "care")]).differences()
+    table = viz.Ablation(results, measures=[viz.SUCCESS], contrasts=[("vanilla", "care")]).differences()
     assert list(table["Correction"]) == ["none", "Bonferroni for 2", "Bonferroni for 2"]
 
 
@@ -129,7 +130,7 @@ def test_arms_that_share_their_weights_are_named(tmp_path, capsys):
     own = (rows["arm"] == "half") & (rows["seed"] == 1)
     rows = rows.assign(checkpoint=("w" + rows["seed"].astype(str)).mask(own, "w9").mask(rows["arm"] == "hub"))
     results = write_results(tmp_path, rows, command="", config={}, suite="core@1", seconds=0)
-    ablation = viz.Ablation(results, measures=[studies.SUCCESS])
+    ablation = viz.Ablation(results, measures=[viz.SUCCESS])
     same, partly = "the same checkpoint", "the same checkpoint in 1 of 2 seeds"
     assert list(ablation.table().loc["Weights"]) == ["", f"As CARE: {same}", f"As CARE: {partly}", ""]
     assert [text.partition(" ")[2] for text in ablation.differences()["Verdict"]] == [f"({same})", f"({partly})", ""]

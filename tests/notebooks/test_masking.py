@@ -3,18 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from notebook_cells import script, study
 
-from agentlab import viz
 from agentlab.experiments.results import Results
 from agentlab.experiments.statistics import compare
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import oracle
+from agentlab.viz import SUCCESS
 from agentlab.viz.arms import colour, title
-from agentlab.viz.claims import Claim
-from agentlab.viz.planned import PRIMARY
-from agentlab.viz.studies import SUCCESS
-from agentlab.viz.turns import BUDGETS, turn_budget_figure
 
+CELLS, Claim = study("04"), script("claims").Claim
 ARMS = {"masked": (0.9, 3), "dropped": (0.8, 3), "masked_0.3": (0.9, 3), "dropped_0.3": (0.5, 5)}  # success and turns
 
 
@@ -28,7 +26,7 @@ def ablation():
         for task in range(60)
     ]
     table = pd.DataFrame(rows, columns=["arm", "seed", "template", "task_seed", "success", "turns"])
-    return viz.masking_ablation(Results(table, {}, {}, None))
+    return CELLS.masking_ablation(Results(table, {}, {}, None))
 
 
 def test_only_the_primary_contrast_has_a_plain_interval_and_says_so(ablation):
@@ -36,11 +34,12 @@ def test_only_the_primary_contrast_has_a_plain_interval_and_says_so(ablation):
     for dose, family in (("_0.3", 1), ("", 2)):
         a, b = f"dropped{dose}", f"masked{dose}"
         assert ablation.compare(SUCCESS, a, b).interval == compare(rows[a], rows[b], family=family).interval
-    labelled = ablation.differences().query("Interval == @PRIMARY")
+    labelled = ablation.differences().query("Correction == 'none'")
     assert labelled.index.tolist() == [("Masked, rate 0.3 against Episodes dropped, rate 0.3", "Success")]
-    assert repr(ablation.conclusion()).startswith("The primary contrast. Success, Masked, rate 0.3 against")
-    assert [PRIMARY in text.get_text() for text in ablation.contrast_figure().axes[0].texts] == [True, False]
-    assert ablation.seed_table().shape == (5, len(ARMS))
+    assert ["Primary" in text.get_text() for text in CELLS.contrast_figure(ablation).axes[0].texts] == [True, False]
+    assert CELLS.seed_table(ablation).shape == (5, len(ARMS))
+    conclusion = repr(CELLS.conclusion(ablation))
+    assert conclusion.startswith("The primary contrast. Success, Masked, rate 0.3 against")
 
 
 def test_an_arm_keeps_its_colour_at_every_dose():
@@ -48,9 +47,9 @@ def test_an_arm_keeps_its_colour_at_every_dose():
 
 
 def test_an_episode_counts_from_the_budget_that_it_fits_in(ablation):
-    line = turn_budget_figure(ablation).axes[1].lines[1]
+    line = CELLS.by_budget(ablation).query("arm == 'dropped_0.3'")
     whole = 100 * ablation.estimates[SUCCESS, "dropped_0.3"].mean
-    assert list(line.get_ydata()) == pytest.approx([whole * (budget >= 5) for budget in BUDGETS])
+    assert list(line["success"]) == pytest.approx([whole * (budget >= 5) for budget in range(2, 13)])
 
 
 def test_a_smaller_budget_fails_exactly_the_longer_episodes(core_suite):
@@ -60,8 +59,8 @@ def test_a_smaller_budget_fails_exactly_the_longer_episodes(core_suite):
 
 
 def test_a_foregone_claim_is_neither_reproduced_nor_refuted(ablation):
-    claim = (SUCCESS, "dropped_0.3", "masked_0.3")
-    found = ablation.compare(*claim)
+    claim = ("Success", "dropped_0.3", "masked_0.3")
+    found = ablation.compare(*CELLS.PRIMARY)
     assert Claim("", *claim, "higher").verdict(found) == "reproduced"
     assert Claim("", *claim, "higher", foregone="It was built in.").verdict(found) == "not testable here"
 
@@ -69,6 +68,7 @@ def test_a_foregone_claim_is_neither_reproduced_nor_refuted(ablation):
 def test_a_claim_that_environment_errors_could_overturn_is_undecided(ablation):
     table = ablation.results.episodes
     broken = table.assign(success=table["success"].mask((table["arm"] == "dropped_0.3") & (table.index % 5 > 0)))
-    claim = Claim("", SUCCESS, "dropped_0.3", "masked_0.3", "higher")
-    found = viz.masking_ablation(Results(broken, {}, {}, None)).compare(SUCCESS, claim.a, claim.b)
-    assert found.interval[0] > 0 and claim.verdict(found) == "undecided" and "bounds" in claim.estimate(found)
+    claim = Claim("", "Success", "dropped_0.3", "masked_0.3", "higher")
+    found = CELLS.masking_ablation(Results(broken, {}, {}, None)).compare(SUCCESS, claim.a, claim.b)
+    assert found.interval[0] > 0 and claim.verdict(found) == "undecided"
+    assert "bounds" in script("findings").estimate_text(SUCCESS, found)

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from notebook_cells import study
 
 from agentlab import viz
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results
 
+CELLS = study("07")
 SIZES = (10**4, 10**5, 10**6)
 
 
@@ -14,7 +16,7 @@ def results(table):
 
 
 @pytest.fixture(scope="module")
-def scaling():
+def ladder():
     """Of 100 tasks a team solves 20, and 25 more for each tenfold of its planner and 10 for each of its actor."""
     rows = [
         {
@@ -34,50 +36,57 @@ def scaling():
         for a in range(3)
         for task, place in enumerate(np.random.default_rng(seed).permutation(100))
     ]
-    return viz.Scaling(results(rows))
+    return results(rows)
 
 
-def test_slopes_are_points_per_tenfold_size(scaling):
+@pytest.fixture(scope="module")
+def teams(ladder):
+    return CELLS.teams_of(ladder)
+
+
+def test_slopes_are_points_per_tenfold_size(teams, ladder):
     for name, gain in (("planner", 0.25), ("actor", 0.10), ("all", 0.35)):
-        found = scaling.slope(name)
+        found = CELLS.slope(teams, name)
         assert found.difference == pytest.approx(gain) and 0 < found.interval[0] < gain < found.interval[1]
-        assert scaling.fit(name) == pytest.approx(1)
-    assert scaling.slope("planner", "actor").difference == pytest.approx(0.15)
-    assert "Size pays more in the planner: +15.0" in repr(scaling.conclusion())
+        assert CELLS.r_squared(teams, name) == "1.00"
+    assert CELLS.slope(teams, "planner", "actor").difference == pytest.approx(0.15)
+    assert "Size pays more in the planner: +15.0" in repr(CELLS.conclusion(teams, ladder))
 
 
-def test_a_budget_is_split_both_ways(scaling):
-    row = scaling.splits().loc["1.0M + 10k"]
+def test_a_budget_is_split_both_ways(teams):
+    row = CELLS.split_table(teams).loc["1.0M + 10k"]
     assert row.tolist()[:2] == ["70.0", "40.0"] and row.iloc[2].startswith("+30.0")
-    assert scaling.best(200_000).sizes == {"planner": 10**5, "actor": 10**5}
+    assert CELLS.best_within(teams, 200_000).startswith("planner 100k, actor 100k:")
     with pytest.raises(InputError, match="no team fits"):
-        scaling.best(100)
+        CELLS.best_within(teams, 100)
 
 
-def test_the_best_team_may_spend_the_budget_on_its_memory_manager(scaling):
-    grid = scaling.results.episodes.assign(memory_parameters=SIZES[0])
+def test_the_best_team_may_spend_the_budget_on_its_memory_manager(ladder):
+    grid = ladder.episodes.assign(memory_parameters=SIZES[0])
     even = grid.query("arm == 'p1a1'").assign(arm="even", memory_parameters=SIZES[1], success=1.0)
-    found = viz.Scaling(results(pd.concat([grid, even])))
-    assert "planner 100k, actor 100k, memory 100k: 100.0%" in repr(found.conclusion())
-    assert found.best(200_000).sizes["memory"] == SIZES[0]
+    teams = CELLS.teams_of(found := results(pd.concat([grid, even])))
+    assert "planner 100k, actor 100k, memory 100k: 100.0%" in repr(CELLS.conclusion(teams, found))
+    assert "memory 10k" in CELLS.best_within(teams, 200_000 + SIZES[0])
 
 
-def test_corrected_intervals_say_so(scaling):
-    assert "Bonferroni for 3" in scaling.splits().columns[2] and "Bonferroni" in repr(scaling.conclusion())
-    assert [name.partition("Bonferroni for ")[2] for name in scaling.slopes()] == ["3)", "", "2)"]
+def test_corrected_intervals_say_so(teams, ladder):
+    assert "Bonferroni for 3" in CELLS.split_table(teams).columns[2]
+    assert "Bonferroni" in repr(CELLS.conclusion(teams, ladder))
+    assert [name.partition("Bonferroni for ")[2] for name in CELLS.slope_table(teams)] == ["3)", "", "2)"]
 
 
-def test_compute_counts_each_roles_tokens_at_its_size(scaling):
-    assert scaling.cell(planner=10**6).flops == 2 * (100 * 10**6 + 50 * 10**4)
+def test_compute_counts_each_roles_tokens_at_its_size(teams):
+    assert CELLS.summary(teams)["flops"][10**6, 10**4] == 2 * (100 * 10**6 + 50 * 10**4)
 
 
-def test_the_heat_map_has_the_planner_on_its_vertical_axis(scaling):
-    assert scaling.heat_map().axes[0].images[0].get_array()[:, 0].tolist() == pytest.approx([20, 45, 70])
+def test_the_heat_map_has_the_planner_on_its_vertical_axis(teams):
+    [cells] = CELLS.grid_figure(CELLS.summary(teams), "").axes[0].collections
+    assert cells.get_array()[:, 0].tolist() == pytest.approx([70, 45, 20])  # from the top
 
 
 def test_other_results_are_refused():
     with pytest.raises(InputError, match="planner_parameters"):
-        viz.Scaling(results([{"arm": "a", "seed": 0, "template": "t", "task_seed": 1, "success": 1}]))
+        CELLS.teams_of(results([{"arm": "a", "seed": 0, "template": "t", "task_seed": 1, "success": 1}]))
 
 
 def test_a_judge_is_measured_on_what_it_scored():

@@ -1,26 +1,43 @@
-"""The facts of one history, and the questions on them as tasks. They do not depend on the history's length."""
+"""A year of one user's dated turns, at any length, and questions on it as tasks.
+
+A history is generated from its split and its number. Its facts and questions do not depend on its length, and a longer
+log holds every turn of a shorter one, so lengths can be paired. Each turn's time is uniform over the year.
+
+The filler is small talk and near misses. These are spread over 40 subjects, so at 2% of the filler a subject has about
+2 in 100,000 tokens and 20 in a million.
+"""
 
 import random
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 from agentlab.emulator import ASSISTANT_APP
 from agentlab.episode import Evidence
 from agentlab.errors import InputError
+from agentlab.experiments.histories import words
 from agentlab.experiments.histories.words import ATTRIBUTES, CHANGES, EVENTS, HAPPENS, STATES, Attribute, Event
-from agentlab.harness.memory.dates import named_periods
+from agentlab.harness.memory.words import named_periods
 from agentlab.tasks import Check, Task, answered, step
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 
 NAME, VERSION = "histories", 1
+SUITE = f"{NAME}@{VERSION}"
 START, DAYS = datetime(2025, 1, 1), 365
 KINDS = {"plain": "plain", "when": "time", "changed": "changed", "first": "time", "earlier": "time"}
 PLAN = (*KINDS, "plain", "changed", "plain", "changed") * 2  # six questions of each kind
 SLOTS = 100  # a task's seed holds its split, its history and its place among these
 MAX_HISTORIES = SPLIT_SIZE // SLOTS
 SAME_WORDS = 0.25  # the share of questions that name their subject as the log does
+BLOCK = 1000  # turns of small talk
+DATE_TOKENS = 11  # with the line break
+SUBJECTS: tuple[Attribute | Event, ...] = (*ATTRIBUTES, *EVENTS)
+_TOKEN = re.compile(r"[^\W\d]+|\S|\n")
+_SLOT = re.compile(r"{(\w+)}")
 
 
 class Turn(NamedTuple):
@@ -55,7 +72,7 @@ def sentence(form: str, **slots: str) -> str:
 
 
 def questions(split: str, history: int) -> list[Question]:
-    """Each has a subject of its own."""
+    """The 18 of a history, six of each kind. Each has a subject of its own."""
     if split not in ("dev", "test"):
         raise InputError(f"histories have the splits dev and test, not {split!r}")
     if not 0 <= history < MAX_HISTORIES:
@@ -76,7 +93,7 @@ def questions(split: str, history: int) -> list[Question]:
             (ASSISTANT_APP,),
             solution=(step("answer", text=asked.answer),),
             checks=(asked.check,),
-            suite=f"{NAME}@{VERSION}",
+            suite=SUITE,
             template=template,
             seed=SPLITS.index(split) * SPLIT_SIZE + history * SLOTS + slot,
             split=split,
@@ -151,3 +168,53 @@ def _dated(day: date) -> Check:
         return named == {(day.year, day.month, day.day)}
 
     return Check(f"answer {day}", holds=holds)
+
+
+def count_tokens(text: str) -> int:
+    """A word, a digit, a mark and a line break are one token each, so that a length is the same for every model."""
+    return len(_TOKEN.findall(text))
+
+
+def size(turn: Turn) -> int:
+    """Of its line in the log."""
+    return DATE_TOKENS + count_tokens(turn.text)
+
+
+def log(split: str, history: int, length: int, near_misses: float) -> list[Turn]:
+    """The facts, and filler for as long as it fits into `length` tokens, in the order of time."""
+    asked = questions(split, history)
+    turns = [turn for question in asked for turn in question.told]
+    own = {pair for question in asked for pair in question.values}
+    room = length - sum(map(size, turns))
+    rng = random.Random(f"{NAME}/{split}/{history}/filler")
+    for talk in _small_talk(split, rng):
+        turn = Turn(moment(rng), _near_miss(rng, own) if rng.random() < near_misses else talk)
+        if (room := room - size(turn)) < 0:
+            break
+        turns.append(turn)
+    return sorted(turns)
+
+
+def _small_talk(split: str, rng: random.Random) -> Iterator[str]:
+    """The histories of a split draw on the same sentences, so that each is embedded once."""
+    for number in count():
+        yield from rng.sample(_block(split, number), BLOCK)
+
+
+@lru_cache(maxsize=64)
+def _block(split: str, number: int) -> list[str]:
+    rng = random.Random(f"{NAME}/{split}/small talk/{number}")
+    forms = rng.choices(words.SMALL_TALK, k=BLOCK)
+    return [sentence(form, **{slot: rng.choice(words.SLOTS[slot]) for slot in _SLOT.findall(form)}) for form in forms]
+
+
+def _near_miss(rng: random.Random, own: Container[tuple[str, str]]) -> str:
+    """Half are about someone else, and half did not happen. None holds a value that the user has had."""
+    subject = rng.choice(SUBJECTS)
+    name, relative = (rng.choice(words.SLOTS[slot]) for slot in ("name", "relative"))
+    slots = {"noun": subject.noun, "name": name, "whose": rng.choice((f"{name}'s", f"my {relative}'s"))}
+    if isinstance(subject, Event):
+        return sentence(rng.choice(rng.choice((HAPPENS, words.UNDONE_EVENTS))), **slots)
+    value = rng.choice([value for value in subject.values if (subject.noun, value) not in own])
+    forms = rng.choice(((*STATES, *CHANGES), words.UNDONE_CHANGES))
+    return sentence(rng.choice(forms), value=value, **slots)

@@ -1,15 +1,19 @@
+"""The cells of notebooks 07 to 09 train and record their arms."""
+
 import shlex
 
 import pytest
+from notebook_cells import study
 
 from agentlab import viz
 from agentlab.errors import InputError
-from agentlab.experiments import Run, record_ladder, record_role_training, record_teams, resolve
+from agentlab.experiments import Run, resolve
 from agentlab.experiments.config import chosen, listed
 from agentlab.harness import Harness, run_episodes, team_oracle
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
 
+LADDER, ROLES, TEAMS = study("07"), study("08"), study("09")
 SMALL = {"demonstrations": 6, "sft_steps": 1, "eval_episodes": 4, "only_templates": "ask_number", "model": "tiny-24x2"}
 
 
@@ -23,7 +27,7 @@ def start(tmp_path, tmp_path_factory):
 
 def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
     start = start.variant(model=None)
-    results = record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002")
+    results = LADDER.record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002")
     sizes = results.episodes.groupby("arm")[["planner_parameters", "actor_parameters", "memory_parameters"]].first()
     small, large = sorted(set(sizes["planner_parameters"]))
     assert set(sizes.index) == {"p1a1m1", "p1a2m1", "p2a1m1", "p2a2m1", "p1a1m2", "p2a2m2"}
@@ -48,24 +52,24 @@ def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
 )
 def test_a_bad_ladder_is_refused(start, ladder, rates, message):
     with pytest.raises(InputError, match=message):
-        record_ladder(start.variant(model=None), ladder, rates)
+        LADDER.record_ladder(start.variant(model=None), ladder, rates)
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
 def test_after_rl_on_the_actor_the_sft_model_still_plays_the_other_roles(start):
-    results = record_role_training(start, "actor")
+    results = ROLES.record_role_training(start, "actor")
     players = {episode.metadata["arm"]: episode.policy for episode in read_episodes(results.folder / "episodes.jsonl")}
     assert players == {"sft": "sft", "actor": "planner=sft, memory=sft, rl"}
 
 
 def test_teams_are_recorded_with_their_judges(start):
-    results = record_teams(start, "single,three,three_no_notes", "trained")
+    results = TEAMS.record_teams(start, "single,three,three_no_notes", "trained")
     spent = results.episodes.groupby("arm")["memory_input_tokens"].sum()
     assert spent["three"] > 0 == spent["three_no_notes"] == spent["single"]
     assert set(results.curves["sft"]["arm"]) == {"single", "three"}
     assert viz.judge_table(results).loc["trained", "Scored"] == "0 of 4"  # one step teaches no format
     with pytest.raises(InputError, match="did you mean 'three'"):
-        record_teams(start, "tree")
+        TEAMS.record_teams(start, "tree")
 
 
 @pytest.mark.parametrize(
@@ -97,11 +101,11 @@ def test_a_judge_behind_an_endpoint_keeps_its_options_and_is_paid_once(start, mo
     assert listed(f"trained, {name}") == ["trained", name]
     mock.usual = lambda body: mock.says("Score: 5")
     for _ in range(2):
-        table = viz.judge_table(record_teams(start, "three", name, judged_episodes=2))
+        table = viz.judge_table(TEAMS.record_teams(start, "three", name, judged_episodes=2))
     assert table["Scored"].tolist() == ["2 of 2"] and len(mock.requests) == 2
 
 
 def test_a_notebooks_command_names_a_parameter_that_is_back_at_the_profiles_value(start):
     given = {name: getattr(start.config, name) for name in (*chosen(start.config), "suite")}
     run = Run.from_notebook(given | {"out": start.out, "cache": start.cache}, "09_teams_and_judges")
-    assert "-p suite core" in record_teams(run, "three").manifest["command"]
+    assert "-p suite core" in TEAMS.record_teams(run, "three").manifest["command"]

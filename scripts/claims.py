@@ -1,0 +1,214 @@
+"""The published claims that recordings test, and when one counts as reproduced."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from agentlab.experiments.statistics import Comparison
+
+# Why some comparisons could not have come out otherwise. A reason goes when its study's design is mended.
+IMITATION = (
+    "The other arm is trained on the injected mistakes and sampled at temperature 1, so it is bound to make them. "
+    "This shows that the masks work, and not that they matter."
+)
+NOTHING_TO_LEARN = (
+    "RL has nothing to learn here. After SFT, 16 of the 20 templates are at about 96%, and the other four need a "
+    "look-up in a list that the tiny model cannot do. Neither arm moves from there."
+)
+WEAK_COST = (
+    "Cost is a share of a 256-token budget, and an episode has about 37 tokens. Under CARE's floor and its default "
+    "weight, ten tokens saved earn an advantage of 0.005, which cannot shorten the output by much in so few steps."
+)
+AMPLIFIED_COST = (
+    "Without the floor, the smallest difference in cost is scaled up to a full advantage, and the demonstrations' "
+    "reasoning is canned text that is free to cut."
+)
+CANNED_REASONING = "The demonstrations' reasoning is canned text that helps with no task, so cutting it costs nothing."
+NO_CHECK_PAYS = (
+    "A check hardly pays on these tasks. None of the evaluated `flaky_contact` tasks loses its write, and after a lost "
+    "write the cold start recovers only 40% of the time."
+)
+NOTHING_TO_CUT = "These demonstrations have no reasoning, so the output is the calls that the tasks need."
+WEIGHT_CANCELS = (
+    "Where a whole group succeeds, dividing by the group's deviation cancels the weight. That is arithmetic, so this "
+    "checks the code and not the method."
+)
+TOO_LITTLE_RL = "RL had 720 rollouts, over which no arm's training success rose. There is no gain to compare."
+NO_OTHER_WAY = "Without notes the fact has no way to reach the second app, so that arm must score 0."
+FEWER_BY_DEFINITION = "A batch is several actions in one model call, so a model that imitates batches makes fewer."
+MEMORISED_SKILLS = "The model has memorised the trained skills, so their guidance tells it nothing new."
+OUTSIDE_THE_WINDOW = "The window holds a thousandth of the history, so truncation all but never has the evidence."
+UNLEARNABLE_GAPS = (
+    "The gaps that diagnosis finds are mostly four templates that the tiny model cannot learn, and neither data nor an "
+    "edit to the harness can close them."
+)
+
+# A measure is defined in its study's notebook, and is named here by its title.
+SUCCESS, TOKENS, ACCURACY = "Success", "Output tokens", "Accuracy"
+CARRIED = "Success where a fact is carried over"
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    measure: str
+    a: str
+    b: str
+    expects: Literal["higher", "lower", "same"]  # B against A
+    size: float | None = None  # the published change, as a share of A
+    gain: float | None = None  # or in the measure's own units, where our A is nothing like the published one
+    foregone: str = ""  # why the recording could not have come out otherwise, if so
+
+    def verdict(self, found: Comparison) -> str:
+        if self.foregone:
+            return "not testable here"
+        low, high = found.widest
+        if self.expects == "same":
+            yes, no = found.within_margin, found.margin is not None and max(low, -high) > found.margin
+        else:
+            least, most = (low, high) if self.expects == "higher" else (-high, -low)
+            published = self.gain if self.size is None else self.size * found.a.mean
+            if published is None:
+                yes, no = least > 0, most < 0 or found.within_margin
+            else:
+                no = most < published
+                yes = least > 0 and not no
+        return "reproduced" if yes else "not reproduced" if no else "undecided"
+
+
+def _weight(estimator: str) -> tuple[str, str]:
+    return f"{estimator},lambda_efficiency=0.01", f"{estimator},lambda_efficiency=0.5"
+
+
+def _foregone(reason: str, *claims: Claim) -> tuple[Claim, ...]:
+    return tuple(replace(claim, foregone=reason) for claim in claims)
+
+
+def _masking(dose: str) -> tuple[Claim, ...]:
+    masked, unmasked, dropped, random = (f"{arm}{dose}" for arm in ("masked", "unmasked", "dropped", "random"))
+    return (
+        Claim("Masking beats dropping flawed episodes", SUCCESS, dropped, masked, "higher"),
+        Claim("Keeping flawed episodes teaches recovery", "Success after a fault", dropped, masked, "higher"),
+        Claim("Masking beats training on the errors", SUCCESS, unmasked, masked, "higher"),
+        Claim("It matters which turns are masked", SUCCESS, random, masked, "higher"),
+        Claim("Masked errors are not learnt", "Invalid calls", unmasked, masked, "lower", foregone=IMITATION),
+    )
+
+
+MASKING = (*_masking("_0.3"), *_masking(""))
+
+_MATCHES = Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same")
+_SAVES = (
+    Claim("CARE writes fewer tokens", TOKENS, "vanilla", "care", "lower"),
+    Claim("It writes 32.5% fewer", TOKENS, "vanilla", "care", "lower", size=0.325),
+)
+_SHORTER = Claim("Without calibration, output is shorter still", TOKENS, "care", "uncalibrated", "lower")
+_WORSE = Claim("Without calibration, success is lower", SUCCESS, "care", "uncalibrated", "lower")
+_FLAKY = Claim("The same, where a check pays now and then", "Success on flaky tasks", "care", "uncalibrated", "lower")
+CALIBRATION = (
+    *_foregone(NOTHING_TO_LEARN, _MATCHES),
+    *_foregone(WEAK_COST, *_SAVES),
+    *_foregone(AMPLIFIED_COST, _SHORTER),
+    *_foregone(CANNED_REASONING, _WORSE),
+    *_foregone(NO_CHECK_PAYS, _FLAKY),
+)
+PRETRAINED_CALIBRATION = (
+    _MATCHES,
+    *_foregone(WEAK_COST, *_SAVES),
+    _SHORTER,
+    *_foregone(CANNED_REASONING, _WORSE),
+    _FLAKY,
+)
+TERSE = (*_foregone(NOTHING_TO_LEARN, _MATCHES), *_foregone(NOTHING_TO_CUT, *_SAVES))
+EFFICIENCY = (
+    *_foregone(
+        WEIGHT_CANCELS, Claim("Without calibration, the weight has no effect", TOKENS, *_weight("uncalibrated"), "same")
+    ),
+    Claim("With it, a larger weight shortens the output", TOKENS, *_weight("care"), "lower"),
+)
+# Here A and B are series of a ladder, and the measure is the slope. An empty A is a slope of zero.
+SCALING = (
+    Claim("Size pays in the planner (published: 16.0)", SUCCESS, "", "planner", "higher"),
+    Claim("It pays in the actor (12.0)", SUCCESS, "", "actor", "higher"),
+    Claim("It pays in the memory manager (5.5)", SUCCESS, "", "memory", "higher"),
+    Claim("It pays in all roles at once (15.5)", SUCCESS, "", "all", "higher"),
+    Claim("It pays more in the planner than in the actor", SUCCESS, "actor", "planner", "higher"),
+    Claim("It pays more in the planner than in the memory manager", SUCCESS, "memory", "planner", "higher"),
+    Claim("Scaling the planner alone gains as much as scaling all", SUCCESS, "all", "planner", "same"),
+)
+ROLES = _foregone(
+    TOO_LITTLE_RL,
+    Claim("RL on the planner alone raises success (published: 27.4 to 35.1)", SUCCESS, "sft", "planner", "higher"),
+    Claim("It gains more than RL on the actor", SUCCESS, "actor", "planner", "higher"),
+    Claim("Training both is worse", SUCCESS, "planner", "joint", "lower"),
+    Claim("Trajectory-relative advantages beat GRPO's (GUI-Owl)", SUCCESS, "planner", "relative", "higher"),
+)
+TEAMS = (
+    Claim("Three roles beat a single agent (published: 12.5 to 27.4)", SUCCESS, "single", "three", "higher"),
+    Claim("Four roles beat a single agent (GUI-Owl: 66.4 to 73.3)", SUCCESS, "single", "four", "higher"),
+    *_foregone(
+        NO_OTHER_WAY,
+        Claim("The memory manager's notes carry a fact over", CARRIED, "three_no_notes", "three", "higher"),
+        Claim("The notetaker's do too (GUI-Owl)", CARRIED, "four_no_notes", "four", "higher"),
+    ),
+    Claim("The reflector raises success (GUI-Owl)", SUCCESS, "four_no_reflector", "four", "higher"),
+    Claim("Past trajectories help as text", SUCCESS, "three", "three_text", "higher"),
+    Claim("They help as vectors", SUCCESS, "three", "three_vectors", "higher"),
+    Claim(
+        "Batched actions save model calls (Qwen-UI-Agent)",
+        "Model calls",
+        "three",
+        "three_batched",
+        "lower",
+        foregone=FEWER_BY_DEFINITION,
+    ),
+)
+HARNESS = (
+    Claim(
+        "The harness raises the overall score (published: 71.9 to 77.1)",
+        "Overall score",
+        "model_only",
+        "full",
+        "higher",
+    ),
+    Claim("The same on held-out templates", "Overall on held-out templates", "model_only", "full", "higher"),
+    Claim("Guidance helps on skill tasks", "Skill tasks", "model_only", "skills", "higher", foregone=MEMORISED_SKILLS),
+    Claim("Recall helps on memory tasks", "Memory tasks", "model_only", "memory", "higher"),
+)
+_LONGEST, _SHORTEST = ("truncated_1M", "memory_1M"), ("truncated_1k", "memory_1k")
+HISTORIES = (
+    Claim("On a long history, memory beats truncation", ACCURACY, *_LONGEST, "higher"),
+    Claim("It does so by far (published: 23.4 to 61.7)", ACCURACY, *_LONGEST, "higher", gain=0.3824),
+    Claim("It does so on a tenth of that history", ACCURACY, "truncated_100k", "memory_100k", "higher"),
+    Claim("It does so for changed facts", "Changed facts", *_LONGEST, "higher"),
+    Claim("It does so for questions about time", "Questions about time", *_LONGEST, "higher"),
+    Claim(
+        "It brings the evidence into the context more often",
+        "Evidence in the context",
+        *_LONGEST,
+        "higher",
+        foregone=OUTSIDE_THE_WINDOW,
+    ),
+    Claim("A short history barely changes", ACCURACY, *_SHORTEST, "same"),
+)
+FLYWHEEL = (
+    Claim("A turn of the flywheel raises success", SUCCESS, "sft", "targeted", "higher"),
+    Claim("So does as much uniform data (control)", SUCCESS, "sft", "uniform", "higher"),
+    Claim(
+        "Data aimed at the gaps beats uniform data", SUCCESS, "uniform", "targeted", "higher", foregone=UNLEARNABLE_GAPS
+    ),
+)
+COEVOLUTION = _foregone(
+    UNLEARNABLE_GAPS,
+    Claim(
+        "A fixed harness beats the model alone (published: 82.7 to 84.2)",
+        SUCCESS,
+        "model_only",
+        "fixed_harness",
+        "higher",
+    ),
+    Claim("Co-evolution beats a fixed harness (84.2 to 88.5)", SUCCESS, "fixed_harness", "coevolution", "higher"),
+    Claim("It beats the model alone", SUCCESS, "model_only", "coevolution", "higher"),
+)
+
+_STUDIES = (MASKING, CALIBRATION, TERSE, EFFICIENCY, ROLES, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)
+REASONS = list(dict.fromkeys(claim.foregone for study in _STUDIES for claim in study if claim.foregone))
