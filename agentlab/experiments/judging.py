@@ -6,22 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentlab import training
+from agentlab.credentials import is_endpoint
 from agentlab.digest import digest
 from agentlab.episode import Episode, Reply, Turn
 from agentlab.errors import InputError
-from agentlab.experiments import material
 from agentlab.experiments.config import Evaluation, Rl, Rounds
 from agentlab.experiments.evaluation import with_columns
 from agentlab.experiments.fingerprint import input_fingerprint
 from agentlab.experiments.forks import blame
 from agentlab.experiments.run import Run
+from agentlab.experiments.setting import train_tasks, without
 from agentlab.files import write_text
 from agentlab.harness import run_episodes
 from agentlab.planner import load_policy
-from agentlab.planner.endpoint.naming import is_endpoint
 from agentlab.reward import ModelJudge
-from agentlab.reward.judges import Judgement, vote
-from agentlab.reward.questions import SCORE, recount
+from agentlab.reward.judges import SCORE, Judgement, recount, vote
 
 TRAINED = "trained"  # as a judge's name
 MAJORITY = "majority"
@@ -35,7 +34,7 @@ def blamed(run: Run, roles: Mapping[str, Run]) -> list[Episode]:
 
     def play(_: Path) -> list[Episode]:
         tasks = [run.suite.from_seed(episode.template, episode.task_seed) for episode in episodes]
-        harness = material.without(run.harness, c.absent_roles)
+        harness = without(run.harness, c.absent_roles)
         found = iter(blame(run.players("sft", roles), tasks, episodes, harness, c.batch_episodes))
         return [replace(e, metadata=next(found).episode.metadata) if e.success is False else e for e in episodes]
 
@@ -89,13 +88,13 @@ def trained_judge(run: Run) -> str:
 
     It gets a rollout for every second demonstration, and half of `sft_steps`. The folder can be the parameter `judge`.
     """
-    c, seed = run.config, material.sft_seed(run.config)
+    c, seed = run.config, run.sft_seed
 
     def make(folder: Path) -> None:
         from agentlab.planner import LocalPolicy
         from agentlab.training.tiny import tiny_model, tiny_tokenizer
 
-        tasks = material.train_tasks(run.suite, "judge", max(c.demonstrations // 2, BATCH), seed)
+        tasks = train_tasks(run.suite, "judge", max(c.demonstrations // 2, BATCH), seed)
         played = run_episodes(run.policy("sft", temperature=1.0), tasks, run.harness, seed=seed, batch=c.batch_episodes)
         lessons = [_lesson(episode) for episode in played if episode.success is not None]
         tokenizer = tiny_tokenizer(lessons, vocabulary=1200)

@@ -49,5 +49,6 @@ def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number,
         monkeypatch.chdir(project)
         variables = run_cells(source, given)
         if "run" in variables:  # its cell can be run again, since no later variable passes for a parameter
-            assert read_parameters(variables) == variables["run"].parameters
+            first = variables["run"].parameters
+            assert read_parameters(variables, list(first.own)) == first
     assert files <= {path.name for path in tmp_path.iterdir()}

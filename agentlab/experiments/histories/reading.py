@@ -23,6 +23,7 @@ import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from agentlab.credentials import is_endpoint
 from agentlab.digest import digest
 from agentlab.episode import Action, Context, Episode, Policy, Reply
 from agentlab.errors import InputError, RunError
@@ -45,7 +46,6 @@ from agentlab.harness import Harness, Memory, as_evidence, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.harness.memory.embedding import STORED, Embed, Embedder
 from agentlab.planner import ScriptedPolicy, load_policy
-from agentlab.planner.endpoint.naming import is_endpoint
 from agentlab.progress import Progress
 
 FORMAT_VERSION = 1  # of the vectors' file, whose name holds it

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from agentlab.experiments.fits import DECISIONS
+from agentlab.experiments.pipeline import DECISIONS
 from agentlab.experiments.rounds.loop import Loop, Round, decisions
 from agentlab.training.deciding import tally
 
