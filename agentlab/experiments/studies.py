@@ -16,7 +16,6 @@ record_role_training = _cell("08_planner_rl", "record_role_training")
 record_teams = _cell("09_teams_and_judges", "record_teams")
 record_harness = _cell("11_harness", "record_harness")
 record_coevolution = _cell("14_coevolution", "record_coevolution")
-masking_ablation = _cell("04_error_masking", "masking_ablation")
 rounds_table = _cell("14_coevolution", "rounds_table")
 
 

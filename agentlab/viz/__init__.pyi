@@ -12,7 +12,7 @@ from .figures import (
     tidy,
     training_figure,
 )
-from .harness import Scaling, harness_ablation, masking_ablation, rounds_table
+from .harness import Scaling, rounds_table
 from .judging import blame_figure, judge_figure, judge_table
 from .markup import Conclusion
 from .play import playground
@@ -41,14 +41,12 @@ __all__ = [
     "episode_view",
     "export",
     "exports",
-    "harness_ablation",
     "judge_figure",
     "judge_table",
     "literal",
     "load_results",
     "log_table",
     "loss_mask",
-    "masking_ablation",
     "playground",
     "review_panel",
     "rl_figure",
