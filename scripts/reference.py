@@ -36,7 +36,7 @@ FORMATS = {
     "flywheel.construction": "Blueprints of constructed tasks",
     "release_files": "A store of releases",
     "bfcl.scoring": "BFCL's replies",
-    "histories.contexts": "The vectors of a long history",
+    "histories.reading": "The vectors of a long history",
 }
 
 INTRODUCTION = """\

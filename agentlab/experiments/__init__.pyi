@@ -9,7 +9,6 @@ from .rounds.logs import round_logs
 from .rounds.loop import Loop
 from .run import Run
 from .statistics import compare, estimate
-from .studies import record_coevolution, record_harness, record_ladder, record_role_training, record_teams
 from .weighted import compare_weighted
 
 __all__ = [
@@ -27,11 +26,6 @@ __all__ = [
     "judged",
     "listed",
     "read_results",
-    "record_coevolution",
-    "record_harness",
-    "record_ladder",
-    "record_role_training",
-    "record_teams",
     "resolve",
     "round_logs",
     "score_bfcl",

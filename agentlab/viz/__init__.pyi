@@ -12,7 +12,6 @@ from .figures import (
     tidy,
     training_figure,
 )
-from .harness import Scaling, rounds_table
 from .judging import blame_figure, judge_figure, judge_table
 from .markup import Conclusion
 from .play import playground
@@ -31,7 +30,6 @@ __all__ = [
     "Chart",
     "Conclusion",
     "Measure",
-    "Scaling",
     "blame_figure",
     "captioned",
     "care_explorer",
@@ -50,7 +48,6 @@ __all__ = [
     "playground",
     "review_panel",
     "rl_figure",
-    "rounds_table",
     "run_browser",
     "sft_figure",
     "success_figure",

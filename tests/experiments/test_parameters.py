@@ -4,8 +4,9 @@ import shlex
 
 import pytest
 import yaml
+from notebook_cells import study
 
-from agentlab import experiments, viz
+from agentlab import viz
 from agentlab.errors import InputError
 from agentlab.experiments import Run, resolve
 from agentlab.experiments.parameters import check_names, command
@@ -83,18 +84,18 @@ def test_a_notebook_that_only_draws_refuses_to_be_asked_for_other_results():
 
 
 @pytest.mark.parametrize(
-    ("study", "parameters"),
+    ("record", "parameters"),
     [
-        ("record_role_training", {"team": "planning", "rl_roles": "actor"}),
-        ("record_ladder", {"team": "planning", "model": "tiny-24x1"}),
-        ("record_teams", {"team": "planning", "precedents": "text"}),
-        ("record_harness", {"suite": "full", "skills": True}),
-        ("record_coevolution", {"memory": True}),
+        (study("08").record_role_training, {"team": "planning", "rl_roles": "actor"}),
+        (study("07").record_ladder, {"team": "planning", "model": "tiny-24x1"}),
+        (study("09").record_teams, {"team": "planning", "precedents": "text"}),
+        (study("11").record_harness, {"suite": "full", "skills": True}),
+        (study("14").record_coevolution, {"memory": True}),
     ],
 )
-def test_a_study_refuses_what_its_arms_would_override(tmp_path, study, parameters):
+def test_a_study_refuses_what_its_arms_would_override(tmp_path, record, parameters):
     with pytest.raises(InputError, match=f"{[*parameters][-1]} has no effect"):
-        getattr(experiments, study)(Run(resolve("smoke", **parameters), tmp_path))
+        record(Run(resolve("smoke", **parameters), tmp_path))
     assert not list(tmp_path.iterdir())
 
 

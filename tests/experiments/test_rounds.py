@@ -4,12 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+from notebook_cells import study
 
 from agentlab import training, viz
 from agentlab.cli import main
 from agentlab.episode import Image
 from agentlab.errors import AwaitingReview, InputError
-from agentlab.experiments import Loop, Run, material, record_coevolution, resolve, stages
+from agentlab.experiments import Loop, Run, material, resolve, stages
 from agentlab.experiments.results import last_round
 from agentlab.experiments.rounds.loop import gather
 from agentlab.harness import run_episodes
@@ -187,7 +188,7 @@ def test_gaps_and_weights_follow_the_diagnosis(core_suite):
 
 
 def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
-    found = record_coevolution(make_run(rounds=2))
+    found = study("14").record_coevolution(make_run(rounds=2))
     arms = ("model_only", "fixed_harness", "coevolution")
     assert found.episodes.query("held_out == 0").groupby(["arm", "round"]).size().to_dict() == {
         (arm, number): 2 for arm in arms for number in range(3)
@@ -197,7 +198,7 @@ def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
     assert releases.groupby("arm").size().to_dict() == {"coevolution": 2, "fixed_harness": 1}
     assert set(releases["by"]) == {"rule:approve_all"} and set(last_round(found.episodes)["round"]) == {2}
     assert viz.log_table(found, "decisions").loc[("controller", "rules"), "decisions"].tolist() == [2, 2, 2]
-    assert viz.rounds_table(found).shape == (3, 3)
+    assert study("14").rounds_table(found).shape == (3, 3)
 
 
 @pytest.mark.parametrize(

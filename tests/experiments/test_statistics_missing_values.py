@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from notebook_cells import study
 
 from agentlab import viz
 from agentlab.cli import main
@@ -126,5 +127,8 @@ def test_commands_tables_and_conclusions_give_the_bounds(steady, broken, tmp_pat
 
 def test_a_slope_that_errors_could_overturn_is_undecided(steady, broken):
     small = steady.assign(planner_parameters=10, actor_parameters=10)
-    slope = viz.Scaling(results_of(small, broken.assign(planner_parameters=1000, actor_parameters=10))).slope("planner")
+    cells = study("07")
+    slope = cells.slope(
+        cells.teams_of(results_of(small, broken.assign(planner_parameters=1000, actor_parameters=10))), "planner"
+    )
     assert (slope.difference, *slope.bounds) == pytest.approx((0.2, -0.05, 0.2)) and slope.verdict == "undecided"

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.experiments.studies import Scaling, rounds_table  # noqa
