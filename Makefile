@@ -2,7 +2,7 @@ PYTHON ?= python3
 PROFILE ?= laptop
 BIN := .venv/bin
 
-.PHONY: run test lint pytest lab record findings
+.PHONY: run test lint pytest lab record findings reference
 
 run: .venv/.core
 	$(BIN)/agentlab run --profile "$(PROFILE)" $(if $(OUT),--out "$(OUT)")
@@ -30,6 +30,10 @@ record: .venv/.core
 # Write docs/findings.md and the saved outputs of notebooks 04 and later again from the recordings.
 findings: .venv/.core
 	$(BIN)/python scripts/record.py
+
+# Write docs/reference.md again from the source.
+reference: .venv/.core
+	$(BIN)/python scripts/reference.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agentlab needs Python 3.11 or later: set PYTHON")'

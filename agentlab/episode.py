@@ -34,6 +34,7 @@ State = dict[str, dict[int | str, Record]]  # table -> key -> record
 AGENT = "agent"  # the role of a single agent, and of a planner with sub-agents
 ACTING = ("actor", "worker")  # the roles of a team that operate the screen
 SPECIALIST, ACTOR = SUB_AGENTS = ("specialist", "actor")  # the roles of sub-agents: with tools, and on the screen
+ROLES = (AGENT, "planner", "actor", "memory", "manager", "worker", "reflector", "notetaker", SPECIALIST)
 TRANSIENT = "transient"
 MALFORMED = "malformed"
 REPORTED = "reported"  # the error of an imported result, whose text stays as it was recorded
@@ -376,12 +377,6 @@ class Environment(ABC):
     def picture(self, marks: bool = False) -> Image:
         """For a harness that asks for screenshots. With `marks` it shows the numbers of the elements."""
         raise InputError(f"screenshots need a screen, and {type(self).__name__} has none")
-
-    def through(self, interface: Interface, shuffle: int | None = None) -> "Environment":
-        """Itself, with the tools and observations of that interface. `shuffle` seeds the numbering of elements."""
-        if interface != "tools":
-            raise InputError(f"interface {interface!r} needs a screen, and {type(self).__name__} has none")
-        return self
 
     def sensitive(self, action: Action) -> Action | None:
         """What the action would do, if that needs the user's approval."""

@@ -18,7 +18,7 @@ RESULTS = (
     "episodes.jsonl",
     "sample.jsonl",
     "rollouts.jsonl",
-    "images/*",
+    "images/" + "[0-9a-f]" * 64 + ".png",  # named by content, unlike a user's own
     "manifest.json",
     "curve_*.csv",
     "report.html",

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_command
 from agentlab.errors import InputError
 
 

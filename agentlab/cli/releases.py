@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_command
 from agentlab.errors import InputError, unknown
 from agentlab.files import write_text
 
@@ -138,7 +138,7 @@ def _decide(releases: "Releases", release: "Release", args: argparse.Namespace) 
 
 
 def _edit(releases: "Releases", release: "Release", args: argparse.Namespace) -> Result:
-    from agentlab.experiments.tables import read_text
+    from agentlab.files import read_text
     from agentlab.tasks.skills import Skills
     from agentlab.training.releases import MAX_INSTRUCTIONS
 

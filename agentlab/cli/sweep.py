@@ -1,7 +1,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_command
 from agentlab.errors import InputError
 
 if TYPE_CHECKING:

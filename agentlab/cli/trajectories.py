@@ -6,7 +6,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from agentlab.cli.command import Commands, Result, add_command
+from agentlab.cli import Commands, Result, add_command
 from agentlab.errors import InputError
 
 

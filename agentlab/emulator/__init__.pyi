@@ -1,10 +1,8 @@
 from .apps import ASSISTANT_APP, CORE_APPS
-from .controls import ScreenEnvironment
-from .faults import Faults
 from .gui import SimulatedDevice
-from .phone import Phone
+from .phone import Faults, Phone, changes
+from .screen.environment import ScreenEnvironment
 from .screen.view import Screen
-from .state import changes
 from .tools import App, ToolError
 
 __all__ = [

@@ -14,7 +14,6 @@ from agentlab.episode import (
     Environment,
     Evidence,
     Image,
-    Interface,
     Observation,
     Record,
     State,
@@ -157,13 +156,6 @@ class Phone(Environment):
     @property
     def seconds(self) -> int:
         return self.now
-
-    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
-        if interface == "tools":
-            return self
-        from agentlab.emulator import SimulatedDevice
-
-        return SimulatedDevice(self).through(interface, shuffle)
 
     def picture(self, marks: bool = False) -> Image:
         raise InputError(NO_SCREENSHOTS)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, cast
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from agentlab.episode import Environment, Environments, Interface
+from agentlab.emulator.screen.device import Device
+from agentlab.episode import Environments
 from agentlab.errors import EnvironmentFailure, InputError
 
 __all__ = ["DevicePool", "Health", "Target"]
@@ -68,7 +69,7 @@ class DevicePool(Environments):
     def __init__(
         self,
         targets: Sequence[Target | str],
-        connect: Callable[[Target, Any], Environment],
+        connect: Callable[[Target, Any], Device],
         check: Callable[[Target], object] = lambda target: None,
         *,
         reroutes: int = 5,
@@ -93,7 +94,7 @@ class DevicePool(Environments):
         self._changed = threading.Condition()
         self._interruptions = 0
 
-    def __call__(self, task: Any) -> Environment:
+    def __call__(self, task: Any) -> Device:
         refusals: dict[_Slot, InputError] = {}
         tried: set[_Slot] = set()
         interruptions = self._interruptions
@@ -119,7 +120,7 @@ class DevicePool(Environments):
                 raise
             else:
                 slot.leases += 1
-                return cast(Environment, _Lease(device, slot.target, partial(self._end, slot, task)))
+                return cast(Device, _Lease(device, slot.target, partial(self._end, slot, task)))
 
     def interrupt(self) -> None:
         """Make the calls that are now waiting for a target fail."""
@@ -183,11 +184,11 @@ class DevicePool(Environments):
             self._changed.notify_all()
 
 
-@Environment.register
+@Device.register
 class _Lease:
     """Stands in for a device, to learn whether it failed and to keep it from being used after `close`."""
 
-    def __init__(self, device: Environment, target: Target, end: Callable[[EnvironmentFailure | None], None]) -> None:
+    def __init__(self, device: Device, target: Target, end: Callable[[EnvironmentFailure | None], None]) -> None:
         self.target, self._device, self._end = target, device, end
         self._failure: EnvironmentFailure | None = None
         self._open = True
@@ -206,10 +207,6 @@ class _Lease:
                 raise
 
         return watched
-
-    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
-        """The device's own method, on the lease: whatever it builds on top must reach the device through here."""
-        return type(self._device).through(cast(Environment, self), interface, shuffle)
 
     def close(self) -> None:
         if self._open:

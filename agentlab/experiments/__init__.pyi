@@ -8,8 +8,7 @@ from .results import Results, read_results
 from .rounds.logs import round_logs
 from .rounds.loop import Loop
 from .run import Run
-from .statistics import compare, estimate
-from .weighted import compare_weighted
+from .statistics import compare, compare_weighted, estimate
 
 __all__ = [
     "Config",

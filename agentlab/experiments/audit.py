@@ -19,7 +19,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from agentlab import tasks
 from agentlab.emulator import Faults, Phone, ToolError
-from agentlab.emulator.state import copy_state
+from agentlab.emulator.phone import copy_state
 from agentlab.episode import TRANSIENT, Action, Episode, Interface, Reply, State, Step
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.mutations import (
@@ -212,7 +212,7 @@ def _blind_trials(task: Task) -> Iterator[Trial]:
 def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]:
     """For an environment that is no phone, and what they cannot tell. A run's effect is its evidence."""
     with _blaming(f"template {task.template!r}, seed {task.seed}"):
-        environment = task.open().through(interface)
+        environment = task.through(task.open(), interface)
     if environment.real:
         return (), "its environment is real, so it was sent no wrong calls"
 

@@ -9,12 +9,11 @@ from typing import Any
 from agentlab import training
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config, sft_seed
-from agentlab.harness import Harness, PlanningTeam, Precedents, ReflectingTeam
+from agentlab.harness.harness import Harness, Team
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
-TEAMS = {"planning": PlanningTeam, "reflecting": ReflectingTeam}
 EARLY_TASKS = 200
 # What the harness supplies unasked.
 CONTEXTS: dict[str, dict[str, Any]] = {
@@ -62,7 +61,10 @@ def build_harness(config: Config, suite: Suite, **changes: Any) -> Harness:
     options = {name: getattr(config, name) for name in (*BUDGETS, "skills", "memory")}
     if not config.on_screen:
         return Harness(**options | changes)
-    options |= {"team": TEAMS[config.team]() if config.team in TEAMS else None, "shuffle": True}
+    from agentlab.harness.teams import PlanningTeam, Precedents, ReflectingTeam
+
+    teams: dict[str, Team] = {"planning": PlanningTeam(), "reflecting": ReflectingTeam()}
+    options |= {"team": teams.get(config.team), "shuffle": True}
     harness = Harness.for_screens(**options | changes)
     if config.precedents == "none":
         return harness
@@ -74,6 +76,8 @@ def without(harness: Harness, roles: Collection[str]) -> Harness:
     """The team plays on without these helpers."""
     if not roles:
         return harness
+    from agentlab.harness.teams import PlanningTeam, ReflectingTeam
+
     team = PlanningTeam if isinstance(harness.team, PlanningTeam) else ReflectingTeam
     switches: dict[str, Any] = dict.fromkeys(roles, False)
     return replace(harness, team=team(**switches))

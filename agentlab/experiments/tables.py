@@ -15,8 +15,6 @@ import pandas as pd
 import pyarrow as pa
 
 from agentlab.errors import InputError
-from agentlab.files import MAX_BYTES as MAX_BYTES
-from agentlab.files import read_text as read_text
 
 BLOCK = 512  # rows
 HEADER_WITHIN = 20  # lines; a title may stand above the header

@@ -14,12 +14,12 @@ from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.config import Config, sft_seed
 from agentlab.experiments.setting import CONTEXTS, build_harness, early_tasks, train_tasks, with_only
-from agentlab.harness import Harness, PlanningTeam, ReflectingTeam, run_episodes
+from agentlab.harness import Harness, run_episodes
 from agentlab.planner import load_policy, random_policy
 from agentlab.tasks import Suite, Task
 from agentlab.tasks.backends import recorded_phone
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
-from agentlab.training.trainable import for_evaluation
+from agentlab.training.preflight import for_evaluation
 
 FIRST_TASKS = 120  # of a split, where every evaluation begins
 CONTROL_TASKS = 600  # of the same split, from an index that no evaluation reaches
@@ -81,6 +81,8 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
         helped = replace(build_harness(config, suite), skills=True, memory=True) if suite.skills else None
         return tiny_tokenizer([*text(train_tasks(suite, "tokenizer", 1000, seed=0), helped), *own])
     tasks = train_tasks(suite, "tokenizer", min(160, 2 * early_tasks(config)), seed=0)
+    from agentlab.harness.teams import PlanningTeam, ReflectingTeam
+
     half, teams = len(tasks) // 2, (Harness.for_screens(team=team) for team in (PlanningTeam(), ReflectingTeam()))
     parts = zip((tasks[:half], tasks[half:]), teams, strict=True)
     return tiny_tokenizer([*(episode for some, each in parts for episode in text(some, each)), *own])

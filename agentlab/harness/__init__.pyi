@@ -1,10 +1,10 @@
 from .harness import Harness
-from .loop import run_episodes
+from .loop import Cast, run_episodes
 from .memory import Memory, as_evidence
 from .replays import replay, screenshots
 from .rollout import Rollout
 from .team_oracles import team_oracle
-from .teams import Cast, PlanningTeam, Precedents, ReflectingTeam
+from .teams import PlanningTeam, Precedents, ReflectingTeam
 
 __all__ = [
     "Cast",

@@ -72,7 +72,7 @@ class Assistance(Environment):
         wanted = {"search_memory": MEMORY_APP in task.apps or self.real, "load_skill": task.skills is not None}
         self._served: dict[str, App] = {}
         if self.real:
-            from agentlab.harness.recall import on_file
+            from agentlab.harness.memory.recall import on_file
 
             self._served = dict.fromkeys(on_file.tools, on_file)
         self._served |= {name: served for name in wanted if wanted[name] and not harness.team}
@@ -102,7 +102,7 @@ class Assistance(Environment):
         return Supplied(_titled(guidance), "\n".join(seen.text for seen in found), gives, self.real)
 
     def search(self, query: str) -> Observation:
-        from agentlab.harness import recall
+        from agentlab.harness.memory import recall
 
         if self._file:  # a reminder has its own way in, when it is due
             found = [r for r in self._file.search(query, 3 * recall.FOUND) if r.status in (None, "fired")]
@@ -139,7 +139,7 @@ class Assistance(Environment):
         """Each record that is new or has changed is an event, and the app of the latest call is the scope."""
         if not self._file:
             return Observation("none")
-        from agentlab.harness import recall
+        from agentlab.harness.memory import recall
 
         evidence = self.evidence() if self._apps else Evidence({}, {}, ())  # only a phone has records and apps
         new = [{**c.after, "table": c.table, "key": c.key} for c in changes(self._state, evidence.after) if c.after]

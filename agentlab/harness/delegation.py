@@ -84,7 +84,7 @@ class Errand(Agent):
     parent: int
 
     def __init__(self, agent: SubAgent, goal: str, by: Agent, assignment: Assignment, turn: int) -> None:
-        environment = by.environment.through("gui") if agent.screen else by.environment
+        environment = by.task.through(by.environment, "gui") if agent.screen else by.environment
         super().__init__(by.task, by.harness, environment, assignment, by.seed)
         self.agent, self.assignment, self.parent, self.sub_agents = agent, assignment, turn, agent.sub_agents
         self.max_turns, self.max_tokens = agent.turn_budget, agent.max_tokens or self.max_tokens

@@ -1,25 +1,36 @@
 """The harness: what the agent is told, its budgets, and the context that each turn is given."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, get_args
 
 from agentlab.emulator.phone import INSTRUCTIONS, SCREEN_INSTRUCTIONS
-from agentlab.episode import AGENT, Action, Environment, Episode, Interface, Message, Supplied, ToolSpec, Turn
+from agentlab.episode import Action, Environment, Episode, Interface, Message, Supplied, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.task import Task
 
 if TYPE_CHECKING:
     from agentlab.harness.memory import Memory
-    from agentlab.harness.teams import Team
 
 SCREEN_BUDGETS = {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096}
 TURNS_A_CALL = 5  # on the screen, for what one tool call does
 STRETCH = {"tools": 1, "gui": TURNS_A_CALL, "hybrid": TURNS_A_CALL}  # of a task's turn budget
 
 Screenshots = Literal["none", "plain", "marked"]
+
+
+class Team(Protocol):
+    """Says whose turn it is, from a `teams.Board`. `precedents` recalls a past trajectory for a query and a goal."""
+
+    @property
+    def roles(self) -> tuple[str, ...]: ...
+
+    @property
+    def precedents(self) -> Callable[[str, str], str | None] | None: ...
+
+    def next_role(self, board: Any) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,7 @@ class Harness:
     interface: Interface = "tools"
     screenshots: Screenshots = "none"  # of the current screen, beside its text
     approve: Callable[[Action], bool] | None = field(default=None, repr=False)  # before each sensitive action
-    team: "Team | None" = None  # None is a single agent
+    team: Team | None = None  # None is a single agent
     shuffle: bool = False  # number each screen's elements in a random order, so that none can be memorised
     skills: Skills | bool = False  # supply guidance: True takes the task's skills, and a set takes their place
     memory: "Memory | bool" = False  # recall before the first turn: True from the task's records, or from a user's file
@@ -115,42 +126,3 @@ def conversation(
         if turn.user is not None:
             messages.append(Message("user", (turn.user,)))
     return tuple(messages)
-
-
-class Thread(NamedTuple):
-    """The conversation of a single agent, or of a sub-agent about one goal."""
-
-    messages: tuple[Message, ...]
-    tools: tuple[ToolSpec, ...]
-    turns: tuple[Turn, ...]
-
-
-def thread(episode: Episode, parent: int | None = None, until: int | None = None) -> Thread:
-    """That of the planner, or of the sub-agent that the turn `parent` delegated to, before the turn `until`."""
-    turns = tuple(turn for turn in episode.turns[:until] if turn.parent == parent)
-    if parent is None:
-        messages = conversation(episode.instructions, episode.goal, turns, episode.screen, episode.supplied)
-        return Thread(messages, episode.tools, turns)
-    if not 0 <= parent < len(episode.turns) or (handoff := episode.turns[parent].handoff) is None:
-        raise InputError(f"{episode.template}: a turn names turn {parent + 1} as its parent, which delegated nothing")
-    return Thread(conversation(handoff.instructions, handoff.goal, turns, handoff.screen), handoff.tools, turns)
-
-
-def threads(episode: Episode) -> list[Thread]:
-    """Every conversation, the planner's first. A team has none, as each of its turns has a context of its own."""
-    if by_team(episode):
-        return []
-    return [thread(episode, parent) for parent in dict.fromkeys([None, *(turn.parent for turn in episode.turns)])]
-
-
-def by_team(episode: Episode) -> bool:
-    return any(turn.role != AGENT for turn in episode.turns) and not any(turn.handoff for turn in episode.turns)
-
-
-def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolSpec, ...]]]:
-    """The messages and tools of each turn, from the record alone and without screenshots."""
-    if by_team(episode):
-        from agentlab.harness.teams import briefings
-
-        return briefings(episode)
-    return (thread(episode, turn.parent, index)[:2] for index, turn in enumerate(episode.turns))

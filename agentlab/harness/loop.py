@@ -1,14 +1,14 @@
-"""The one episode loop, for evaluation, demonstrations, RL and the widgets."""
+"""Playing many episodes at once, for evaluation, demonstrations and RL, and giving each role a policy of its own."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from agentlab.episode import Environment, Environments, Episode, Policy, Reply
-from agentlab.errors import InputError
+from agentlab.episode import ROLES, Context, Environment, Environments, Episode, Policy, Reply
+from agentlab.errors import InputError, unknown
 from agentlab.harness.harness import Harness
 from agentlab.harness.rollout import Rollout
 from agentlab.tasks.backends import OwnBackends
@@ -77,7 +77,6 @@ def run_episodes(
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
     if len(seeds) != len(tasks):
         raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
-    environment = None if environment is Task.phone else environment  # INTERIM
     environment = environment or OwnBackends(tasks, policy)
     source = environment if isinstance(environment, Environments) else Environments(environment)
     batch = min(batch, source.capacity or batch)
@@ -146,7 +145,30 @@ def episode_seeds(key: object, count: int) -> list[int]:
     return [rng.getrandbits(31) for _ in range(count)]
 
 
-def replaying(task: Task, episode: Episode) -> Rollout:  # INTERIM
-    from agentlab.harness.replays import replayed
+class Cast:
+    """One policy made of a policy for each role. `others` plays the roles that are not named."""
 
-    return next(replayed(task, episode))
+    def __init__(self, roles: Mapping[str, Policy], others: Policy | None = None) -> None:
+        for role in roles.keys() - set(ROLES):
+            raise unknown("role", role, ROLES)
+        self.roles, self.others = dict(roles), others
+        self.name = ", ".join([*(f"{role}={p.name}" for role, p in roles.items()), *([others.name] if others else [])])
+
+    def player(self, role: str) -> Policy:
+        if (policy := self.roles.get(role, self.others)) is None:
+            raise InputError(f"the cast has no policy for the role {role!r}, only for {', '.join(self.roles)}")
+        return policy
+
+    def act(self, contexts: Sequence[Context]) -> list[Reply | None]:
+        asked: dict[int, tuple[Policy, list[int]]] = {}
+        for index, context in enumerate(contexts):
+            policy = self.player(context.role)
+            asked.setdefault(id(policy), (policy, []))[1].append(index)
+        replies: dict[int, Reply | None] = {}
+        for policy, indices in asked.values():
+            replies.update(zip(indices, policy.act([contexts[index] for index in indices]), strict=True))
+        return [replies[index] for index in range(len(contexts))]
+
+    def release(self, handle: Hashable) -> None:
+        for policy in {id(each): each for each in (*self.roles.values(), self.others) if each}.values():
+            policy.release(handle)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from agentlab import __version__
-from agentlab.emulator.controls import ASSISTANT_TOOLS
+from agentlab.emulator.screen.environment import ASSISTANT_TOOLS
 from agentlab.episode import Action, Environment, Episode, Image, Reply
 from agentlab.errors import InputError, RunError
 from agentlab.harness.harness import Harness

@@ -7,8 +7,9 @@ from itertools import islice
 
 from agentlab.episode import Episode, Image, Turn
 from agentlab.errors import InputError
-from agentlab.harness.harness import Unhurried, by_team
+from agentlab.harness.harness import Unhurried
 from agentlab.harness.rollout import Rollout
+from agentlab.harness.threads import by_team
 from agentlab.tasks.backends import recorded_phone
 from agentlab.tasks.task import Task
 

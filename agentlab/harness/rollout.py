@@ -25,7 +25,7 @@ from agentlab.harness.agent import Agent
 from agentlab.harness.assistance import Assistance, RecordedAssistance
 from agentlab.harness.delegation import HANDED, Errand, delegated, no_such_tool, with_sub_agents, withheld
 from agentlab.harness.harness import Harness, with_supplied
-from agentlab.tasks.task import Task, opened
+from agentlab.tasks.task import Task
 
 DECLINED = Observation("the user did not approve this", "not_approved", approved=False)
 
@@ -36,7 +36,7 @@ class Rollout:
     It never asks the verifier whether to stop. In a replay, `recorded` says what the harness supplied then.
     """
 
-    environment: Any
+    environment: Environment
 
     def __init__(
         self,
@@ -71,14 +71,16 @@ class Rollout:
 
     def _open(self, opening: Callable[[Task], Environment]) -> None:
         task, harness, recorded = self.task, self.harness, self._recorded
-        self.environment = opened(opening(task), task)
-        self.environment = environment = self.environment.through(
-            harness.interface, task.seed if harness.shuffle else None
-        )
+        self.environment = task.through(opening(task), "tools")  # so that it is closed even if it has no screen
+        shuffle = task.seed if harness.shuffle else None
+        self.environment = environment = task.through(self.environment, harness.interface, shuffle)
         environment.reset()
+        kind = Agent
         if harness.team:
             from agentlab.harness.teams import Teamwork
-        agent = self._agents[0] = (Teamwork if harness.team else Agent)(task, harness, environment, self, self.seed)
+
+            kind = Teamwork
+        agent = self._agents[0] = kind(task, harness, environment, self, self.seed)
         tools = with_sub_agents(
             [tool for tool in environment.tools if tool.name not in self._withheld], task.sub_agents
         )

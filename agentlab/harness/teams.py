@@ -1,4 +1,4 @@
-"""Teams on the screen: their board, what each role is told and may call, whose turn it is, and who plays each role.
+"""Teams on the screen: their board, what each role is told and may call, and whose turn it is.
 
 The split is the experiment. A lead knows the goal and sees no element's number, so it must decide and cannot act. An
 actor sees the numbers and only its subgoal, so it must ground and cannot decide.
@@ -8,19 +8,18 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal
 
-from agentlab.emulator.controls import ASSISTANT_TOOLS, BESIDE_THE_SCREEN
 from agentlab.emulator.screen.actions import OK
+from agentlab.emulator.screen.environment import ASSISTANT_TOOLS, BESIDE_THE_SCREEN
 from agentlab.emulator.screen.view import Screen, read_line
 from agentlab.emulator.tools import AnyCase, App, Text
 from agentlab.episode import (
     ACTING,
     AGENT,
-    SPECIALIST,
     Action,
     Context,
     Environment,
@@ -28,9 +27,7 @@ from agentlab.episode import (
     Image,
     Message,
     Observation,
-    Policy,
     Recalled,
-    Reply,
     ToolSpec,
     Turn,
 )
@@ -245,16 +242,6 @@ def briefings(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[Too
         board = board.after(turn)
 
 
-class Team(Protocol):
-    @property
-    def roles(self) -> tuple[str, ...]: ...
-
-    @property
-    def precedents(self) -> Recall | None: ...
-
-    def next_role(self, board: Board) -> str: ...
-
-
 @dataclass(frozen=True)
 class PlanningTeam:
     """Memory manager, planner and actor, in turn. `precedents` is what the memory manager recalls from."""
@@ -386,43 +373,6 @@ class Teamwork(Agent):
         if role in ACTING or (ROLES[role].kind == "leads" and not self.board.waiting):
             self._moves.append(turn)
         return turn
-
-
-class Cast:
-    """One policy made of a policy for each role. `others` plays the roles that are not named."""
-
-    def __init__(self, roles: Mapping[str, Policy], others: Policy | None = None) -> None:
-        for role in roles.keys() - {AGENT, *ROLES, SPECIALIST}:
-            raise unknown("role", role, (AGENT, *ROLES, SPECIALIST))
-        self.roles, self.others = dict(roles), others
-        self.name = ", ".join([*(f"{role}={p.name}" for role, p in roles.items()), *([others.name] if others else [])])
-
-    def player(self, role: str) -> Policy:
-        if (policy := self.roles.get(role, self.others)) is None:
-            raise InputError(f"the cast has no policy for the role {role!r}, only for {', '.join(self.roles)}")
-        return policy
-
-    def act(self, contexts: Sequence[Context]) -> list[Reply | None]:
-        asked: dict[int, tuple[Policy, list[int]]] = {}
-        for index, context in enumerate(contexts):
-            policy = self.player(context.role)
-            asked.setdefault(id(policy), (policy, []))[1].append(index)
-        replies: dict[int, Reply | None] = {}
-        for policy, indices in asked.values():
-            blind = getattr(policy, "text_only", False)
-            own = [_without_images(contexts[i]) if blind else contexts[i] for i in indices]
-            replies.update(zip(indices, policy.act(own), strict=True))
-        return [replies[index] for index in range(len(contexts))]
-
-    def release(self, handle: Hashable) -> None:
-        for policy in {id(each): each for each in (*self.roles.values(), self.others) if each}.values():
-            policy.release(handle)
-
-
-def _without_images(context: Context) -> Context:
-    *earlier, last = context.messages
-    text = tuple(part for part in last.parts if not isinstance(part, Image))
-    return context if len(text) == len(last.parts) else replace(context, messages=(*earlier, replace(last, parts=text)))
 
 
 MAX_CHARACTERS = 400

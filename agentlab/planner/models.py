@@ -21,7 +21,6 @@ from transformers.utils import logging
 
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.planner.formats import read_object, write_settings
-from agentlab.planner.formats import read_settings as read_settings
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 

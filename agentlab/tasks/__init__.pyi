@@ -1,13 +1,13 @@
-from .apps import mcp_app, schema_app
 from .checks import Check, added, answered, asked, containing, may_change, never, refused, removed, updated
 from .gui import gui_oracle
 from .loading import load_suite
 from .memories import MEMORY_APP, forgotten, recall, remembered, retrieved
-from .simulator import Simulator
 from .skills import Skill, Skills, load, loaded
 from .sub_agents import SubAgent, delegate
 from .suite import Draw, Suite
 from .task import DONE, Scenario, Task, step
+from .tool_backends.apps import mcp_app, schema_app
+from .tool_backends.simulator import Simulator
 
 __all__ = [
     "DONE",

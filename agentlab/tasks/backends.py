@@ -24,7 +24,7 @@ class OwnBackends(Environments):
         by_apps = {tuple(task.apps): task for task in tasks}
         backends = [backend for task in by_apps.values() for backend in backends_of(task)]
         if backends:
-            from agentlab.tasks.simulator import SimulatedBackend
+            from agentlab.tasks.tool_backends.simulator import SimulatedBackend
 
             for simulator in (backend.simulator for backend in backends if isinstance(backend, SimulatedBackend)):
                 if simulator.policy is agent:
@@ -39,7 +39,7 @@ class OwnBackends(Environments):
             return task.devices()(task)
         if not backends_of(task):
             return task.open()
-        from agentlab.emulator.outside.backends import Connections
+        from agentlab.tasks.tool_backends.connections import Connections
 
         phone = task.phone()
         phone.outside = Connections()
@@ -54,7 +54,7 @@ def recorded_phone(task: Task, episode: Episode) -> Phone:
     """A sandbox on which the episode's calls get the replies that its simulators and servers gave."""
     phone = task.phone()
     if backends_of(task) and episode.screen is None:  # on the screen, an action is not a call of a tool
-        from agentlab.emulator.outside.backends import Recorded
+        from agentlab.tasks.tool_backends.connections import Recorded
 
         calls = [pair for turn in episode.turns for pair in zip(turn.reply.actions, turn.observations, strict=False)]
         phone.outside = Recorded(calls)

@@ -10,8 +10,7 @@ from agentlab.emulator.tools import mentions
 from agentlab.episode import TRANSIENT, Action, Context, Reply, Step
 from agentlab.errors import InputError
 from agentlab.planner.scripted import MAX_TRIES
-from agentlab.tasks.navigation import Blocked, Hand, Moves
-from agentlab.tasks.recipes import RECIPES
+from agentlab.tasks.recipes import RECIPES, Blocked, Hand, Moves
 
 
 def as_action(call: Action) -> Action:

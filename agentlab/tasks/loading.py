@@ -20,20 +20,12 @@ from agentlab.tasks.suite import Suite
 # Where each built-in suite is defined. It is imported when it is first asked for.
 SUITES = {
     "core": "agentlab.tasks.core:core",
-    "rough": "agentlab.tasks.rough:rough",
+    "rough": "agentlab.tasks.core:rough",
     "full": "agentlab.tasks.full:full",
     "android": "agentlab.tasks.android:android",
 }
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
 FULL_NAMES = ("full", "full@1", "full@1" + EDITED)
-BUILT_IN: dict[str, Suite]  # INTERIM
-
-
-def __getattr__(name: str) -> Any:  # INTERIM
-    if name == "BUILT_IN":
-        return {each: built_in(each) for each in SUITES}
-    raise AttributeError(name)
-
 
 _suite_modules: set[str] = set()
 

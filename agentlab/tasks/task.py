@@ -13,6 +13,7 @@ from agentlab.episode import (
     Environment,
     Environments,
     Evidence,
+    Interface,
     Reply,
     State,
     Step,
@@ -109,7 +110,19 @@ class Task:
 
     def open(self) -> Environment:
         """A new environment. That of a phone's task is the sandbox, which reaches no device, simulator or server."""
-        return opened(self.environment(self), self) if self.environment else self.phone()
+        return self.through(self.environment(self), "tools") if self.environment else self.phone()
+
+    def through(self, environment: Environment, interface: Interface, shuffle: int | None = None) -> Environment:
+        """Its environment as that interface presents it. `shuffle` seeds the numbering of a screen's elements."""
+        if not isinstance(environment, Environment):
+            raise InputError(
+                f"{self.name}: {type(environment).__name__} must be a subclass of agentlab.episode.Environment"
+            )
+        if interface == "tools":
+            return environment
+        from agentlab.emulator.screen.environment import on_screen
+
+        return on_screen(environment, interface, shuffle)
 
     def verify(self, evidence: Any) -> Verdict:
         if not self.judged:
@@ -182,14 +195,6 @@ class Task:
         lookups = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
         return sum(_gist(_as_run(tools[action.name], action)) in made for action in lookups), len(lookups)
-
-
-def opened(environment: Environment, task: Task) -> Environment:
-    if not isinstance(environment, Environment):
-        raise InputError(
-            f"{task.name}: {type(environment).__name__} must be a subclass of agentlab.episode.Environment"
-        )
-    return environment
 
 
 def _as_run(tool: Tool, action: Action) -> Action:

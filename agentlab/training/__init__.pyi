@@ -1,9 +1,9 @@
 from .advantages import care, vanilla
 from .controller import Controller
-from .curation import curate, mark_errors, masked_by, score_curation
 from .curriculum import Curriculum
 from .demonstrator import demonstrations
 from .grpo import CareTrainer, grpo_trainer
+from .masking import curate, mark_errors, masked_by, score_curation
 from .rows import token_kinds, tokenise
 from .sft import MaskedSFTTrainer, sft_trainer
 from .trainer import Training, train

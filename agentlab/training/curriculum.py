@@ -14,8 +14,8 @@ from typing import Literal
 
 from agentlab.errors import InputError
 from agentlab.tasks import Task
+from agentlab.training.preflight import check_trainable, checked_weight
 from agentlab.training.saved_state import SavedState, read_state, write_state
-from agentlab.training.trainable import check_trainable, checked_weight
 
 Standing = Literal["unseen", "unsolved", "unstable", "mastered"]
 STANDINGS: tuple[Standing, ...] = ("unseen", "unsolved", "unstable", "mastered")

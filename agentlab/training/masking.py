@@ -97,7 +97,7 @@ def _detours(task: Task) -> list[list[object]]:
     return [] if harms else found
 
 
-def _dead_ends(task: Task) -> list[tuple[list[object], str]]:
+def _dead_ends(task: Task) -> list[tuple[list[object], str | None]]:
     """The calls of the reference solution that get an error and never succeed, each with that error."""
     if not can_replay(task):
         return []

@@ -21,6 +21,7 @@ import pandas as pd
 from agentlab.episode import Episode
 from agentlab.errors import AwaitingReview, InputError, unknown
 from agentlab.tasks.skills import Skill, Skills
+from agentlab.training.preflight import check_trainable, checked_weight
 from agentlab.training.release_files import (
     LOG,
     RECORDS,
@@ -32,7 +33,6 @@ from agentlab.training.release_files import (
     store_episodes,
     write_sealed,
 )
-from agentlab.training.trainable import check_trainable, checked_weight
 
 __all__ = ["Content", "Release", "Releases"]
 

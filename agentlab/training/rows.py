@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 
 from agentlab.episode import IMPORTED, Episode
 from agentlab.errors import InputError
-from agentlab.harness.harness import by_team, prompts
+from agentlab.harness.threads import by_team, prompts
 from agentlab.planner.formats import CallFormat, Transcript
 
 IGNORED = -100

@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.harness.harness import by_team, prompts, threads
+from agentlab.harness.threads import by_team, prompts, threads
 from agentlab.planner.compact import CompactFormat
 
 END = "<|end|>"

@@ -1,6 +1,7 @@
 from .ablation import INVALID, SUCCESS, TOKENS, Ablation, Measure, load_results
 from .arms import colour
 from .browser import run_browser
+from .episodes import episode_view
 from .figures import (
     Chart,
     diagnosis_figure,
@@ -16,10 +17,8 @@ from .judging import blame_figure, judge_figure, judge_table
 from .markup import Conclusion
 from .play import playground
 from .report import conclusion, summary_table, write_report
-from .review import review_panel
-from .rounds import log_table
+from .review import log_table, review_panel
 from .saving import captioned, export, exports
-from .stepper import episode_view
 from .widgets import care_explorer, loss_mask
 
 __all__ = [

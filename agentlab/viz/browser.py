@@ -13,9 +13,9 @@ from agentlab.errors import InputError, unknown
 from agentlab.experiments.results import Reader, Results, last_round, read_results, whole_episodes
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
+from agentlab.viz.episodes import clip, outcome, transcript
 from agentlab.viz.markup import Html, block, count, join, problem, row, table, tag
 from agentlab.viz.trace import trace
-from agentlab.viz.transcript import clip, outcome, transcript
 from agentlab.viz.widgets import Panel, bar
 
 TaskKey = tuple[str, int]

@@ -52,7 +52,8 @@ class Game:
 
     @property
     def phone(self) -> Phone:
-        return self.rollout.environment.device.phone if self.on_screen else self.rollout.environment
+        environment: Any = self.rollout.environment
+        return environment.device.phone if self.on_screen else environment
 
     @property
     def frame(self) -> Frame:

@@ -20,12 +20,11 @@ from agentlab.harness import Harness
 from agentlab.planner.loading import SCRIPTED
 from agentlab.tasks import Suite, Task, gui_oracle, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
+from agentlab.viz.episodes import Stepper, heading, phone_table, turn_table
 from agentlab.viz.game import Game
 from agentlab.viz.markup import Html, block, count, join, problem, tag
 from agentlab.viz.screens import figure, png
-from agentlab.viz.stepper import Stepper
 from agentlab.viz.trace import trace
-from agentlab.viz.transcript import heading, phone_table, turn_table
 from agentlab.viz.widgets import Panel, bar, button
 
 MODEL = "a model"

@@ -21,10 +21,10 @@ from agentlab.experiments.statistics import compare
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
 from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, setting, success, title
+from agentlab.viz.episodes import clip, outcome, transcript
 from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
 from agentlab.viz.markup import STYLE, Conclusion, Html, count, details, join, row, table, tag
 from agentlab.viz.trace import trace
-from agentlab.viz.transcript import clip, outcome, transcript
 
 CURVES: dict[str, tuple[Callable[[Results], Figure], str]] = {
     "sft": (sft_figure, "SFT loss, tokens and learning rate by step"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentlab.emulator.state import Change, changes
+from agentlab.emulator.phone import Change, changes
 from agentlab.episode import Episode, State, Turn
 from agentlab.errors import InputError
 from agentlab.harness.replays import can_replay, replayed, with_images

@@ -1,5 +1,5 @@
 # Does error masking matter where mistakes are frequent? Every arm takes the same number of steps on the same number of
-# rows. masking.yaml has the same arms at a mistake rate of 0.1. This takes about 100 core-minutes.
+# rows. masking.yaml has these arms at a mistake rate of 0.1. This takes about 100 core-minutes.
 #
 # Fixed before any of its runs touched the test split:
 # - The primary contrast is success on the test split of the trained templates, masked_0.3 less dropped_0.3. Dropping
@@ -23,6 +23,5 @@ arms:
   masked_0.3: {masking: masked}
   unmasked_0.3: {masking: unmasked}
   dropped_0.3: {masking: dropped}
-  random_0.3: {masking: random}
 grid:
   seed: [0, 1, 2, 3, 4, 5, 6, 7]

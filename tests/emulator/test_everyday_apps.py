@@ -6,7 +6,7 @@ import pytest
 
 from agentlab.emulator import Phone
 from agentlab.emulator.apps.everyday import EVERYDAY_APPS, FULL_APPS
-from agentlab.emulator.state import copy_state
+from agentlab.emulator.phone import copy_state
 from agentlab.episode import Action
 from agentlab.planner.compact import read_reply
 from agentlab.planner.scripted import random_call

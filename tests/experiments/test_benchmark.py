@@ -19,8 +19,8 @@ from agentlab.experiments.statistics import compare
 from agentlab.harness import replay, run_episodes
 from agentlab.planner.scripted import oracle
 from agentlab.storage import read_episodes, to_frame, write_episodes
+from agentlab.viz.episodes import transcript
 from agentlab.viz.trace import trace
-from agentlab.viz.transcript import transcript
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "episodes-v2.jsonl"
 

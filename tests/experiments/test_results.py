@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 from agentlab.errors import InputError
-from agentlab.experiments import results, tables
+from agentlab.experiments import results
 from agentlab.experiments.results import read_results, write_results
+from agentlab.files import MAX_BYTES
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-v1"
 HEADER = "arm,seed,template,task_seed,success,output_tokens,invalid_calls\n"
@@ -163,7 +164,7 @@ def test_missing_and_oversized_inputs(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         read_results(tmp_path / "absent.csv")
     with (tmp_path / "big.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit of 200 MiB"):
         read_results(tmp_path / "big.csv")
 

@@ -10,7 +10,7 @@ from agentlab import training, viz
 from agentlab.cli import main
 from agentlab.episode import Image
 from agentlab.errors import AwaitingReview, InputError
-from agentlab.experiments import Loop, Run, material, resolve, stages
+from agentlab.experiments import Loop, Run, resolve, setting, stages, training_data
 from agentlab.experiments.results import last_round
 from agentlab.experiments.rounds.loop import gather
 from agentlab.harness import run_episodes
@@ -45,9 +45,9 @@ SMALL = {
 @pytest.fixture(scope="module")
 def cold(tmp_path_factory):
     """A cache that holds the cold start."""
-    folder, tasks_for = tmp_path_factory.mktemp("cold"), material.train_tasks
+    folder, tasks_for = tmp_path_factory.mktemp("cold"), setting.train_tasks
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(material, "train_tasks", lambda suite, use, n, seed: tasks_for(suite, use, min(n, 24), seed))
+        patch.setattr(training_data, "train_tasks", lambda suite, use, n, seed: tasks_for(suite, use, min(n, 24), seed))
         Run(resolve("smoke", **SMALL), cache=folder).checkpoint("sft")
     return folder
 

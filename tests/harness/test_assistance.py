@@ -10,7 +10,7 @@ from agentlab.emulator import CORE_APPS
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError
 from agentlab.harness import Harness, Memory, PlanningTeam, Rollout, replay, run_episodes
-from agentlab.harness.harness import prompts
+from agentlab.harness.threads import prompts
 from agentlab.planner.scripted import ScriptedPolicy, follow, oracle, random_policy
 from agentlab.tasks import DONE, Task, forgotten, gui_oracle, never, remembered, step
 from agentlab.viz.trace import trace

@@ -7,7 +7,7 @@ from agentlab.emulator import CORE_APPS, Faults
 from agentlab.episode import Action, Cost, Image, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, Rollout, replay, run_episodes
-from agentlab.harness.harness import prompts, threads
+from agentlab.harness.threads import prompts, threads
 from agentlab.planner.scripted import ScriptedPolicy, follow, noop, oracle
 from agentlab.tasks import DONE, SubAgent, Task, added, answered, delegate, step
 

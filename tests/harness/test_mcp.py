@@ -21,7 +21,7 @@ from agentlab.storage import read_episodes
 def command(monkeypatch):
     """The arguments of Python that run `agentlab mcp`. Once `COMMANDS` has it, they are `-m agentlab mcp`."""
     monkeypatch.setattr(cli, "COMMANDS", ("mcp",))
-    return ["-c", "from agentlab import cli; cli.COMMANDS = ('mcp',); raise SystemExit(cli.main())", "mcp"]
+    return ["-c", "from agentlab import cli; cli.MODULES = ('phones',); raise SystemExit(cli.main())", "mcp"]
 
 
 def talk(server, *calls, **options):

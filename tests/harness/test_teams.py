@@ -16,8 +16,8 @@ from agentlab.harness import (
     run_episodes,
     team_oracle,
 )
-from agentlab.harness.harness import prompts
 from agentlab.harness.team_oracles import describe, ground
+from agentlab.harness.threads import prompts
 from agentlab.planner import MobileUse, noop, random_policy
 from agentlab.storage import read_episodes, to_dataset, to_frame, write_episodes
 from agentlab.tasks import gui_oracle

@@ -1,7 +1,7 @@
 """Templates of each of the benchmark's four capabilities, on the core apps."""
 
 from agentlab.emulator import Faults
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks import (
     DONE,
     Scenario,
@@ -23,7 +23,7 @@ from agentlab.tasks import (
     updated,
 )
 from agentlab.tasks.core import world
-from agentlab.tasks.core.words import EVENTS, MESSAGES, TIMES
+from agentlab.tasks.core.world import EVENTS, MESSAGES, TIMES
 
 SKILLS = Skills(
     [

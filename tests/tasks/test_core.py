@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agentlab.emulator.values import words
+from agentlab.emulator.tools import words
 from agentlab.harness import run_episodes
 from agentlab.planner.scripted import noop, oracle
 from agentlab.tasks import Draw

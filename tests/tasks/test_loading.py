@@ -7,7 +7,7 @@ import pytest
 from agentlab.emulator import App, Phone
 from agentlab.errors import InputError, RunError
 from agentlab.experiments.audit import audit_suite
-from agentlab.experiments.own_code import own_code
+from agentlab.experiments.fingerprint import own_code
 from agentlab.tasks import DONE, Scenario, Suite, added, load_suite, schema_app, step
 
 MODULE = """

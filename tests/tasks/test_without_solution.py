@@ -8,14 +8,14 @@ import pytest
 
 from agentlab.emulator import Faults
 from agentlab.errors import InputError
-from agentlab.experiments import material
+from agentlab.experiments import training_data
 from agentlab.experiments.audit import audit_suite
 from agentlab.experiments.config import resolve
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import ScriptedPolicy, oracle
 from agentlab.planner.scripted import follow
 from agentlab.tasks import DONE, Check, Scenario, Suite, added, answered, refused, step
-from agentlab.training import curate, demonstrations, mark_errors, teacher
+from agentlab.training import curate, demonstrations, demonstrator, mark_errors
 from agentlab.training.flywheel.causes import find_fault
 from agentlab.training.preflight import check_setup
 
@@ -118,8 +118,8 @@ def test_a_teacher_by_name_is_loaded_once_and_unloaded(make_policy, monkeypatch)
         models.append(weakref.ref(policy.model))
         return policy
 
-    monkeypatch.setattr(teacher, "load_policy", load)
-    monkeypatch.setattr(teacher, "REPLY_TOKENS", 4)
+    monkeypatch.setattr(demonstrator, "load_policy", load)
+    monkeypatch.setattr(demonstrator, "REPLY_TOKENS", 4)
     gc.disable()
     try:
         demonstrations(suite_of().tasks("train", 1), Harness(max_turns=1, max_reply_tokens=4), teacher="m", attempts=2)
@@ -138,7 +138,7 @@ def test_the_preflight_tests_the_prompt_against_the_window(make_policy):
 @pytest.mark.parametrize("interface", ["tools", "gui"])
 def test_the_tiny_tokenizer_learns_the_goals_words(interface):
     config = resolve("smoke", interface=interface, demonstrations=4)
-    assert len(material.tokenizer(config, suite_of()).encode(" practice")) == 1
+    assert len(training_data.tokenizer(config, suite_of()).encode(" practice")) == 1
 
 
 LOOK = step("list_alarms")

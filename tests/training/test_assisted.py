@@ -6,12 +6,12 @@ import pytest
 from assisted_suite import suite
 
 from agentlab.harness import Harness, run_episodes
-from agentlab.harness.harness import threads
+from agentlab.harness.threads import threads
 from agentlab.planner.compact import CompactFormat
 from agentlab.planner.scripted import ScriptedPolicy, follow, oracle
 from agentlab.tasks import step
-from agentlab.training.curation import mark_errors, score_curation
 from agentlab.training.demonstrator import demonstrations
+from agentlab.training.masking import mark_errors, score_curation
 from agentlab.training.preflight import check_round_trip
 from agentlab.training.rows import rows, tokenise
 

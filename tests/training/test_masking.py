@@ -9,7 +9,7 @@ from agentlab.harness import Rollout, run_episodes
 from agentlab.planner import oracle
 from agentlab.tasks import DONE, Check, Task, step
 from agentlab.training import curate, demonstrations, mark_errors, score_curation
-from agentlab.training.curation import interleaved
+from agentlab.training.masking import interleaved
 
 
 def masked(episodes):

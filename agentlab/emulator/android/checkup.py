@@ -3,14 +3,13 @@
 import contextlib
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from agentlab.emulator.android.phones import android_phones
 from agentlab.emulator.apps import CORE_APPS
-from agentlab.emulator.controls import ScreenEnvironment
-from agentlab.emulator.device import Device
 from agentlab.emulator.phone import Faults, Phone
 from agentlab.emulator.screen import sensitivity
+from agentlab.emulator.screen.environment import ScreenEnvironment
 from agentlab.emulator.screen.view import Element
 from agentlab.emulator.served.phone import SAMPLE
 from agentlab.emulator.tools import ToolError
@@ -154,7 +153,7 @@ def check_phone(serial: str, adb_port: int | None = None, **options: Any) -> lis
     """
     with android_phones(serial, adb_port, True, **{"strikes": 1, "patience": 0, **options}) as phones:
         try:
-            with contextlib.closing(ScreenEnvironment(cast(Device, phones(GOAL)), hybrid=True)) as controls:
+            with contextlib.closing(ScreenEnvironment(phones(GOAL), hybrid=True)) as controls:
                 controls.reset()
                 checkup = _Checkup(controls)
                 return [_attempt(name, getattr(checkup, name)) for name in vars(_Checkup) if not name.startswith("_")]

@@ -9,7 +9,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from agentlab.emulator.android.stages import ServedStage, StockStage
-from agentlab.emulator.device import Button, Device, ShellResult
+from agentlab.emulator.screen.device import Button, Device, ShellResult
 from agentlab.emulator.screen.dumps import parse_hierarchy
 from agentlab.emulator.screen.nodes import Node, Windows, extent, walk
 from agentlab.emulator.screen.view import has_placeholder, role_of

@@ -20,7 +20,7 @@ import uiautomator2
 from PIL.Image import Image
 from uiautomator2 import core, exceptions
 
-from agentlab.emulator.device import ShellResult
+from agentlab.emulator.screen.device import ShellResult
 from agentlab.emulator.tools import ToolError
 from agentlab.errors import EnvironmentFailure
 

@@ -7,16 +7,17 @@ docstring are what the model is shown. A suite that has the app then needs a new
 from typing import Annotated, Literal
 
 from agentlab.emulator.phone import ASSISTANT, Phone
-from agentlab.emulator.tools import App, ToolError
-from agentlab.emulator.values import (
+from agentlab.emulator.tools import (
     DAYS,
     AnyCase,
+    App,
     Day,
     Id,
     Number,
     Percent,
     Text,
     Time,
+    ToolError,
     found,
     listing,
     mentions,

@@ -10,8 +10,21 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentlab.emulator.apps.core import ASSISTANT_APP, CORE_APPS
 from agentlab.emulator.phone import Phone
-from agentlab.emulator.tools import App, ToolError
-from agentlab.emulator.values import DAYS, AnyCase, Day, Id, Number, Text, Time, found, listing, mentions, words
+from agentlab.emulator.tools import (
+    DAYS,
+    AnyCase,
+    App,
+    Day,
+    Id,
+    Number,
+    Text,
+    Time,
+    ToolError,
+    found,
+    listing,
+    mentions,
+    words,
+)
 from agentlab.episode import Record
 
 

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from agentlab.emulator.device import Device, ShellResult
 from agentlab.emulator.gui.touchscreen import Touchscreen
 from agentlab.emulator.phone import Phone
+from agentlab.emulator.screen.device import Device, ShellResult
 from agentlab.episode import Action, Evidence, Observation, ToolSpec
 
 if TYPE_CHECKING:

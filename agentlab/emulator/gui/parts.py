@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from agentlab.emulator.device import Button
 from agentlab.emulator.phone import Phone
+from agentlab.emulator.screen.device import Button
 
 # A view of a record that is gone raises the `ToolError` of `Phone.get`.
 View = Callable[[Phone, "Page"], "Sheet"]

@@ -8,11 +8,11 @@ scrolling and reading make no call, so they meet no fault and do not move the ph
 import re
 from typing import TYPE_CHECKING
 
-from agentlab.emulator.device import Button
 from agentlab.emulator.gui import layout, pages, parts
 from agentlab.emulator.gui.layout import Box, Frame, Scroll
 from agentlab.emulator.gui.parts import Dialog, Effect, Page, Sheet
 from agentlab.emulator.phone import ASSISTANT, Phone
+from agentlab.emulator.screen.device import Button
 from agentlab.emulator.screen.nodes import SYSTEM_UI, Windows
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, State

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import from_json
 
-from agentlab.emulator.device import Button, Device
+from agentlab.emulator.screen.device import Button, Device
 from agentlab.emulator.screen.view import Element, Screen, role_of
 from agentlab.emulator.tools import AnyCase, App, Id, Text, ToolError
 from agentlab.episode import Action, Observation

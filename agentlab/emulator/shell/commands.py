@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentlab.emulator.device import Button
 from agentlab.emulator.gui.touchscreen import Touchscreen
 from agentlab.emulator.phone import copy_state
+from agentlab.emulator.screen.device import Button
 from agentlab.emulator.screen.dumps import to_xml
 from agentlab.emulator.shell.files import Failure, Files, lines, options, usage, whole
 from agentlab.emulator.shell.keys import KEYS, MAX_BRIGHTNESS, SWITCHES, from_percent, to_percent

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from agentlab.emulator.device import ShellResult
 from agentlab.emulator.gui.touchscreen import Touchscreen
+from agentlab.emulator.screen.device import ShellResult
 from agentlab.emulator.shell.commands import ANDROID_COMMANDS, Context
 from agentlab.emulator.shell.files import FILE_COMMANDS, HOME, MAX_FILE, Failure, Files, at_most
 from agentlab.emulator.tools import ToolError

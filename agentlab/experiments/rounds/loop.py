@@ -16,11 +16,12 @@ from pydantic import TypeAdapter
 from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
-from agentlab.experiments import fits, material
+from agentlab.experiments import pipeline
 from agentlab.experiments.admission import admit
-from agentlab.experiments.config import Incidental, chosen, names
+from agentlab.experiments.config import Incidental, chosen, names, sft_seed
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.run import RELEASES, Run
+from agentlab.experiments.setting import CONTEXTS, train_tasks
 from agentlab.files import write_text
 from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
@@ -35,8 +36,8 @@ from agentlab.training.flywheel.data import Curated, curate_collected, hint, hin
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
 from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
 from agentlab.training.practices import PRACTICES, instructions_of, skills_of, varied
+from agentlab.training.preflight import check_trainable
 from agentlab.training.releases import Content, Release, Releases
-from agentlab.training.trainable import check_trainable
 
 Data = Literal["targeted", "uniform"]
 Edits = Literal["every", "first"]
@@ -132,14 +133,14 @@ class Loop:
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
         same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
         # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
-        same |= {"attempts", "rl_masking", *fits.TRL} - chosen(run.config).keys()
+        same |= {"attempts", "rl_masking", *pipeline.TRL} - chosen(run.config).keys()
         setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
     def __iter__(self) -> Iterator[Round]:
         """Raises `AwaitingReview` at a release that waits for a person."""
         for role in DECIDERS:  # a wrong name stops the loop before its work
-            fits.decider(self.run, role)
+            pipeline.decider(self.run, role)
         harness = self._base
         content = Content(instructions_of(harness), self._skills(harness), group_weights=GROUPS if self.data else {})
         root = self.releases.propose(content, parent=None, round=0, evidence={"summary": ["The starting point."]})
@@ -201,7 +202,7 @@ class Loop:
 
         def make() -> Diagnosis:
             tasks = run.suite.tasks("dev", len(episodes))
-            return diagnose(episodes, tasks, fits.decider(run, "diagnoser"), seed=run.config.seed)
+            return diagnose(episodes, tasks, pipeline.decider(run, "diagnoser"), seed=run.config.seed)
 
         return _cached(run, "diagnose", _key(round.model, round.harness), Diagnosis, make)
 
@@ -248,7 +249,7 @@ class Loop:
 
         def make() -> list[dict[str, Any]]:
             options: dict[str, Any] = {"tries": run.config.edits, "earlier": earlier, "seed": seed}
-            policy = fits.decider(run, "editor")
+            policy = pipeline.decider(run, "editor")
             return evolve(now.harness, run.suite, feedback, lambda h: self._dev(now.model, h), policy, **options)[1]
 
         key = {"feedback": fingerprint(vars(feedback)), "earlier": earlier, "round": seed}
@@ -262,8 +263,8 @@ class Loop:
             weights = dict.fromkeys(groups, 0.0) | dict(content.group_weights)
             count = c.round_sft_steps * c.sft_batch * c.sft_accumulation
             episodes = mix(groups, weights, count, template_weights=content.template_weights, seed=seed)
-            policy, how = fits.load(c, now.model), (c.round_sft_steps, seed, LATER_RATE)
-            fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", episodes, *how))
+            policy, how = pipeline.load_model(c, now.model), (c.round_sft_steps, seed, LATER_RATE)
+            pipeline.fit(folder, pipeline.sft_trainer(run, policy, folder / "trainer", episodes, *how))
 
         key = {"model": now.model.name, "release": now.release.id, "instructed": self._start[0].name, "round": seed}
         return _stage(run, "round_sft", key, make)
@@ -272,17 +273,19 @@ class Loop:
         run, c, content = self.run, self.run.config, now.release.content
         weights, rates = dict(content.template_weights), now.diagnosis.rates if now.diagnosis and c.curriculum else None
         built = [Blueprint(**each).build(run.suite) for each in content.tasks]
-        tasks = built + fits.rl_tasks(c, run.suite, f"round {now.number}", chosen=bool(weights))
+        tasks = built + pipeline.rl_tasks(c, run.suite, f"round {now.number}", chosen=bool(weights))
         tasks = random.Random(seed).sample(tasks, len(tasks)) if built else tasks  # a round may not reach them all
         check_trainable(tasks, f"release {now.release.id}")
         schedule = _last_schedule(last) or run.schedule
 
         def make(folder: Path) -> None:
-            policy = fits.load(c, now.model, temperature=1.0)
+            policy = pipeline.load_model(c, now.model, temperature=1.0)
             curriculum = Curriculum(weights, rates=rates, adaptive=c.curriculum) if c.curriculum or weights else None
             changes = {"harness": now.harness, "curriculum": curriculum}
             steered = {"schedule": schedule} if c.estimator == "care" else {}
-            fits.fit(folder, fits.rl_trainer(run, policy, folder / "trainer", tasks, seed, **changes, **steered))
+            pipeline.fit(
+                folder, pipeline.rl_trainer(run, policy, folder / "trainer", tasks, seed, **changes, **steered)
+            )
 
         key = _key(now.model, now.harness) | {"tasks": _tasks_key(tasks), "round": seed}
         return _stage(run, "round_rl", key | {"weights": weights, "rates": rates, **vars(schedule)}, make)
@@ -350,7 +353,7 @@ def gather(
     rollouts, asked = _collect(run, model, harness, tasks, solutions, seed)
 
     def curate() -> Curated:
-        return curate_collected(rollouts, asked, fits.decider(run, "curator"), known=known, seed=seed)
+        return curate_collected(rollouts, asked, pipeline.decider(run, "curator"), known=known, seed=seed)
 
     key |= {"model": model.name, "known": fingerprint(list(map(_name, known)))}
     curated = _cached(run, "curate", key, Curated, curate)
@@ -363,7 +366,7 @@ def _name(episode: Episode) -> tuple[str, int, str]:
 
 
 def _build(run: Run, harness: Harness, aims: Sequence[Gap], seed: int) -> Built:
-    c, policy = run.config, fits.decider(run, "constructor")
+    c, policy = run.config, pipeline.decider(run, "constructor")
     built, seen = Built([], [], []), set[Blueprint]()
     for batch in range(MAX_BATCHES):
         if not (lacking := c.new_tasks - len(built.admitted)):
@@ -406,7 +409,7 @@ def _collect(
 def response(run: Run, model: Path, split: str, told: tuple[str, ...] = tuple(TOLD)) -> pd.DataFrame:
     """One row an episode that had an occasion for a practice, with how much of it the episode `shown`."""
     tasks = run.suite.tasks(split, min(EPISODES, run.config.dev_episodes))
-    helped, rows = replace(run.harness, **material.CONTEXTS["full"]), []
+    helped, rows = replace(run.harness, **CONTEXTS["full"]), []
     for practice in PRACTICES:
         for name in told:
             episodes = played(run, model, practice.told(helped, TOLD[name], run.suite.skills), tasks)
@@ -442,7 +445,7 @@ def instructed(run: Run) -> tuple[Path, list[Episode]]:
 
     def make(folder: Path) -> None:
         policy, steps = run.policy("sft"), c.instruction_steps
-        fits.fit(folder, fits.sft_trainer(run, policy, folder / "trainer", shown, steps, rate_share=LATER_RATE))
+        pipeline.fit(folder, pipeline.sft_trainer(run, policy, folder / "trainer", shown, steps, rate_share=LATER_RATE))
 
     return _stage(run, "instructed", {}, make).absolute(), shown
 
@@ -450,11 +453,11 @@ def instructed(run: Run) -> tuple[Path, list[Episode]]:
 def _demonstrations(run: Run) -> list[Episode]:
     """Each under instructions and skills of its own, which the reference solution is played to follow."""
     c, suite = run.config, run.suite
-    rng = random.Random(f"varied/{material.sft_seed(c)}")
-    contexts = [replace(run.harness, **context) for context in material.CONTEXTS.values()]
+    rng = random.Random(f"varied/{sft_seed(c)}")
+    contexts = [replace(run.harness, **context) for context in CONTEXTS.values()]
     count = c.instruction_steps * c.sft_batch * c.sft_accumulation
     shown = []
-    for task in material.train_tasks(suite, "varied", count, material.sft_seed(c)):
+    for task in train_tasks(suite, "varied", count, sft_seed(c)):
         told = varied(rng.choice(contexts), suite.skills, rng)
         manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
         [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **manner)
@@ -489,7 +492,7 @@ def played(run: Run, model: Path, harness: Harness, tasks: list[Task], seed: int
     temperature = 1.0 if tasks and tasks[0].split == "train" else c.temperature
 
     def play() -> list[Episode]:
-        policy = fits.load(c, model, name=model.name.rpartition("-")[0], temperature=temperature)
+        policy = pipeline.load_model(c, model, name=model.name.rpartition("-")[0], temperature=temperature)
         progress = Progress(f"Playing {tasks[0].split} tasks", len(tasks))
         return run_episodes(
             policy, tasks, harness, seed=seed, batch=c.batch_episodes, on_episode=lambda _: progress.advance()

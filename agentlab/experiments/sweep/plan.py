@@ -13,8 +13,7 @@ from typing import Any
 from agentlab.digest import digest
 from agentlab.errors import InputError
 from agentlab.experiments.config import Config, idle, named_files, resolve
-from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, package_fingerprint, unchanged
-from agentlab.experiments.own_code import own_code
+from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, own_code, package_fingerprint, unchanged
 from agentlab.experiments.parameters import implied
 from agentlab.experiments.stages import files_read
 from agentlab.experiments.sweep.spec import COMPUTED, Setting, Spec
@@ -43,7 +42,7 @@ class Run:
 def plan_runs(spec: Spec, out: Path) -> list[Run]:
     """The runs, seed by seed, so that a sweep cut short has every arm at its first seeds."""
     out = out.resolve()
-    code = fingerprint([spec.notebook.code, package_fingerprint()])
+    code = fingerprint([spec.notebook.code, package_fingerprint([])])
 
     @cache
     def stamp(text: str) -> str | None:

@@ -34,6 +34,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from agentlab.credentials import without_secrets
 from agentlab.errors import AwaitingReview, InputError, RunError
 from agentlab.experiments import provenance
 from agentlab.experiments.fingerprint import code_fingerprint, input_fingerprint
@@ -46,7 +47,6 @@ from agentlab.experiments.sweep.plan import FORMAT_VERSION, RECORD, Run, finishe
 from agentlab.experiments.sweep.spec import Spec, read_spec
 from agentlab.experiments.tables import format_table
 from agentlab.files import write_text
-from agentlab.planner.endpoint.secrets import without_secrets
 from agentlab.progress import LINE
 
 WATCH_SECONDS = 1
@@ -188,7 +188,7 @@ def _warn_of_changes(runs: list[Run]) -> None:
     if code_fingerprint.__wrapped__() != code_fingerprint():  # each kernel imports the source as it is at its start
         print(
             "agentlab's source changed during the sweep, so its runs may have used different code. "
-            "All of them will be made again next time.",
+            "Those that used it will be made again next time.",
             file=sys.stderr,
         )
     inputs = {each for run in runs for each in (run.inputs | files_read(run.folder)).items()}

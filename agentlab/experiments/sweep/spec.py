@@ -22,10 +22,10 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import Field, TypeAdapter, ValidationError
 
+from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
 from agentlab.files import read_text
-from agentlab.planner.endpoint.naming import refuse_secrets
 
 KEYS = ("notebook", "parameters", "grid", "arms", "outputs", "timeout", "cpus", "gpus", "format_version")
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlab.emulator import CORE_APPS, App, Phone
-from agentlab.emulator.values import words
+from agentlab.emulator.tools import words
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentlab.emulator import CORE_APPS, Phone
-from agentlab.emulator.values import mentions
+from agentlab.emulator.tools import mentions
 from agentlab.episode import INVALID, Action, Episode, Policy, State
 from agentlab.errors import InputError, unknown
 from agentlab.harness.proactive.affairs import DAY, HOUR, MINUTE, WEEK, Notification, Proposal, day_of, spelled, time_of

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from agentlab.emulator import ASSISTANT_APP, App, Phone, ToolError
-from agentlab.emulator.values import DAYS, AnyCase, mentions, words
+from agentlab.emulator.tools import DAYS, AnyCase, mentions, words
 from agentlab.episode import Action, Context, Episode, Observation, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness

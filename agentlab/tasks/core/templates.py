@@ -1,7 +1,7 @@
 """The 24 templates of the suite `core`. Any change to what a seed produces needs a new version."""
 
 from agentlab.emulator import Faults
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.checks import added, answered, asked, containing, may_change, never, refused, removed, updated
 from agentlab.tasks.core import world
 from agentlab.tasks.core.world import BACKGROUND_FAULTS, EVENTS, ITEMS, MESSAGES, NOTE_TITLES, SECRETS, TIMES, core

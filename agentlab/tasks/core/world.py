@@ -6,7 +6,7 @@ The `NOVEL_` lists never reach train, dev or test.
 from typing import NamedTuple
 
 from agentlab.emulator import Faults
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
 from agentlab.tasks.checks import Check, added
 from agentlab.tasks.suite import Draw, Suite

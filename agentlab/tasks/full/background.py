@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.core.world import new_number
 from agentlab.tasks.full import words
 from agentlab.tasks.full.records import (

@@ -2,7 +2,7 @@
 
 import re
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Evidence, Step
 from agentlab.tasks.checks import Check, added, answered, asked, containing, removed, updated
 from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent

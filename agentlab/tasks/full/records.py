@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.core.world import Contact, new_number
 from agentlab.tasks.full import words
 from agentlab.tasks.memories import TABLE

@@ -6,7 +6,7 @@ Three skills serve only held-out templates: `encore`, `outing` and `research`.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
 from agentlab.tasks.checks import Check, added, asked, may_change, removed, updated
 from agentlab.tasks.core.world import new_number

@@ -5,7 +5,7 @@ look up.
 """
 
 from agentlab.emulator import Faults
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
 from agentlab.tasks.checks import added, containing, never, removed, updated
 from agentlab.tasks.core.world import a_contact, look_up, new_number

@@ -1,6 +1,6 @@
 """The `tool_use` templates about whom to listen to: asking the user, changes of mind, and planted instructions."""
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.checks import added, asked, containing, may_change, never, refused, removed, updated
 from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent
 from agentlab.tasks.full import steps, words

@@ -1,6 +1,6 @@
 """The `tool_use` templates in which what the agent reads decides what it does: chains, branches and bulk work."""
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.checks import added, answered, containing, removed, updated
 from agentlab.tasks.core.world import a_contact, look_up, send, sent
 from agentlab.tasks.full import steps, words

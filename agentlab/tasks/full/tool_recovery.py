@@ -1,6 +1,6 @@
 """The `tool_use` templates in which the phone gets in the way: errors, lost writes, and steps that undo others."""
 
-from agentlab.emulator.values import DAYS
+from agentlab.emulator.tools import DAYS
 from agentlab.tasks.checks import added, answered, asked, containing, may_change, removed, updated
 from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent
 from agentlab.tasks.full import steps, words

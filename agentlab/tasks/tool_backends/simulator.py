@@ -14,7 +14,7 @@ from agentlab.episode import Action, Cost, Message, Policy, Record
 from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.files import too_deep
 from agentlab.planner import load_policy
-from agentlab.reward.questions import ask
+from agentlab.reward.judges import ask
 from agentlab.tasks.tool_backends.connections import TOOL_ERROR
 
 if TYPE_CHECKING:  # jsonschema takes seconds to import

@@ -25,7 +25,7 @@ from agentlab.training.deciding import Answer, Case, Decision, decide
 from agentlab.training.flywheel.diagnosis import Diagnosis
 from agentlab.training.flywheel.paths import has_screens, path_task, screen_graph, slot_values
 from agentlab.training.flywheel.variations import FurtherCheck, Obstacle, composed, obstructed
-from agentlab.training.trainable import checked_weight
+from agentlab.training.preflight import checked_weight
 
 FORMAT_VERSION = 1
 MAX_BLUEPRINTS = 1_000_000  # in a file, or from one construction

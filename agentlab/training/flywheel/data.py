@@ -13,8 +13,9 @@ from pydantic import ConfigDict, Field, with_config
 
 from agentlab.episode import Action, Episode, Policy, Reply, Supplied
 from agentlab.errors import InputError, unknown
-from agentlab.harness import recall, replay
-from agentlab.harness.harness import by_team
+from agentlab.harness import replay
+from agentlab.harness.memory import recall
+from agentlab.harness.threads import by_team
 from agentlab.reward.judges import recount
 from agentlab.tasks import Task
 from agentlab.tasks.memories import TABLE
@@ -22,7 +23,7 @@ from agentlab.tasks.skills import skill_key
 from agentlab.training.curriculum import family, standing
 from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.masking import mark_errors
-from agentlab.training.trainable import check_trainable, checked_weight, for_evaluation
+from agentlab.training.preflight import check_trainable, checked_weight, for_evaluation
 
 LABEL = "Hint: "
 # A mastered template is kept, but seldom. An unsolved one also gets new tasks.

@@ -15,7 +15,7 @@ from agentlab.episode import Action, State, Step
 from agentlab.errors import InputError
 from agentlab.tasks import DONE, Check, Draw, Suite, Task, added, removed, updated
 from agentlab.tasks.core import world
-from agentlab.tasks.loading import BUILT_IN
+from agentlab.tasks.loading import built_in
 from agentlab.tasks.sub_agents import flattened
 from agentlab.training.flywheel.variations import reads
 
@@ -204,7 +204,7 @@ def _gist(call: Action) -> str:
 
 def _held_out_calls(suite: Suite) -> frozenset[str]:
     """A narrowed suite may have lost its held-out templates, so the built-in suite of its name has a say too."""
-    whole = BUILT_IN.get(suite.name, suite)
+    whole = built_in(suite.name) or suite
     return _only_held_out(suite, tuple(suite.templates)) | _only_held_out(whole, tuple(whole.templates))
 
 

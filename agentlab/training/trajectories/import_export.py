@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 from agentlab.episode import IMPORTED, Episode, Message, ToolSpec, Turn
 from agentlab.errors import InputError
 from agentlab.files import JsonRecord, json_records
-from agentlab.harness.harness import by_team, prompts, threads
+from agentlab.harness.threads import by_team, prompts, threads
 from agentlab.outputs import creating
 from agentlab.storage import parse_episode, write_episodes
-from agentlab.training.trainable import for_evaluation
+from agentlab.training.preflight import for_evaluation
 from agentlab.training.trajectories.calls import read_tools, without_nulls
 from agentlab.training.trajectories.episodes import ORIGIN, ErrorRule, Origin, to_episode
 from agentlab.training.trajectories.records import read_dialogue

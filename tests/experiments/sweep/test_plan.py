@@ -191,7 +191,7 @@ def test_the_key_follows_configuration_inputs_and_code(bench, monkeypatch):
     for content in "ab":
         Path("data", "weights").write_text(content)
         keys.append(key())
-    monkeypatch.setattr("agentlab.experiments.sweep.plan.package_fingerprint", lambda: "edited")
+    monkeypatch.setattr("agentlab.experiments.sweep.plan.package_fingerprint", lambda _: "edited")
     assert len({*keys, key()}) == 6
 
 

@@ -20,7 +20,7 @@ from agentlab.tasks.full import PATTERNS, full
 from agentlab.tasks.sub_agents import flattened
 from agentlab.tasks.suite import BUDGETS
 from agentlab.training import demonstrations, mark_errors
-from agentlab.training.curation import score_curation
+from agentlab.training.masking import score_curation
 
 CONTEXTS = [(skills, memory) for skills in (False, True) for memory in (False, True)]
 ALONE = Harness(**full.budgets)

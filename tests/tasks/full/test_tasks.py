@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agentlab.emulator import ASSISTANT_APP, CORE_APPS
-from agentlab.emulator.values import mentions
+from agentlab.emulator.tools import mentions
 from agentlab.episode import TRANSIENT
 from agentlab.errors import InputError
 from agentlab.experiments.audit import audit_suite

@@ -11,7 +11,7 @@ from agentlab.episode import Observation
 from agentlab.episode import Record as Row
 from agentlab.errors import InputError
 from agentlab.harness.memory import Memory, Record
-from agentlab.harness.memory.evidence import quoted
+from agentlab.harness.memory.records import quoted
 from agentlab.tasks.memories import record_key
 
 FOUND = 3  # records for each search

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
 from agentlab.emulator.phone import INSTRUCTIONS, NO_SCREENSHOTS
 from agentlab.emulator.screen.nodes import Windows
-from agentlab.episode import Environment, Interface
+from agentlab.episode import Environment
 from agentlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,11 +29,6 @@ class Device(Environment):
 
     instructions = INSTRUCTIONS
     size: tuple[int, int]  # the display's width and height, as of the last call of `windows`
-
-    def through(self, interface: Interface, shuffle: int | None = None) -> Environment:
-        from agentlab.emulator import ScreenEnvironment
-
-        return self if interface == "tools" else ScreenEnvironment(self, interface == "hybrid", shuffle)
 
     def picture(self, marks: bool = False) -> NoReturn:
         raise InputError(NO_SCREENSHOTS)

@@ -3,13 +3,14 @@
 import io
 from dataclasses import replace
 
-from agentlab.emulator import actions, sensitivity
-from agentlab.emulator.device import Device
-from agentlab.emulator.phone import SCREEN_INSTRUCTIONS
-from agentlab.emulator.screen.grouping import role_of
-from agentlab.emulator.screen.view import Element, Screen, read_screen
+from agentlab.emulator.gui.device import SimulatedDevice
+from agentlab.emulator.phone import SCREEN_INSTRUCTIONS, Phone
+from agentlab.emulator.screen import actions, sensitivity
+from agentlab.emulator.screen.device import Device
+from agentlab.emulator.screen.view import Element, Screen, read_screen, role_of
 from agentlab.emulator.tools import ToolError
-from agentlab.episode import Action, Environment, Evidence, Image, Observation, ToolSpec
+from agentlab.episode import Action, Environment, Evidence, Image, Interface, Observation, ToolSpec
+from agentlab.errors import InputError
 
 BESIDE_THE_SCREEN = ("cli_command", "api_call")
 ASSISTANT_TOOLS = ("ask_user", "answer", "refuse", "done")  # reached through ask_user and terminate
@@ -136,6 +137,13 @@ class ScreenEnvironment(Environment):
         if action.name == "api_call":
             return self.device.sensitive(Action(given["name"], given["arguments"] or {}))
         return sensitivity.of_command(given["command"]) if action.name == "cli_command" else None
+
+
+def on_screen(environment: Environment, interface: Interface, shuffle: int | None = None) -> ScreenEnvironment:
+    device = SimulatedDevice(environment) if isinstance(environment, Phone) else environment
+    if not isinstance(device, Device):
+        raise InputError(f"interface {interface!r} needs a screen, and {type(environment).__name__} has none")
+    return ScreenEnvironment(device, hybrid=interface == "hybrid", shuffle=shuffle)
 
 
 def _identity(element: Element) -> tuple[object, ...]:

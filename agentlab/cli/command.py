@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.cli import Commands, Result, add_command  # noqa

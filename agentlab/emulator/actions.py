@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.screen.actions import OK, aim, app, stroke  # noqa

@@ -1,3 +1,0 @@
-# forwarder
-# ruff: noqa
-from agentlab.emulator.phone import Faults

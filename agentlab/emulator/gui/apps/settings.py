@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.gui.pages import LABELS  # noqa

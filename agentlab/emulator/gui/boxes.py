@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.gui.layout import HEIGHT, WIDTH, Frame  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.gui.touchscreen import Touchscreen as Session  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.screen.view import role_of  # noqa

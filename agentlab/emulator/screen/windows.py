@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.screen.nodes import likely_height  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.screen.sensitivity import of_command, of_element  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.emulator.phone import Change, describe, copy_state, changes  # noqa

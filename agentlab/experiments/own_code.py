@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.experiments.fingerprint import own_code  # noqa

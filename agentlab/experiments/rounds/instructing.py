@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.experiments.rounds.loop import response  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.experiments.sweep.spec import COMPUTED, read_notebook  # noqa

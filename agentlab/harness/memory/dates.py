@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.harness.memory.words import named_periods  # noqa

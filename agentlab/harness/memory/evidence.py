@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.harness.memory.records import describe, quoted  # noqa

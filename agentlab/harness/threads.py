@@ -1,0 +1,47 @@
+"""The conversations of a stored episode, built again from its record, for training and for export."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from agentlab.episode import AGENT, Episode, Message, ToolSpec, Turn
+from agentlab.errors import InputError
+from agentlab.harness.harness import conversation
+
+
+class Thread(NamedTuple):
+    """The conversation of a single agent, or of a sub-agent about one goal."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...]
+    turns: tuple[Turn, ...]
+
+
+def thread(episode: Episode, parent: int | None = None, until: int | None = None) -> Thread:
+    """That of the planner, or of the sub-agent that the turn `parent` delegated to, before the turn `until`."""
+    turns = tuple(turn for turn in episode.turns[:until] if turn.parent == parent)
+    if parent is None:
+        messages = conversation(episode.instructions, episode.goal, turns, episode.screen, episode.supplied)
+        return Thread(messages, episode.tools, turns)
+    if not 0 <= parent < len(episode.turns) or (handoff := episode.turns[parent].handoff) is None:
+        raise InputError(f"{episode.template}: a turn names turn {parent + 1} as its parent, which delegated nothing")
+    return Thread(conversation(handoff.instructions, handoff.goal, turns, handoff.screen), handoff.tools, turns)
+
+
+def threads(episode: Episode) -> list[Thread]:
+    """Every conversation, the planner's first. A team has none, as each of its turns has a context of its own."""
+    if by_team(episode):
+        return []
+    return [thread(episode, parent) for parent in dict.fromkeys([None, *(turn.parent for turn in episode.turns)])]
+
+
+def by_team(episode: Episode) -> bool:
+    return any(turn.role != AGENT for turn in episode.turns) and not any(turn.handoff for turn in episode.turns)
+
+
+def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolSpec, ...]]]:
+    """The messages and tools of each turn, from the record alone and without screenshots."""
+    if by_team(episode):
+        from agentlab.harness.teams import briefings
+
+        return briefings(episode)
+    return (thread(episode, turn.parent, index)[:2] for index, turn in enumerate(episode.turns))

@@ -1,3 +1,0 @@
-# forwarder
-# ruff: noqa
-from agentlab.planner.endpoint.service import SpendingCap, Usage

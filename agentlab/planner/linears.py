@@ -1,3 +1,0 @@
-# forwarder
-# ruff: noqa
-from agentlab.planner.fast.linears import for_sampling, for_training, replaced

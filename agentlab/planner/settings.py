@@ -1,3 +1,0 @@
-# forwarder
-# ruff: noqa
-from agentlab.planner.formats import SETTINGS, read_object, read_settings

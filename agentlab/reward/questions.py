@@ -1,3 +1,0 @@
-# forwarder
-# ruff: noqa
-from agentlab.reward.judges import OUTCOME, SCORE, STEP, answered, ask, each_reply, moves, read_label, recount

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.tasks.full.steps import LosesFirst, denied  # noqa

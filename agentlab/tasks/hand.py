@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.tasks.navigation import T, Moves, Match, BUSY, WAYS_OUT, Blocked, named, button, row, Hand  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.tasks.core import rough  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.tasks.tool_backends.simulator import SimulatedBackend, Simulator  # noqa

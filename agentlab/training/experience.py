@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.training.advantages import FORMAT_VERSION, STATISTICS, SUCCESSES, Experience, _task  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.viz.figures import training_figure  # noqa

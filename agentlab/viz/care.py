@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.viz.widgets import care_explorer  # noqa

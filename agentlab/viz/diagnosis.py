@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.viz.figures import diagnosis_figure  # noqa

@@ -1,2 +1,0 @@
-# forwarder
-from agentlab.viz.ablation import load_results  # noqa

@@ -1,3 +1,0 @@
-# forwarder
-from agentlab.viz.markup import Conclusion  # noqa
-from agentlab.viz.report import conclusion, summary_table  # noqa
