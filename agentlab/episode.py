@@ -61,7 +61,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Image:
-    """A picture in an observation or a message."""
+    """A picture in an observation or a message, as the bytes of a PNG file."""
 
     png: bytes = field(repr=False)
     width: int
@@ -376,7 +376,7 @@ class Environment(ABC):
 
     def picture(self, marks: bool = False) -> Image:
         """For a harness that asks for screenshots. With `marks` it shows the numbers of the elements."""
-        raise InputError(f"screenshots need a screen, and {type(self).__name__} has none")
+        raise InputError(f"screenshots need the method picture(marks), which {type(self).__name__} lacks")
 
     def sensitive(self, action: Action) -> Action | None:
         """What the action would do, if that needs the user's approval."""

@@ -1,23 +1,27 @@
 """An environment that is no phone. The manual's own is trained on in test_manual.py."""
 
 import io
+import itertools
 import json
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from notebook_cells import run_cells
 from PIL import Image as Pictures
 
 from agentlab.episode import Action, Image, Observation, Reply, Verdict
 from agentlab.errors import InputError
+from agentlab.experiments import Run, resolve
 from agentlab.experiments.audit import audit_task
 from agentlab.harness import Harness, Rollout, replay, run_episodes
 from agentlab.planner import oracle
 from agentlab.storage import read_episodes, to_dataset, write_episodes
-from agentlab.tasks import Task, added
-from agentlab.training import demonstrations, mark_errors, score_curation
-from agentlab.viz import episode_view
+from agentlab.tasks import Scenario, Suite, Task, added
+from agentlab.training import demonstrations, export_trajectories, mark_errors, score_curation
+from agentlab.viz import episode_view, playground
 
 PAGE = Path(__file__).parents[1] / "docs" / "environments.md"
 SOURCE = re.search(r"# lamps.py\n(.*?)```", PAGE.read_text(), re.S)[1]
@@ -37,6 +41,7 @@ class Filmed(lamps["House"]):
         return picture(50 * len(self.lit))
 
 
+COUNT = itertools.count()
 FILMED = replace(TASK, environment=Filmed)
 
 
@@ -66,7 +71,7 @@ def test_a_verifier_may_give_progress_and_must_give_a_verdict():
 
 
 def test_what_is_the_phones_is_refused():
-    with pytest.raises(InputError, match="are the phone's"):
+    with pytest.raises(InputError, match="takes a verifier and no checks"):
         replace(TASK, verifier=None, checks=(added("notes"),))
     with pytest.raises(InputError, match="needs a task on the phone"):
         TASK.phone()
@@ -74,6 +79,73 @@ def test_what_is_the_phones_is_refused():
         run_episodes(oracle(), [Task("anything", environment=lambda _: object())])
     with pytest.raises(InputError, match="must be a subclass of"):
         run_episodes(oracle(), [TASK], environment=lambda _: object())
+
+
+def having(**members):
+    return replace(TASK, environment=type("Mistaken", (lamps["House"],), members))
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (having(step=lambda *_: "ok"), "step must return a valid Observation, not 'ok'"),
+        (having(step=lambda *_: Observation("ok", ends=True)), r"valid Observation, .*\(ends: "),
+        (having(step=lambda *_: Observation("ok", images=[b"png"])), r"valid Observation, .*\(images.0: "),
+        (having(observe=lambda _: Observation("ok")), "observe must return text or None"),
+        (having(tools=lamps["app"]), "tools must be ToolSpecs"),
+        (having(__init__=lambda _: None), "is called with the task, and raised"),
+        (replace(TASK, verifier=lambda _: Verdict(True, 0.5, "")), r"valid Verdict, .*\(outcome: "),
+    ],
+)
+def test_a_newcomers_mistake_is_named_at_once(task, message):
+    with pytest.raises(InputError, match=message):
+        run_episodes(oracle(), [task])
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        (replace(TASK, solution=TASK.solution[:-1]), "never ends the episode"),
+        (having(observe=lambda _: str(next(COUNT))), "declares `replays`, but two runs"),
+        (replace(TASK, environment=None, state={}), "no tool named flip; for another environment"),
+    ],
+)
+def test_the_audit_names_a_mistake_in_the_environment(task, message):
+    with pytest.raises(InputError, match=message):
+        audit_task(task)
+
+
+def test_a_template_needs_a_verifier_and_the_playground_a_phone():
+    suite = Suite("unjudged")
+    suite.template("direct")(lambda draw: Scenario("anything", environment=Filmed))
+    with pytest.raises(InputError, match="so it needs a verifier"):
+        suite.tasks("dev", 1)
+    with pytest.raises(InputError, match="playground needs a task on the phone"):
+        playground(lamps["suite"])
+
+
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_images_go_through_training_its_results_and_an_export(few_tasks, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    camera = "replace(app.call(self, action), images=[Image(str(self.lit).encode(), 1, 1)])"
+    imports = "from dataclasses import replace\nfrom agentlab.episode import Image\n"
+    (tmp_path / "filmed.py").write_text(imports + SOURCE.replace("app.call(self, action)", camera))
+    sizes = {"demonstrations": 16, "sft_steps": 30, "rl_steps": 1, "groups": 1, "eval_episodes": 2}
+    run = Run(resolve("smoke", suite=f"{tmp_path}/filmed.py:suite", **sizes), tmp_path / "run")
+    run.record("rl")
+    for name in ("episodes", "sample", "rollouts"):
+        stored = read_episodes(file := tmp_path / "run" / f"{name}.jsonl")
+        assert any(seen.images for episode in stored for turn in episode.turns for seen in turn.observations)
+        assert export_trajectories(file, tmp_path / f"{name}.jsonl")["episodes"] == len(stored)
+
+
+def test_the_first_notebook_takes_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "lamps.py").write_text(SOURCE)
+    run_cells(
+        PAGE.parents[1] / "notebooks/01_phone_and_harness.ipynb",
+        {"suite": f"{tmp_path}/lamps.py:suite", "eval_episodes": 2},
+    )
 
 
 def test_the_demonstrators_mistakes_are_harmless_and_masked():

@@ -11,7 +11,9 @@ def register(commands: Commands) -> None:
     listing = add_command(actions, "list", "list the templates of a suite", list_templates)
     auditing = add_command(actions, "audit", "check that verifiers pass right runs and fail wrong ones", audit)
     for parser in (listing, auditing):
-        parser.add_argument("--suite", default="core", metavar="S", help="core (default), full or module:variable")
+        parser.add_argument(
+            "--suite", default="core", metavar="S", help="core (default), rough, full, android or module:variable"
+        )
     auditing.add_argument("--seeds", type=int, default=8, metavar="N", help="tasks for each template (default: 8)")
     auditing.add_argument(
         "--interface", choices=("tools", "gui", "hybrid"), default="tools", help="gui plays every run on the screen"

@@ -43,6 +43,7 @@ from agentlab.tasks.checks import REFUSAL
 from agentlab.tasks.loading import explained
 from agentlab.tasks.sub_agents import everyone, flattened
 from agentlab.tasks.suite import MAX_TASKS
+from agentlab.tasks.task import NEVER_ENDS
 
 __all__ = ["Audit", "Finding", "audit_suite"]
 
@@ -235,7 +236,14 @@ def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]
     trials.append(("the reference solution", reference, ""))
     if not reference.episode.success:
         return trials, ""
-    if play(calls, "the reference solution").phone != reference.phone:
+    again = play(calls, "the reference solution")
+    if reference.episode.stop == "running":
+        raise InputError(f"template {task.name}: {NEVER_ENDS}")
+    if environment.replays and again.episode != reference.episode:
+        raise InputError(
+            f"template {task.name}: its environment declares `replays`, but two runs of the same calls differ"
+        )
+    if again.phone != reference.phone:
         return trials, "two runs of the reference solution leave unequal evidence, so no variation could be judged"
     tools, tried = reference.episode.tools, [calls, ()]
     strays = stray_calls(calls, task.goal, tools, random.Random(task.seed))
@@ -264,7 +272,10 @@ def in_the_sandbox(task: Task) -> tuple[Step, ...]:
 def _check_tools(task: Task) -> None:
     """A tool that changes what it must not spoils snapshots and evidence, and with them every verdict."""
     phone = replace(task, faults=Faults()).phone()
-    for action in (step.action for step in flattened(task.solution)):
+    for step in flattened(task.solution):
+        action = step.action
+        if task.verifier and action.name not in phone.registry and not (step.gives or step.steps):
+            raise InputError(f"the phone has no tool named {action.name}; for another environment, give environment=")
         before, written = copy_state(phone.state), repr(phone.state)
         phone.step(action)
         if repr(before) != written:

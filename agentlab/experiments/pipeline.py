@@ -40,7 +40,7 @@ from agentlab.files import write_text
 from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.planner import load_policy
 from agentlab.reward import CareSchedule, ModelJudge, TrajectoryRelative
-from agentlab.storage import read_episodes
+from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Suite, Task
 from agentlab.training.advantages import Advantages, Experience, in_groups, rewarded
 from agentlab.training.controller import Controller
@@ -339,6 +339,6 @@ def fit(folder: Path, trainer: Any) -> None:
     training.train(trainer).to_csv(folder / "curve.csv", index=False, float_format="%.6g")
     trainer.policy.save(folder)
     if kept := sorted(Path(trainer.args.output_dir).glob("rollouts/*.jsonl")):
-        write_text(folder / ROLLOUTS, "".join(file.read_text(encoding="utf-8") for file in kept))
+        write_episodes(folder / ROLLOUTS, (episode for file in kept for episode in read_episodes(file)))
     if controller := getattr(trainer, "controller", None):
         write_text(folder / DECISIONS, json.dumps(controller.decisions, indent=1) + "\n")

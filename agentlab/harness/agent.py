@@ -43,9 +43,10 @@ class Agent:
         return [turn for turn in turns if turn.parent == self.parent]
 
     def look(self) -> str | None:
-        text = self.environment.observe()
+        text = self.task.conforming(str | None, self.environment.observe(), "observe must return text or None")
         if self.screenshots != "none":
-            self.images = (self.environment.picture(marks=self.screenshots == "marked"),)
+            picture = self.environment.picture(marks=self.screenshots == "marked")
+            self.images = (self.task.conforming(Image, picture, "picture must return an agentlab.episode.Image"),)
         return text
 
     def messages(self, own: Sequence[Turn]) -> tuple[tuple[Message, ...], tuple[ToolSpec, ...], Sequence[Image]]:

@@ -17,6 +17,7 @@ from agentlab.episode import (
     Observation,
     Reply,
     Supplied,
+    ToolSpec,
     Turn,
     Verdict,
 )
@@ -81,9 +82,8 @@ class Rollout:
 
             kind = Teamwork
         agent = self._agents[0] = kind(task, harness, environment, self, self.seed)
-        tools = with_sub_agents(
-            [tool for tool in environment.tools if tool.name not in self._withheld], task.sub_agents
-        )
+        tools = task.conforming(tuple[ToolSpec, ...], environment.tools, "tools must be ToolSpecs, such as app.specs")
+        tools = with_sub_agents([tool for tool in tools if tool.name not in self._withheld], task.sub_agents)
         instructions = recorded.instructions if recorded else harness.instructions_in(environment)
         self._told = Handoff(instructions, task.goal, tools)
         self._told, self._images = replace(self._told, screen=agent.look()), agent.images
@@ -185,12 +185,15 @@ class Rollout:
         self.repeatable &= environment.repeatable or self.task.judged  # only a judged task is set up and undone
         guarded = approve or environment.real or self._told.screen is not None or self._supplied.user_memory
         if not guarded or (effect := environment.sensitive(action)) is None:
-            return environment.step(action)
+            return self._step(action, environment)
         if not (approve(effect) if approve else not environment.real):
             environment.note(effect, DECLINED)
             return DECLINED
         self.repeatable &= environment.repeatable
-        return replace(environment.step(action), approved=True)
+        return replace(self._step(action, environment), approved=True)
+
+    def _step(self, action: Action, environment: Environment) -> Observation:
+        return self.task.conforming(Observation, environment.step(action), "step must return a valid Observation")
 
     def _user_speaks(self) -> str | None:
         """The task's next words, once their tool has been called. `done` stands for any way of finishing."""

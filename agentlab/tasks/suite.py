@@ -185,6 +185,8 @@ class Suite:
             scenario = chosen.build(draw)
             if not isinstance(scenario, Scenario):
                 raise InputError(f"template {template!r} must return a Scenario, not {type(scenario).__name__}")
+            if scenario.environment and not (scenario.verifier or scenario.checks):
+                raise InputError(f"template {template!r} has an environment of its own, so it needs a verifier")
             if TABLE in draw.state and not any(TABLE in app.tables for app in self.apps):
                 raise InputError(f"template {template!r} has records, so its suite needs memory=True")
             state = {name: table for name, table in draw.state.items() if name not in absent}

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from agentlab.emulator import App, Faults, Phone
 from agentlab.emulator.tools import Tool, ToolError
@@ -19,7 +22,7 @@ from agentlab.episode import (
     Step,
     Verdict,
 )
-from agentlab.errors import InputError
+from agentlab.errors import InputError, first_problem
 from agentlab.tasks.checks import Check, Place, inspected, needed, plain, verdict
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.sub_agents import ENDINGS, SubAgent, flattened
@@ -30,7 +33,10 @@ def step(tool: str, why: str = "", /, **arguments: Any) -> Step:
     return Step(Action(tool, arguments), why)
 
 
+T = TypeVar("T")
 Verifier = Callable[[Any], bool | Verdict]  # of an environment's evidence
+NEVER_ENDS = 'the reference solution never ends the episode; let a tool return Observation(..., ends="finished")'
+PHONES = ("checks", "apps", "user", "says", "sub_agents", "devices")  # the fields that only a phone's task may have
 DONE = step("done", "That is all.")
 
 
@@ -83,11 +89,9 @@ class Task:
     verifier: Verifier | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.environment and (self.apps or self.checks or self.user or self.says or self.sub_agents or self.devices):
-            raise InputError(
-                f"{self.name} has an environment of its own, so it needs a verifier. "
-                "Apps, checks, user, says, sub_agents and devices are the phone's"
-            )
+        for name in PHONES if self.environment else ():
+            if getattr(self, name):
+                raise InputError(f"{self.name} has an environment of its own, so it takes a verifier and no {name}")
         if self.verifier and self.checks:
             raise InputError(f"{self.name} has both checks and a verifier; give one of the two")
 
@@ -110,7 +114,22 @@ class Task:
 
     def open(self) -> Environment:
         """A new environment. That of a phone's task is the sandbox, which reaches no device, simulator or server."""
-        return self.through(self.environment(self), "tools") if self.environment else self.phone()
+        if not self.environment:
+            return self.phone()
+        try:
+            return self.through(self.environment(self), "tools")
+        except TypeError as error:
+            raise InputError(f"{self.name}: its environment is called with the task, and raised: {error}") from error
+
+    def conforming(self, kind: Any, value: T, what: str) -> T:
+        """What a user's environment or verifier gave, checked at once and not only when it is stored."""
+        if not (self.environment or self.verifier):
+            return value
+        try:
+            return _adapter(kind).validate_python(vars(value) if type(value) is kind else value)
+        except ValidationError as error:
+            cause = f" ({first_problem(error)})" if type(value) is kind else ""
+            raise InputError(f"{self.name}: {what}, not {value!r:.100}{cause}") from None
 
     def through(self, environment: Environment, interface: Interface, shuffle: int | None = None) -> Environment:
         """Its environment as that interface presents it. `shuffle` seeds the numbering of a screen's elements."""
@@ -130,7 +149,7 @@ class Task:
         if not self.verifier:
             return verdict(self.checks, evidence, self.phone, self._lookups)
         if isinstance(found := self.verifier(evidence), Verdict):
-            return found
+            return self.conforming(Verdict, found, "its verifier must return a valid Verdict")
         if type(found).__name__ != "bool":  # NumPy's has that name too
             raise InputError(f"{self.name}: its verifier must return True, False or a Verdict, not {found!r:.60}")
         return (
@@ -195,6 +214,9 @@ class Task:
         lookups = [action for action in reads if action.name in tools and not tools[action.name].writes]
         made = [_gist(call.action) for call in evidence.calls if not call.observation.error]
         return sum(_gist(_as_run(tools[action.name], action)) in made for action in lookups), len(lookups)
+
+
+_adapter = cache(TypeAdapter)
 
 
 def _as_run(tool: Tool, action: Action) -> Action:

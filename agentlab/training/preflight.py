@@ -13,6 +13,7 @@ from agentlab.planner import oracle
 from agentlab.planner.formats import CallFormat
 from agentlab.tasks import DONE, Task
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
+from agentlab.tasks.task import NEVER_ENDS
 from agentlab.training.rows import check_round_trip, place_of, rows, tokenise
 
 MAX_WEIGHT = 1e12
@@ -63,9 +64,12 @@ def check_setup(
     lifted = Harness(harness.instructions, max_turns=1000, skills=harness.skills, memory=harness.memory is True)
     if on_screen := harness.interface != "tools":
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
-    for episode in run_episodes(harnesses.team_oracle() if on_screen else oracle(), sample, lifted):
+    played = run_episodes(harnesses.team_oracle() if on_screen else oracle(), sample, lifted)
+    for task, episode in zip(sample, played, strict=True):
         if episode.success is None:
             continue
+        if task.environment and task.solution != (DONE,) and not episode.turns[-1].reply.actions:
+            raise InputError(f"template {task.name}: {NEVER_ENDS}")
         terse = tuple(replace(turn, reply=replace(turn.reply, thought="")) for turn in episode.turns)
         episode = tokenise(replace(episode, turns=terse), call_format, frozen)
         check_round_trip(call_format, episode)

@@ -32,6 +32,8 @@ class Game:
     """
 
     def __init__(self, task: Task, harness: Harness | None = None, seed: int = 0) -> None:
+        if task.environment:
+            raise InputError(f"the playground needs a task on the phone, and {task.name} has an environment of its own")
         self.rollout = Rollout(task, harness, seed)
         self.frames = [self.frame]  # the screen at the start, and after each turn
         self._harness = self.rollout.harness

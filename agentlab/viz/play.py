@@ -119,7 +119,9 @@ class Playground(Panel):
     def _task(self) -> Task:
         task = self._suite.task(self.template.value, self.index.value, self.split.value)
         if goal := self.goal.value.strip():
-            return replace(task, goal=goal, solution=(), checks=(), user=(), template="", split="", held_out=False)
+            return replace(
+                task, goal=goal, solution=(), checks=(), verifier=None, user=(), template="", split="", held_out=False
+            )
         return task
 
     def _values(self) -> list[object]:

@@ -139,6 +139,7 @@ def _read(
 ) -> Iterator[Episode | Rejection]:
     offered, (unit, records) = _tools(tools), _records(source)
     name = Path(_name(source)).name
+    folder = Path(source).expanduser().parent if isinstance(source, str | Path) else None
     for line, value, problem in records:
         place = f"{unit} {line}"
         notes: Counter[str] = Counter()
@@ -148,7 +149,7 @@ def _read(
             if isinstance(value, Episode):
                 episode, kind = value, "agentlab"
             elif isinstance(value, dict) and {"format_version", "verdict"} <= value.keys():
-                episode, kind = parse_episode(json.dumps(value), "a stored episode"), "agentlab"
+                episode, kind = parse_episode(json.dumps(value), "a stored episode", folder), "agentlab"
             else:
                 dialogue = read_dialogue(value, offered)
                 episode, kind = to_episode(dialogue, f"{name}, {place}", is_error, notes), dialogue.format
@@ -263,7 +264,8 @@ def _tools(tools: Tools) -> tuple[ToolSpec, ...]:
 def export_trajectories(source: Source, out: str | Path, *, successes_only: bool = False) -> dict[str, int]:
     """Write episodes, or anything that `read_trajectories` reads, as JSON Lines. Returns counts of what was written.
 
-    A masked turn has weight 0. Each turn of a team, and each goal of a sub-agent, is a record of its own.
+    A masked turn has weight 0. Each turn of a team, and each goal of a sub-agent, is a record of its own. Images
+    are left out.
     """
     counted = ("episodes", "records", "turns", "masked_turns", "unsuccessful", "for_evaluation", "left_out")
     totals = dict.fromkeys(counted, 0)
