@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from agentlab.experiments.statistics import Comparison
+from agentlab.experiments.statistics import NOT_TESTABLE, Comparison
 
 # Why some comparisons could not have come out otherwise. A reason goes when its study's design is mended.
 IMITATION = (
@@ -44,7 +44,7 @@ UNLEARNABLE_GAPS = (
 
 # A measure is defined in its study's notebook, and is named here by its title.
 SUCCESS, TOKENS, ACCURACY = "Success", "Output tokens", "Accuracy"
-CARRIED = "Success where a fact is carried over"
+CARRIED, NOVEL = "Success where a fact is carried over", "Success on the novel split"
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Claim:
     foregone: str = ""  # why the recording could not have come out otherwise, if so
 
     def verdict(self, found: Comparison) -> str:
-        if self.foregone:
-            return "not testable here"
+        if self.foregone or found.verdict == NOT_TESTABLE:
+            return NOT_TESTABLE
         low, high = found.widest
         if self.expects == "same":
             yes, no = found.within_margin, found.margin is not None and max(low, -high) > found.margin
@@ -87,14 +87,16 @@ def _masking(dose: str) -> tuple[Claim, ...]:
     masked, unmasked, dropped, random = (f"{arm}{dose}" for arm in ("masked", "unmasked", "dropped", "random"))
     return (
         Claim("Masking beats dropping flawed episodes", SUCCESS, dropped, masked, "higher"),
+        Claim("It does so on new names and wordings", NOVEL, dropped, masked, "higher"),
         Claim("Keeping flawed episodes teaches recovery", "Success after a fault", dropped, masked, "higher"),
         Claim("Masking beats training on the errors", SUCCESS, unmasked, masked, "higher"),
+        Claim("It does so on new names and wordings", NOVEL, unmasked, masked, "higher"),
         Claim("It matters which turns are masked", SUCCESS, random, masked, "higher"),
         Claim("Masked errors are not learnt", "Invalid calls", unmasked, masked, "lower", foregone=IMITATION),
     )
 
 
-MASKING = (*_masking("_0.3"), *_masking(""))
+MASKING, FREQUENT_MISTAKES = _masking(""), _masking("_0.3")
 
 _MATCHES = Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same")
 _SAVES = (

@@ -9,6 +9,7 @@ from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import claims
 import pandas as pd
@@ -17,21 +18,28 @@ from claims import Claim
 from agentlab import viz
 from agentlab.experiments import Results, compare, estimate, read_results
 from agentlab.experiments.parameters import cells_of
-from agentlab.experiments.statistics import Comparison
+from agentlab.experiments.statistics import Comparison, is_pilot
+from agentlab.viz.markup import count
 from agentlab.viz.saving import markdown
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
 HEADLINE = re.compile(r"(?<=<!-- headline -->).*?(?=<!-- /headline -->)", re.DOTALL)
-FEWEST_SEEDS = 5
-COLUMNS = ["Claim", "Measure", "Our estimate", "Verdict"]
+COLUMNS = ["Claim", "Measure", "Our estimate", "Correction", "Verdict"]
+OVERVIEW = ["The paper's claim", "Our primary estimate (95% interval)", "Chosen", "Verdict", "Conditions"]
 
 PREAMBLE = """\
 # Findings
 
+Each row is one recording, with the claim that it was made to test. **Only a contrast that is marked "beforehand" was
+declared before its study ran.** The others were chosen for this table after their results were known, so they keep
+their study's correction, and are weaker evidence. The papers used far larger models on other benchmarks, so a verdict
+is about our scale and our suite. [Published claims](#published-claims) has the rules, and every other claim.
+"""
+SOURCE = """\
 `make findings` writes this page from the recordings in `data/results`; do not edit it. Unless a section says otherwise,
-results are on the test split at temperature 1, and brackets hold 95% intervals. A study with fewer than five training
-seeds is a pilot. Times leave out cached checkpoints.
+results are on the test split at temperature 1, and brackets hold uncorrected 95% intervals. A study with fewer than
+five training seeds is a pilot. Times leave out cached checkpoints.
 """
 MAIN_LIMITS = """\
 This shows that the pipeline learns, and not that RL beats more SFT. **The cold start was cut short on purpose**, so
@@ -44,12 +52,12 @@ RULES = """\
 
 Equations and figures are those of Qwen-Planner-Agent (arXiv 2609.29892). The claims on teams are from Planner Matters
 (2605.02168), unless they name GUI-Owl (2508.15144) or Qwen-UI-Agent (2607.28227); those on RL and on batches are
-second-hand. The papers used far larger models on other benchmarks, so a verdict here is about our scale and our suite.
-Our RL runs are short, so an effect that builds up over many steps would not show.
+second-hand. Our RL runs are short, so an effect that builds up over many steps would not show.
 
-Estimates are paired differences. Their intervals take in seeds, templates and tasks, and have Bonferroni's correction
-for the contrasts of their study, unless one is labelled as primary. On flaky tasks, after a fault and for teams the
-templates are fixed. The margin is 5 points of success, or 5% of a count.
+Estimates are paired differences. Their intervals take in seeds, templates and tasks, and each says how it is
+[corrected](sweeps.md#several-comparisons). Holm's correction counts every contrast in a study's notebook, also those
+that no claim here names. On flaky tasks, after a fault and for teams the templates are fixed.
+The margin is 5 points of success, or 5% of a count.
 
 | A claim of | Is reproduced when the interval | Is not reproduced when it |
 |---|---|---|
@@ -57,8 +65,9 @@ templates are fixed. The margin is 5 points of success, or 5% of a count.
 | A size | Excludes zero and reaches that size | Falls short of it |
 | No difference | Lies within the margin | Lies wholly outside it |
 
-Anything else is undecided. Where the design left only one outcome possible, the verdict is **not testable here**,
-whatever the interval, and its number leads to [the reason](#why-some-claims-are-not-testable-here).
+Anything else is undecided. Where a manipulation check failed, or the design left only one outcome possible, the
+verdict is **not testable here**, whatever the interval. Its number leads to
+[the reason](#why-some-claims-are-not-testable-here).
 """
 MASKING_NOTE = """\
 This recording has one mistake rate, 0.1, and no primary contrast. `notebooks/sweeps/masking-doses.yaml` fixes one at
@@ -87,9 +96,10 @@ def headline(results: Results) -> str:
     seeds = "one training seed" if gain.b.seeds == 1 else f"{gain.b.seeds} training seeds"
     return (
         f"On {gain.tasks} test tasks, success goes from {base:.1%} for the base model to {sft:.1%} after SFT and "
-        f"{care:.1%} after CARE-GRPO.\nRL's gain in points is {viz.SUCCESS.describe(gain)}, with its 95% interval, and "
-        f"on templates that training never showed\nsuccess reaches {arms['care'].held_out['success'].mean():.1%}. "
-        f"This is {'a pilot' if gain.b.seeds < FEWEST_SEEDS else 'a study'} with {seeds}.\n"
+        f"{care:.1%} after CARE-GRPO.\nRL's gain in points is {viz.SUCCESS.describe(gain)}, with its uncorrected "
+        f"95% interval, and on templates that\ntraining never showed success reaches "
+        f"{arms['care'].held_out['success'].mean():.1%}. "
+        f"This is {'a pilot' if is_pilot([gain.b.seeds]) else 'a study'} with {seeds}.\n"
         "It shows that the pipeline learns, and not that RL beats more SFT: the cold start was cut short on purpose, "
         "and the\nbase model is shown no example of the call syntax.\n"
     )
@@ -117,12 +127,12 @@ def _main(results: Results) -> str:
     worst = (solved[last.name] - solved[before.name]).idxmin()
     return (
         "![Success of the base model, SFT and CARE on trained and on held-out templates](main.png)\n\n"
-        f"{_scale(results, ablation)} That is one `make run`, which trains LoRA adapters and needed "
+        f"{_scale(results)} That is one `make run`, which trains LoRA adapters and needed "
         f"{manifest['peak_memory_gb']} GB. Notebooks 02 and 03 are saved with its outputs.\n\n"
         f"{markdown(pd.DataFrame(rates).T.rename_axis('Arm'))}\n{' '.join(gains)}\n"
-        "The intervals leave out the variation between training seeds, which is not small. RL does not help "
-        f"everywhere: `{worst}` goes from {solved.loc[worst, before.name]:.0%} to {solved.loc[worst, last.name]:.0%}."
-        f"\n\n{MAIN_LIMITS}"
+        "The intervals are uncorrected, and leave out the variation between training seeds, which is not small. RL "
+        f"does not help everywhere: `{worst}` goes from {solved.loc[worst, before.name]:.0%} to "
+        f"{solved.loc[worst, last.name]:.0%}.\n\n{MAIN_LIMITS}"
     )
 
 
@@ -153,30 +163,52 @@ def estimate_text(measure: viz.Measure, found: Comparison) -> str:
     return text
 
 
-def _verdicts(ablation: viz.Ablation, tested: Sequence[Claim]) -> str:
+class Row(NamedTuple):
+    claim: Claim
+    measure: str
+    estimate: str
+    found: Comparison
+    declared: bool = False
+
+    @property
+    def verdict(self) -> str:
+        reason = self.claim.foregone
+        return self.claim.verdict(self.found) + (reason and f" ({claims.REASONS.index(reason) + 1})")
+
+
+def _judge(number: str, function: str, tested: Sequence[Claim], results: Results) -> list[Row]:
+    ablation = getattr(notebook(number), function)(results)
     measures, rows = {measure.title: measure for measure in ablation.measures}, []
     for claim in tested:
-        key = (measures[claim.measure], claim.a, claim.b)
-        if found := ablation.compare(*key):
-            text = claim.text + (" (primary)" if key == notebook("04").PRIMARY else "")
+        key = (measures.get(claim.measure), claim.a, claim.b)
+        if key[0] and (found := ablation.compare(*key)):
             what = f"{claim.measure}, from {ablation.arms[claim.a].title} to {ablation.arms[claim.b].title}"
-            reason = f" ({claims.REASONS.index(claim.foregone) + 1})" if claim.foregone else ""
-            rows.append((text, what, estimate_text(key[0], found), claim.verdict(found) + reason))
-    return markdown(pd.DataFrame(rows, columns=COLUMNS))
+            rows.append(Row(claim, what, estimate_text(key[0], found), found, ablation.is_primary(*key)))
+    return rows
 
 
-def _scale(results: Results, ablation: viz.Ablation, models: str = "") -> str:
+def _judge_slopes(results: Results) -> list[Row]:
+    study, rows = notebook("07"), []
+    teams = study.teams_of(results)
+    for claim in claims.SCALING:
+        if {claim.a, claim.b} <= {"", *study.series_of(teams)}:
+            found, fit = study.slope(teams, claim.b, claim.a), not claim.a and study.r_squared(teams, claim.b)
+            measure = f"Slope: {claim.b}" + (f" less {claim.a}" if claim.a else "")
+            rows.append(Row(claim, measure, viz.SUCCESS.describe(found) + (f", R² {fit}" if fit else ""), found))
+    return rows
+
+
+def _scale(results: Results, models: str = "") -> str:
     config, manifest = results.manifest["config"], results.manifest
     training = f"{config['sft_steps']} SFT steps of {config['sft_batch']} rows"
     if "rl" in results.curves:
         training += f", then {config['rl_steps']} RL steps of {config['groups']} groups of {config['group_size']}"
     shared = ", all from one SFT checkpoint" if config.get("sft_seed") is not None else ""
     part = f"{len(names)} templates of " if (names := config.get("only_templates")) else ""
-    pilot = " **A pilot.**" if results.episodes["seed"].nunique() < FEWEST_SEEDS else ""
     models = models or f"`{config['model']}`"
     return (
         f"`data/results/{Path(results.folder or '').name}`: {models} on {part}`{manifest['suite']}`; {training};\n"
-        f"{ablation.scale()}{shared}; {_time(results)}.{pilot}"
+        f"{viz.Ablation(results).scale()}{shared}; {_time(results)}."
     )
 
 
@@ -186,39 +218,29 @@ def _time(results: Results) -> str:
     return f"{manifest['seconds'] / 60:.0f} minutes on {cores}"
 
 
-def _study(number: str, function: str, tested: Sequence[Claim], results: Results) -> str:
-    ablation = getattr(notebook(number), function)(results)
-    return f"{_scale(results, ablation)}\n\n{_verdicts(ablation, tested)}"
+def _study(results: Results, verdicts: str) -> str:
+    return f"{_scale(results)}\n\n{verdicts}"
 
 
-def _masking(results: Results) -> str:
-    return f"{_study('04', 'masking_ablation', claims.MASKING, results)}\n{MASKING_NOTE}"
+def _masking(results: Results, verdicts: str) -> str:
+    return f"{_study(results, verdicts)}\n{MASKING_NOTE}"
 
 
-def _ladder(note: str, results: Results) -> str:
-    study, rows = notebook("07"), []
-    teams = study.teams_of(results)
-    for claim in claims.SCALING:
-        if {claim.a, claim.b} <= {"", *study.series_of(teams)}:
-            found, fit = study.slope(teams, claim.b, claim.a), not claim.a and study.r_squared(teams, claim.b)
-            measure = f"Slope: {claim.b}" + (f" less {claim.a}" if claim.a else "")
-            text = viz.SUCCESS.describe(found) + (f", R² {fit}" if fit else "")
-            rows.append((claim.text, measure, text, claim.verdict(found)))
-    ablation, sizes = viz.Ablation(results), f"{min(teams)[0]:,} to {max(teams)[0]:,} parameters"
-    scale = _scale(results, ablation, f"{ablation.setting().partition(' · ')[0]} ({sizes})")
-    table = markdown(pd.DataFrame(rows, columns=COLUMNS))
-    return f"{scale} A slope is in points per tenfold size.\n\n{table}\n{note}"
+def _ladder(note: str, results: Results, verdicts: str) -> str:
+    teams, models = notebook("07").teams_of(results), viz.Ablation(results).setting().partition(" · ")[0]
+    scale = _scale(results, f"{models} ({min(teams)[0]:,} to {max(teams)[0]:,} parameters)")
+    return f"{scale} A slope is in points per tenfold size.\n\n{verdicts}\n{note}"
 
 
-def _teams(results: Results) -> str:
+def _teams(results: Results, verdicts: str) -> str:
     return (
-        f"{_study('09', 'team_ablation', claims.TEAMS, results)}\n"
+        f"{_study(results, verdicts)}\n"
         "The judges against the verifier. Seeds repeat tasks, so these intervals are too narrow:\n\n"
         f"{markdown(viz.judge_table(results))}"
     )
 
 
-def _harness(results: Results) -> str:
+def _harness(results: Results, verdicts: str) -> str:
     study = notebook("11")
     ablation = study.harness_ablation(results)
     rows = {
@@ -230,37 +252,37 @@ def _harness(results: Results) -> str:
         for name, arm in ablation.arms.items()
     }
     return (
-        f"{_scale(results, ablation)}\n\n{_verdicts(ablation, claims.HARNESS)}\n"
+        f"{_study(results, verdicts)}\n"
         "These arms are also the baselines of [the suite `full`](parts/benchmark.md), in percent. The model has seen "
         "only about five demonstrations of a template in each context.\n\n"
         f"{markdown(pd.DataFrame(rows).T.rename_axis('Arm'))}"
     )
 
 
-def _histories(results: Results) -> str:
+def _histories(results: Results, verdicts: str) -> str:
     study = notebook("12")
     ablation = study.histories_ablation(results)
     shown = [f"{measure.title} (%)" for measure in (study.ACCURACY, study.EVIDENCE)]
     return (
         f"`data/results/histories`: {study.described(results)};\n{_time(results)}. Intervals are over questions. "
         "The paper has ten million tokens, and [our histories](parts/long-histories.md) are generated.\n\n"
-        f"{_verdicts(ablation, claims.HISTORIES)}\n{markdown(ablation.table().T[shown].rename_axis('Arm'))}"
+        f"{verdicts}\n{markdown(ablation.table().T[shown].rename_axis('Arm'))}"
     )
 
 
-def _flywheel(results: Results) -> str:
+def _flywheel(results: Results, verdicts: str) -> str:
     config = results.manifest["config"]
     return (
-        f"{_study('13', 'flywheel_ablation', claims.FLYWHEEL, results)}\nA turn has {config['new_tasks']} new tasks, "
+        f"{_study(results, verdicts)}\nA turn has {config['new_tasks']} new tasks, "
         f"{config['new_rollouts']} rollouts of each and {config['round_sft_steps']} more SFT steps. "
         f"{_deciders(results)}\n"
     )
 
 
-def _coevolution(results: Results) -> str:
+def _coevolution(results: Results, verdicts: str) -> str:
     edits = results.curves["edits"].query("arm == 'coevolution'")
     return (
-        f"{_study('14', 'coevolution_ablation', claims.COEVOLUTION, results)}\n"
+        f"{_study(results, verdicts)}\n"
         f"Those RL steps are in each of {results.manifest['config']['rounds']} rounds. {_deciders(results)} "
         f"Co-evolution kept {edits['kept'].sum()} of its {len(edits)} edits.\n"
         f"Success by round, with the templates fixed:\n\n{markdown(notebook('14').rounds_table(results))}\n"
@@ -274,37 +296,157 @@ def _deciders(results: Results) -> str:
     return f"Decided by {deciders}, and reviewed by `{reviews}`."
 
 
-_calibration = partial(_study, "05", "calibration_ablation")
-# For each recording: its heading, and what writes its section.
-Sections = dict[str, tuple[str, Callable[[Results], str]]]
-MAIN: Sections = {"main": ("The main result", _main), "bfcl": ("What the main job does to general tool use", _bfcl)}
-STUDIES: Sections = {
-    "masking": ("Error masking (eq. 4, notebook 04)", _masking),
-    "calibration": ("Calibration (Fig. 6, notebook 05)", partial(_calibration, claims.CALIBRATION)),
-    "calibration-laptop": ("Calibration on a pretrained model", partial(_calibration, claims.PRETRAINED_CALIBRATION)),
-    "terse": ("Calibration from demonstrations without reasoning", partial(_calibration, claims.TERSE)),
-    "efficiency": ("The efficiency weight (eq. 8)", partial(_study, "05", "efficiency_ablation", claims.EFFICIENCY)),
-    "scaling": ("Where size pays (notebook 07)", partial(_ladder, LADDER_NOTE)),
-    "scaling-laptop": ("Where size pays in pretrained models", partial(_ladder, PRETRAINED_LADDER_NOTE)),
-    "planner_rl": ("RL on chosen roles (notebook 08)", partial(_study, "08", "role_ablation", claims.ROLES)),
-    "teams": ("Teams and judges (notebook 09)", _teams),
-    "harness": ("The harness at a fixed checkpoint (notebook 11)", _harness),
-    "histories": ("Memory against truncation (notebook 12)", _histories),
-    "flywheel": ("One turn of the data flywheel (notebook 13)", _flywheel),
-    "coevolution": ("Co-evolution of model and harness (eq. 12, notebook 14)", _coevolution),
+class Study(NamedTuple):
+    """`lead` is the claim in the opening table, unless the recording declares one. `says` words it to stand alone."""
+
+    heading: str
+    judge: Callable[[Results], list[Row]]
+    write: Callable[[Results, str], str]
+    lead: Claim
+    says: str
+    conditions: str
+
+
+_calibration = partial(partial, _judge, "05", "calibration_ablation")
+_SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
+_SIZE = "Size pays more in the planner than in the actor"
+MAIN = {"main": ("The main result", _main), "bfcl": ("What the main job does to general tool use", _bfcl)}
+STUDIES = {
+    "masking": Study(
+        "Error masking (eq. 4, notebook 04)",
+        partial(_judge, "04", "masking_ablation", claims.MASKING),
+        _masking,
+        claims.MASKING[0],
+        "Error masking beats dropping flawed episodes",
+        "A tiny model; injected mistakes before 10% of steps; the same tasks for every seed",
+    ),
+    "calibration": Study(
+        "Calibration (Fig. 6, notebook 05)",
+        _calibration(claims.CALIBRATION),
+        _study,
+        claims.CALIBRATION[2],
+        _SAVES,
+        "A tiny model that RL does not improve; a weak cost",
+    ),
+    "calibration-laptop": Study(
+        "Calibration on a pretrained model",
+        _calibration(claims.PRETRAINED_CALIBRATION),
+        _study,
+        claims.PRETRAINED_CALIBRATION[2],
+        _SAVES,
+        "A pretrained model of 135M; 12 RL steps; a weak cost",
+    ),
+    "terse": Study(
+        "Calibration from demonstrations without reasoning",
+        _calibration(claims.TERSE),
+        _study,
+        claims.TERSE[2],
+        _SAVES,
+        "A control, with no reasoning to cut",
+    ),
+    "efficiency": Study(
+        "The efficiency weight (eq. 8)",
+        partial(_judge, "05", "efficiency_ablation", claims.EFFICIENCY),
+        _study,
+        claims.EFFICIENCY[0],
+        "Without calibration, the efficiency weight has no effect",
+        "A tiny model; weights of 0.01 and 0.5",
+    ),
+    "scaling": Study(
+        "Where size pays (notebook 07)",
+        _judge_slopes,
+        partial(_ladder, LADDER_NOTE),
+        claims.SCALING[4],
+        _SIZE,
+        "Points per tenfold size, over four tiny models; the actor fails at every size",
+    ),
+    "scaling-laptop": Study(
+        "Where size pays in pretrained models",
+        _judge_slopes,
+        partial(_ladder, PRETRAINED_LADDER_NOTE),
+        claims.SCALING[4],
+        _SIZE,
+        "Points per tenfold size, over two pretrained models; two templates",
+    ),
+    "planner_rl": Study(
+        "RL on chosen roles (notebook 08)",
+        partial(_judge, "08", "role_ablation", claims.ROLES),
+        _study,
+        claims.ROLES[0],
+        "RL on the planner alone raises success",
+        "A tiny model; too little RL to raise training success",
+    ),
+    "teams": Study(
+        "Teams and judges (notebook 09)",
+        partial(_judge, "09", "team_ablation", claims.TEAMS),
+        _teams,
+        claims.TEAMS[0],
+        "Three roles beat a single agent",
+        "A tiny model; four templates on the screen, with pop-ups and faults",
+    ),
+    "harness": Study(
+        "The harness at a fixed checkpoint (notebook 11)",
+        partial(_judge, "11", "harness_ablation", claims.HARNESS),
+        _harness,
+        claims.HARNESS[0],
+        "Skills and memory raise a fixed model's score",
+        "A pretrained model of 135M, which has memorised the trained skills",
+    ),
+    "histories": Study(
+        "Memory against truncation (notebook 12)",
+        partial(_judge, "12", "histories_ablation", claims.HISTORIES),
+        _histories,
+        claims.HISTORIES[0],
+        "On a long history, memory beats truncation",
+        "A pretrained model of 360M; generated histories of a million tokens",
+    ),
+    "flywheel": Study(
+        "One turn of the data flywheel (notebook 13)",
+        partial(_judge, "13", "flywheel_ablation", claims.FLYWHEEL),
+        _flywheel,
+        claims.FLYWHEEL[2],
+        "Data aimed at the gaps beats uniform data",
+        "A tiny model, whose gaps no data can close; rules decide",
+    ),
+    "coevolution": Study(
+        "Co-evolution of model and harness (eq. 12, notebook 14)",
+        partial(_judge, "14", "coevolution_ablation", claims.COEVOLUTION),
+        _coevolution,
+        claims.COEVOLUTION[1],
+        "A harness that evolves with the model beats a fixed one",
+        "A tiny model, whose gaps no edit can close; rules decide",
+    ),
 }
+
+
+def _overview(study: Study, results: Results, rows: list[Row]) -> str:
+    """A line of the opening table, or none where the recording lacks the lead's arms."""
+    seeds = results.episodes["seed"].nunique()
+    size = count(seeds, "seed") + ", **a pilot**" * is_pilot([seeds]) if results.curves else "nothing is trained"
+    anchor = re.sub(r"[^\w -]", "", study.heading.lower()).replace(" ", "-")
+    for row in [row for row in rows if row.declared] or [row for row in rows if row.claim == study.lead]:
+        says = study.says if row.claim == study.lead else row.claim.text
+        found = f"{row.claim.measure}: {row.estimate}; {row.found.correction}"
+        when = "**beforehand**" if row.declared else "afterwards"
+        return f"| [{says}](#{anchor}) | {found} | {when} | {row.verdict} | {study.conditions}; {size} |\n"
+    return ""
 
 
 def findings(folder: Path) -> str:
     """The page, from the recordings that `folder` holds."""
-
-    def sections(table: Sections, level: str) -> list[str]:
-        held = {name: section for name, section in table.items() if (folder / name).is_dir()}
-        return [f"{level} {heading}\n\n{write(read_results(folder / name))}" for name, (heading, write) in held.items()]
-
+    held = {name: read_results(folder / name) for name in (*MAIN, *STUDIES) if (folder / name).is_dir()}
+    main = [f"## {heading}\n\n{write(held[name])}" for name, (heading, write) in MAIN.items() if name in held]
+    overview, sections = markdown(pd.DataFrame(columns=OVERVIEW)), []
+    for study, results in ((study, held[name]) for name, study in STUDIES.items() if name in held):
+        rows = study.judge(results)
+        cells = [(row.claim.text, row.measure, row.estimate, row.found.correction, row.verdict) for row in rows]
+        sections.append(
+            f"### {study.heading}\n\n{study.write(results, markdown(pd.DataFrame(cells, columns=COLUMNS)))}"
+        )
+        overview += _overview(study, results, rows)
     reasons = "".join(f"{number}. {reason}\n" for number, reason in enumerate(claims.REASONS, 1))
     last = f"### Why some claims are not testable here\n\n{reasons}"
-    return "\n".join([PREAMBLE, *sections(MAIN, "##"), RULES, *sections(STUDIES, "###"), last])
+    return "\n".join([PREAMBLE, overview, SOURCE, *main, RULES, *sections, last])
 
 
 def with_headline(readme: str) -> str:

@@ -1,8 +1,9 @@
 """`agentlab compare`: is B better than A?"""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from agentlab.experiments.power import Spread
+    from agentlab.experiments.results import Results
     from agentlab.experiments.statistics import Comparison, Estimate
+    from agentlab.experiments.sweep.design import Checked, Primary
+
+HEADLINE = "headline"
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,23 @@ class Arm:
         return values(self.episodes, column)
 
 
+@dataclass(frozen=True)
+class Pair:
+    """`tests` has the headline comparison and those beside it, each waiting for the size of its family."""
+
+    a: Arm
+    b: Arm
+    is_primary: bool
+    tests: dict[str, Callable[..., "Comparison"]]
+    notes: list[str]
+    spread: "Spread | None"
+
+
 def register(commands: Commands) -> None:
     add = add_command(commands, "compare", "Compare B with A on the same tasks, with an interval.", run).add_argument
     add("runs", nargs="*", type=Path, metavar="RUN", help="two run folders or episodes.csv files, or one with arms")
     add("--arms", nargs="+", metavar="ARM", help="the baseline, then the arms to compare with it")
-    add("--column", default="success", help="the column to compare (default: success)")
+    add("--column", help="the column to compare (default: that of the primary contrast, or success)")
     add("--margin", type=float, help="the largest difference that counts as equivalent (default: 0.05 for a rate)")
     add("--confidence", type=float, default=0.95, help="of the intervals (default: 0.95)")
     add("--fixed-templates", action="store_true", help="draw conclusions about this suite's templates only")
@@ -57,21 +74,41 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.power import Spread
+    from agentlab.experiments.results import read_results
+    from agentlab.experiments.statistics import holm
+    from agentlab.experiments.sweep.design import Design, design_of, gated
 
     if args.plan and not args.runs:
         return _plan(args, Spread(), "assumed", family=max(len(args.arms or ()) - 1, 1))
-    pairs = _choose_pairs(args.runs, args.arms)
-    results = [_pair(args, a, b, family=len(pairs)) for a, b in pairs]
-    values = [result.value for result in results]
-    return Result(values[-1] | {"comparisons": values}, "\n\n".join(result.text for result in results))
-
-
-def _choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tuple[Arm, Arm]]:
-    """The (A, B) pairs that one or two inputs and the `--arms` names ask for."""
-    if len(paths) not in (1, 2):
+    if len(args.runs) not in (1, 2):
         raise InputError("compare takes two runs, or one with several arms")
-    first = _arms(paths[0])
-    second = _arms(paths[1]) if len(paths) == 2 else first
+    inputs = [read_results(path) for path in args.runs]
+    design = design_of(inputs[0]) if len(inputs) == 1 else Design()
+    primary, checks = design.primary, design.checked(inputs[0])
+    args.column = args.column or (primary.column if primary else "success")
+    args.fixed_templates |= bool(primary and primary.fixed_templates and primary.column == args.column)
+    pairs = [_pair(args, *arms, primary) for arms in _choose_pairs(args.runs, inputs, args.arms, primary)]
+
+    found: list[dict[str, Comparison]] = [{} for _ in pairs]
+    for name in dict.fromkeys(name for pair in pairs for name in pair.tests):
+        tests = {place: pair.tests[name] for place, pair in enumerate(pairs) if name in pair.tests}
+        plain = {place: tests.pop(place)() for place in list(tests) if name == HEADLINE and pairs[place].is_primary}
+        for place, comparison in (plain | holm(tests)).items():
+            found[place][name] = gated(comparison, checks)
+    results = [_report(args, pair, each, checks) for pair, each in zip(pairs, found, strict=True)]
+    values = [result.value for result in results]
+    top = next((value for value in values if value["primary"]), values[-1])
+    return Result(top | {"comparisons": values}, "\n\n".join(result.text for result in results))
+
+
+def _choose_pairs(
+    paths: Sequence[Path], inputs: Sequence["Results"], names: Sequence[str] | None, primary: "Primary | None"
+) -> list[tuple[Arm, Arm]]:
+    """The (A, B) pairs that one or two inputs and the `--arms` names ask for. Without names, the primary one leads."""
+    first = _arms(paths[0], inputs[0])
+    second = _arms(paths[1], inputs[1]) if len(paths) == 2 else first
+    if primary and not names:
+        names = list(dict.fromkeys([primary.baseline, primary.arm, *first]))
     if names:
         if len(names) < 2 or len(set(names[1:])) < len(names) - 1 or (first is second and names[0] in names[1:]):
             raise InputError("--arms takes a baseline and then one or more different arms")
@@ -94,10 +131,7 @@ def _choose_pairs(paths: Sequence[Path], names: Sequence[str] | None) -> list[tu
     return pairs
 
 
-def _arms(path: Path) -> dict[str, Arm]:
-    from agentlab.experiments.results import read_results
-
-    results = read_results(path)
+def _arms(path: Path, results: "Results") -> dict[str, Arm]:
     suite = str(results.manifest["suite"]) if results.manifest.get("suite") else None
     return {name: Arm(name, path, suite, rows) for name, rows in results.episodes.groupby("arm", sort=False)}
 
@@ -138,40 +172,56 @@ def _one_setting(arm: Arm) -> Arm:
     return arm
 
 
-def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, family: int) -> Result:
+def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, primary: "Primary | None") -> Pair:
     from agentlab.experiments.power import pilot_spread
-    from agentlab.experiments.statistics import compare, pass_rates
+    from agentlab.experiments.results import usual_setting
+    from agentlab.experiments.statistics import FEWEST_SEEDS, compare, is_pilot, pass_rates
 
     (a, held_a), (b, held_b) = (_choose_rows(arm, args.split, args.temperature) for arm in (whole_a, whole_b))
-    options = {"confidence": args.confidence, "fixed_templates": args.fixed_templates, "family": family}
-    beside = {}
+    tests: dict[str, Callable[..., Comparison]] = {}
+
+    def add(name: str, *arguments: Any) -> "Comparison":
+        test = partial(compare, *arguments, confidence=args.confidence, fixed_templates=args.fixed_templates)
+        plain, tests[name] = test(), test  # one that cannot be made joins no family
+        return plain
+
     try:
-        result = compare(a.episodes, b.episodes, args.column, args.margin, **options)
+        result = add(HEADLINE, a.episodes, b.episodes, args.column, args.margin)
         if args.k is not None:
             rates = pass_rates(a.episodes, args.k), pass_rates(b.episodes, args.k)
-            margin = args.margin if args.column == "success" else None
-            beside = {column: compare(*rates, column, margin, **options) for column in ("pass_at_k", "pass_all_k")}
+            for column in ("pass_at_k", "pass_all_k"):
+                add(column, *rates, column, args.margin if args.column == "success" else None)
         spread = pilot_spread(a.episodes, b.episodes, args.column) if args.plan else None
     except InputError as error:
         raise InputError(f"{b} against {a}: {error}") from None
     notes = [*result.notes, *_caveats(a, b)]
+    if is_pilot((result.a.seeds, result.b.seeds)):
+        notes.append(f"a pilot: fewer than {FEWEST_SEEDS} training seeds")
     notes += _left_out(whole_a, (a, held_a), args.column) + _left_out(whole_b, (b, held_b), args.column)
     if held_a and held_b:
         try:
-            beside["held_out"] = compare(held_a.episodes, held_b.episodes, args.column, args.margin, **options)
+            add("held_out", held_a.episodes, held_b.episodes, args.column, args.margin)
         except InputError as error:  # the headline stands without them
             notes.append(f"held-out templates were not compared: {error}")
     elif held_a or held_b:
         notes.append("held-out templates were not compared: only one arm has them")
-    if beside.get("pass_at_k") and (short := sum(int(rate["pass_at_k"].isna().sum()) for rate in rates)):
+    if args.k is not None and (short := sum(int(rate["pass_at_k"].isna().sum()) for rate in rates)):
         notes.append(f"tasks left out of pass@{args.k} for too few attempts under a seed: {short}")
+    declared = primary and primary.matches(a.name, b.name, args.column, args.fixed_templates)
+    is_primary = declared and a.episodes.index.isin(usual_setting(whole_a.episodes).index).all()
+    return Pair(a, b, bool(is_primary), tests, notes, spread)
 
-    value: dict[str, Any] = asdict(replace(result, notes=tuple(notes))) | {"arms": [a.name, b.name], "held_out": None}
+
+def _report(args: argparse.Namespace, pair: Pair, found: dict[str, "Comparison"], checks: list["Checked"]) -> Result:
+    a, b, result = pair.a, pair.b, found[HEADLINE]
+    beside = {name: comparison for name, comparison in found.items() if name != HEADLINE}
+    value = asdict(replace(result, notes=tuple(pair.notes))) | {"arms": [a.name, b.name], "held_out": None}
+    value |= {"primary": pair.is_primary, "checks": {each.name: each.passed for each in checks}}
     value |= {name: asdict(comparison) for name, comparison in beside.items()}
-    corrected = f", corrected for {family} comparisons" if family > 1 else ""
-    setting = "".join(f", {name} {found[0]}" for name in ("split", "temperature") if (found := a.values(name)))
+    setting = "".join(f", {name} {each[0]}" for name in ("split", "temperature") if (each := a.values(name)))
     lines = [
-        f"{b} against {a}: {args.column}{setting}, {args.confidence * 100:g}% intervals{corrected}",
+        f"{b} against {a}: {args.column}{setting}, {args.confidence * 100:g}% intervals"
+        + ", the primary contrast" * pair.is_primary,
         f"  A         {_describe_arm(result.a)}",
         f"  B         {_describe_arm(result.b)}",
         f"  B - A     {_describe(result)}",
@@ -179,12 +229,13 @@ def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, family: int) -> 
     for name, comparison in beside.items():
         label = {"held_out": "held out", "pass_at_k": f"pass@{args.k}", "pass_all_k": f"pass^{args.k}"}[name]
         lines.append(f"  {label:9} {_describe(comparison)} (A {comparison.a.mean:.3f}, B {comparison.b.mean:.3f})")
-    if spread:
+    if pair.spread:
         whole = max(result.a.seeds, result.b.seeds) > 1 and result.a.templates > 1
-        plan = _plan(args, spread, "measured" if whole else "partly assumed", family)
+        plan = _plan(args, pair.spread, "measured" if whole else "partly assumed", result.family)
         value |= plan.value
         lines.append(f"  plan      {plan.text}")
-    return Result(value, "\n".join(lines + [f"  note      {note}" for note in notes]))
+    lines += [f"  check     {each}" for each in checks] + [f"  note      {note}" for note in pair.notes]
+    return Result(value, "\n".join(lines))
 
 
 def _caveats(a: Arm, b: Arm) -> list[str]:
@@ -231,7 +282,7 @@ def _describe(result: "Comparison") -> str:
     low, high = result.interval
     p_value = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
     margin = f", within the margin of {result.margin:g}" if result.within_margin else ""
-    interval = f"[{low:+.3f}, {high:+.3f}]"
+    interval = f"[{low:+.3f}, {high:+.3f}] ({result.correction})"
     text = f"{result.difference:+.3f} {interval}, {p_value}, {_count(result.tasks, 'task')}: {result.verdict}{margin}"
     if result.bounds:
         (least, most), (low, high) = result.bounds, result.widest
@@ -245,7 +296,7 @@ def _describe_arm(arm: "Estimate") -> str:
     sizes = ", ".join(_count(n, noun) for noun, n in counts.items())
     if arm.bounds:
         sizes += f" ({arm.bounds[0]:.3f} if all were failures, {arm.bounds[1]:.3f} if all were successes)"
-    return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}], {sizes}"
+    return f"{arm.mean:.3f} [{arm.interval[0]:.3f}, {arm.interval[1]:.3f}] (uncorrected), {sizes}"
 
 
 def _count(n: int, noun: str) -> str:

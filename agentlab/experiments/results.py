@@ -27,7 +27,8 @@ Further columns are kept, as numbers if every cell is one. agentlab's own runs a
 The manifest has `format_version`, `command`, `config`, `suite`, `commit` (null for an installed copy; uncommitted
 edits do not show), `packages`, `hardware` and `seconds`. A `Run` adds `inputs`, a hash of all that the results are made
 from. Training adds `stage_seconds` and `models`, and `agentlab run` adds `resumed` and `peak_memory_gb`. A sweep adds
-`sweep`: the number of runs `planned`, and the merged `runs` with what sets each apart from the shared `config`.
+`sweep`: the number of runs `planned`, the merged `runs` with what sets each apart from the shared `config`, and the
+`primary` contrast and the `checks` if its file declares them (sweep/design.py).
 Credentials are redacted and absolute paths are cut to their last part, so that a manifest can be published.
 """
 
@@ -286,6 +287,15 @@ def with_settings(episodes: pd.DataFrame) -> pd.DataFrame:
     return episodes
 
 
+def usual_setting(episodes: pd.DataFrame) -> pd.DataFrame:
+    """Of one arm: the last round, the test split and temperature 1, or for want of these the first in the table."""
+    rows = with_settings(last_round(episodes))
+    for column, usual in USUAL.items():
+        if len(settings := values(rows, column)) > 1:
+            rows = rows[rows[column] == (usual if usual in settings else settings[0])]
+    return rows
+
+
 def same_checkpoint(a: pd.DataFrame, b: pd.DataFrame) -> str:
     """`the same checkpoint`, with the number of B's seeds where it holds only for some. Empty where it does not."""
     if not (shared := set(values(a, "checkpoint")) & set(values(b, "checkpoint"))):
@@ -298,9 +308,9 @@ def sample_rows(table: pd.DataFrame, templates: int = SAMPLED_TEMPLATES) -> pd.D
     """The rows whose episodes a reader of this table will ask for, of the templates that go worst or differ most.
 
     Each template has every arm's first task, a failure of each arm that has one, and for each two arms a task that the
-    one solves and the other fails, both ways round. Of a loop, the last round is taken.
+    one solves and the other fails, both ways round. They are of its `usual_setting`, as the figures are.
     """
-    rows = pd.concat(last_round(own) for _, own in table.groupby("arm", sort=False))
+    rows = pd.concat(usual_setting(own) for _, own in table.groupby("arm", sort=False))
     rows = rows.assign(success=rows["success"].astype(float))
     rates = rows.groupby(["template", "arm"], sort=False)["success"].mean().unstack()
     spread = rates.max(axis=1) - rates.min(axis=1)

@@ -14,12 +14,15 @@ With fixed templates, the first term is the variance between the tasks of each t
 Intervals. Student's t with Satterthwaite's degrees of freedom, so that few seeds give a wide interval. One arm's rate
 has Wilson's interval at the effective sample size. A difference of rates is never narrower than the score interval
 for tasks that all agree. benchmarks/coverage.py measures how often the intervals hold the truth.
+
+Several comparisons. A verdict is always read from the interval that is shown, also under Holm's correction (`holm`).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Final, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,16 +30,20 @@ from scipy import stats
 
 from agentlab.errors import InputError, unknown
 
-__all__ = ["Comparison", "Estimate", "compare", "compare_arms", "estimate", "pass_rates"]
+__all__ = ["Comparison", "Estimate", "compare", "compare_arms", "estimate", "holm", "pass_rates"]
 
 DEFAULT_MARGIN = 0.05
+FEWEST_SEEDS = 5  # of a study that is no pilot
+UNCORRECTED = "uncorrected"
+NOT_TESTABLE: Final = "not testable here"
 NO_VARIATION = "the values show no variation, so the interval has no width and understates the uncertainty"
 KEYS = ("seed", "template", "task_seed")
 COSTS = ("tokens", "calls", "turns", "seconds")  # a column whose name ends so is better when lower
 LEAST, MOST = "_least", "_most"  # end the names of a derived rate with every environment error a failure, or a success
 DENSE = 2  # possible combinations for each episode, up to which all of them are counted
 
-Verdict = Literal["better", "worse", "equivalent", "undecided"]
+Verdict = Literal["better", "worse", "equivalent", "undecided", "not testable here"]
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ class Comparison:
 
     Rates with environment errors have `bounds`: the difference if the errors all went against B, and if all went its
     way. The verdict is that of `widest`, which spans the intervals of those cases, and is `interval` without errors.
+    `correction` says how the interval and the p-value are corrected for the `family`, such as `Holm for 3`.
     """
 
     difference: float
@@ -82,6 +90,7 @@ class Comparison:
     notes: tuple[str, ...]
     bounds: tuple[float, float] | None
     widest: tuple[float, float]
+    correction: str = UNCORRECTED
 
 
 @dataclass(frozen=True)
@@ -182,6 +191,7 @@ def compare(
 
     `margin` is the largest difference that does not matter: 0.05 for a rate unless given, and none otherwise.
     `family` is the number of comparisons made together; the interval and the p-value are Bonferroni-corrected for it.
+    Holm's correction decides more, but needs the others too: see `holm`.
     """
     if margin is not None and not 0 < margin < math.inf:
         raise InputError(f"margin must be a number above 0, not {margin}")
@@ -230,7 +240,31 @@ def compare(
         notes=tuple(notes),
         bounds=bounds,
         widest=widest,
+        correction=f"Bonferroni for {family}" if family > 1 else UNCORRECTED,
     )
+
+
+def holm(tests: Mapping[Key, Callable[..., Comparison]]) -> dict[Key, Comparison]:
+    """Holm's correction of comparisons that are made together. Each test takes `family`, as `partial(compare, a, b)`.
+
+    From the smallest p-value up, each gets the interval at the error rate over the number that are not yet better or
+    worse. So it excludes zero just when Holm's test rejects, and it holds the plain interval. Each interval has at
+    least the stated coverage, but they do not have it jointly.
+    """
+    found = {key: test(family=1) for key, test in tests.items()}
+    if (size := len(found)) < 2:
+        return found
+    left, p_value = size, 0.0
+    for rank, (key, plain) in enumerate(sorted(found.items(), key=lambda item: item[1].p_value)):
+        p_value = max(p_value, min((size - rank) * plain.p_value, 1.0))
+        found[key] = replace(tests[key](family=left), p_value=p_value, family=size, correction=f"Holm for {size}")
+        left -= found[key].verdict in ("better", "worse")
+    return found
+
+
+def is_pilot(seeds: Iterable[int]) -> bool:
+    """By each arm's number of seeds. Beside arms with several, one with a single seed is a fixed baseline."""
+    return min((count for count in seeds if count > 1), default=1) < FEWEST_SEEDS
 
 
 def _difference(sample: Sample, column: str, alpha: float, fixed_templates: bool) -> _Difference:
@@ -277,12 +311,12 @@ def _mean(episodes: pd.DataFrame, column: str) -> float:
 def compare_arms(
     episodes: pd.DataFrame, baseline: str, column: str = "success", **options: Any
 ) -> dict[str, Comparison]:
-    """Every other arm against `baseline`, corrected for their number. `options` are those of `compare`."""
+    """Every other arm against `baseline`, with Holm's correction. `options` are those of `compare`."""
     arms = dict(list(episodes.groupby("arm", sort=False, dropna=False)))
     if baseline not in arms:
         raise unknown("arm", baseline, map(str, arms))
     a = arms.pop(baseline)
-    return {name: compare(a, b, column, family=len(arms), **options) for name, b in arms.items()}
+    return holm({name: partial(compare, a, b, column, **options) for name, b in arms.items()})
 
 
 def pass_rates(episodes: pd.DataFrame, k: int) -> pd.DataFrame:

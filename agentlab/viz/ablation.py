@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,12 +13,22 @@ from matplotlib.figure import Figure
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, read_results, same_checkpoint
-from agentlab.experiments.statistics import DEFAULT_MARGIN, Comparison, Estimate, compare, estimate
+from agentlab.experiments.statistics import (
+    DEFAULT_MARGIN,
+    UNCORRECTED,
+    Comparison,
+    Estimate,
+    Verdict,
+    compare,
+    estimate,
+    holm,
+)
+from agentlab.experiments.sweep.design import Checked, design_of, gated
 from agentlab.files import bundled
 from agentlab.inputs import project_folder
-from agentlab.viz.arms import Arm, arms, colour, errors_note, interval_name, setting, span
+from agentlab.viz.arms import Arm, arms, colour, errors_note, pilot, setting, span
 from agentlab.viz.figures import MUTED, Chart, literal, tidy
-from agentlab.viz.markup import Conclusion, count
+from agentlab.viz.markup import Conclusion
 from agentlab.viz.saving import captioned
 
 COST_MARGIN = 0.05  # of the first arm's mean
@@ -60,6 +71,7 @@ class Measure:
 SUCCESS = Measure("Success")
 TOKENS = Measure("Output tokens", "output_tokens", "tokens an episode")
 INVALID = Measure("Invalid calls", "invalid_calls", "calls an episode")
+Contrast = tuple[Measure, str, str]
 
 
 class Ablation:
@@ -68,6 +80,10 @@ class Ablation:
     Each arm that is in none of them is set against `reference`, unless it is among `only_drawn`. The reference is by
     default the A of the first contrast, or without one the first arm. These further contrasts are corrected among
     themselves, so that a new arm moves no verdict of the study's own.
+
+    The primary contrast and the manipulation checks are those of the sweep file, and `checks` adds any that you have
+    computed. With a primary contrast, Holm's correction is over all other contrasts on all measures. Without one, it is
+    over the contrasts on each measure.
     """
 
     def __init__(
@@ -79,9 +95,15 @@ class Ablation:
         *,
         reference: str | None = None,
         only_drawn: Collection[str] = (),
+        checks: Sequence[Checked] = (),
     ) -> None:
         self.results, self.title, self.measures = results, title, tuple(measures)
         self.arms = {arm.name: arm for arm in arms(results)}
+        design = design_of(results)
+        self._primary, self.checks = design.primary, [*design.checked(results), *checks]
+        self._families: dict[tuple[Contrast, ...], dict[Contrast, Comparison]] = {}
+        if design.primary and not contrasts:
+            contrasts = [(design.primary.baseline, design.primary.arm)]
         listed = [pair for pair in contrasts if set(pair) <= self.arms.keys()]
         reference = reference or (listed[0][0] if listed else next(iter(self.arms)))
         if reference not in self.arms:
@@ -102,21 +124,44 @@ class Ablation:
             if (rows := self._rows(measure, name)) is not None
         }
 
+    def is_primary(self, measure: Measure, a: str, b: str) -> bool:
+        whole = measure.rows is SUCCESS.rows
+        return bool(whole and self._primary and self._primary.matches(a, b, measure.column, measure.fixed_templates))
+
     def compare(self, measure: Measure, a: str, b: str) -> Comparison | None:
-        """Corrected for the number of contrasts in its family. None where the arms have too little in common."""
-        first, second = self._rows(measure, a), self._rows(measure, b)
-        if first is None or second is None:
+        """With Holm's correction, unless it is the primary contrast. None where the arms have too little in common."""
+        if (family := self._family(measure, a, b)) not in self._families:
+            self._families[family] = holm({key: partial(self._test, *key) for key in family if self._comparable(*key)})
+        if not (found := self._families[family].get((measure, a, b))):
             return None
+        correction = f"primary, {UNCORRECTED}" if self.is_primary(measure, a, b) else found.correction
+        return gated(replace(found, correction=correction), self.checks)
+
+    def _family(self, measure: Measure, a: str, b: str) -> tuple[Contrast, ...]:
+        """A contrast that is asked for the other way round takes its place, and one that is not listed joins them."""
+        if self.is_primary(measure, a, b):
+            return ((measure, a, b),)
+        pairs = self._further if {a, b} in map(set, self._further) else self._listed or self._further
+        members = [(each, *pair) for pair in pairs for each in (self.measures if self._primary else [measure])]
+        members = [(measure, a, b) if key == (measure, b, a) else key for key in members if not self.is_primary(*key)]
+        return tuple(dict.fromkeys([*members, (measure, a, b)]))
+
+    def _test(self, measure: Measure, a: str, b: str, family: int = 1) -> Comparison:
+        first, second = (measure.rows(self.arms[name]) for name in (a, b))
         margin = DEFAULT_MARGIN if measure.column in RATES else COST_MARGIN * first[measure.column].mean()
-        family = len(self._further if (a, b) in self._further else self._listed or self._further) or 1
         fixed = measure.fixed_templates
+        return compare(first, second, measure.column, margin or None, family=family, fixed_templates=fixed)
+
+    def _comparable(self, measure: Measure, a: str, b: str) -> bool:
+        if self._rows(measure, a) is None or self._rows(measure, b) is None:
+            return False
         try:
-            return compare(first, second, measure.column, margin or None, family=family, fixed_templates=fixed)
+            return bool(self._test(measure, a, b))
         except InputError:
-            return None
+            return False
 
     @cached_property
-    def comparisons(self) -> dict[tuple[Measure, str, str], Comparison]:
+    def comparisons(self) -> dict[Contrast, Comparison]:
         keys = [(measure, a, b) for a, b in self.contrasts for measure in self.measures]
         return {key: found for key in keys if (found := self.compare(*key))}
 
@@ -145,50 +190,58 @@ class Ablation:
         return captioned(table, f"{self.setting()}. Means with uncorrected 95% intervals.")
 
     def differences(self) -> pd.DataFrame:
-        """Each contrast on each measure, with its corrected interval and p-value."""
+        """Each contrast on each measure, with its interval and p-value, and how these are corrected."""
         rows = [
             (
                 f"{self.arms[b].title} against {self.arms[a].title}",
                 measure.title,
                 measure.describe(found),
+                found.correction,
                 f"{found.p_value:.3f}" if found.p_value >= 0.001 else "< 0.001",
                 found.verdict + (f" ({same})" if (same := self._same_checkpoint(a, b)) else ""),
             )
             for (measure, a, b), found in self.comparisons.items()
         ]
-        families = [found.family for found in self.comparisons.values()]
-        family = families[0] if len(set(families)) == 1 else 1
-        p_value = "p" if family == 1 else "Corrected p"
-        columns = ["Contrast", "Measure", f"Difference ({interval_name(family)})", p_value, "Verdict"]
-        table = pd.DataFrame(rows, columns=columns).set_index(columns[:2])
-        if len(set(families)) > 1:
-            table.insert(2, "Correction", ["none" if each == 1 else f"Bonferroni for {each}" for each in families])
+        columns = ["Contrast", "Measure", "Difference (95% interval)", "Correction", "p", "Verdict"]
+        return captioned(pd.DataFrame(rows, columns=columns).set_index(columns[:2]), self.setting())
+
+    def check_table(self) -> pd.DataFrame:
+        """The manipulation checks. If one has failed, every verdict is `not testable here`."""
+        rows = [(each.name, each.found, each.needs, "passed" if each.passed else "failed") for each in self.checks]
+        table = pd.DataFrame(rows, columns=["Check", "Found", "Needs", "Outcome"]).set_index("Check")
         return captioned(table, self.setting())
 
     def conclusion(self) -> Conclusion:
-        paragraphs = []
+        paragraphs = [("Checks.", " ".join(f"{each}." for each in self.checks))] if self.checks else []
+        for (measure, a, b), primary in self.comparisons.items():
+            if self.is_primary(measure, a, b):
+                text = f"{measure.title}, {self.arms[b].title} against {self.arms[a].title}: {primary.verdict}, "
+                paragraphs.insert(0, ("The primary contrast.", f"{text}{measure.describe(primary)}."))
         for a, b in self.contrasts:
-            verdicts: dict[str, list[str]] = {"better": [], "worse": [], "equivalent": [], "undecided": []}
+            verdicts: dict[str, list[str]] = {word: [] for word in get_args(Verdict)}
             for measure in self.measures:
                 if found := self.comparisons.get((measure, a, b)):
                     verdicts[found.verdict].append(f"{measure.title.lower()} {measure.describe(found)}")
-            text = " ".join(f"{word.title()}: {'; '.join(parts)}." for word, parts in verdicts.items() if parts)
+            text = " ".join(f"{word.capitalize()}: {'; '.join(parts)}." for word, parts in verdicts.items() if parts)
             lead = f"{self.arms[b].title} against {self.arms[a].title}."
             text = text or "They share too few tasks to be compared."
             if same := self._same_checkpoint(a, b):
                 text = f"They are {same}, so training explains no difference there. {text}"
             paragraphs.append((lead, text))
-        sizes = [len(family) for family in (self._listed, self._further) if family]
-        apart = ", and apart from those for ".join(count(size, "contrast") for size in sizes)
-        corrected = f"Bonferroni-corrected on each measure for {apart}, but " if max(sizes, default=1) > 1 else ""
         one_seed = any(arm.seeds == 1 for arm in self.arms.values())
         limits = (
-            f"{self.scale()}. Intervals are 95%, {corrected}not corrected for the number of measures. "
+            f"{self.scale()}. {self.corrections()} "
             + ("With one training seed, they leave out the variation between seeds. " if one_seed else "")
             + f"Equivalent means within 5 points of success, or {COST_MARGIN:.0%} of a count."
             + self.errors_note()
         )
         return Conclusion((*paragraphs, ("Limits.", limits)))
+
+    def corrections(self) -> str:
+        """A sentence on how the intervals of differences are corrected."""
+        kinds = "; ".join(dict.fromkeys(found.correction for found in self.comparisons.values())) or UNCORRECTED
+        apart = "" if self._primary else " No contrast is primary, and each measure is taken by itself."
+        return f"Intervals are 95% ({kinds}).{apart}"
 
     def errors_note(self) -> str:
         return errors_note(arm.episodes for arm in self.arms.values())
@@ -200,7 +253,7 @@ class Ablation:
         trained = [arm.trained for arm in self.arms.values()]
         seeds = span([rows["seed"].nunique() for rows in trained], "seed")
         episodes = span([size for rows in trained for size in rows.groupby("seed").size()] or [0], "episode")
-        return f"{seeds} of {episodes} an arm"
+        return f"{seeds} of {episodes} an arm{pilot(self.arms.values())}"
 
     def figure(self) -> Figure:
         """A panel for each measure, with every seed's own mean."""

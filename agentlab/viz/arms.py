@@ -10,8 +10,8 @@ import pandas as pd
 
 from agentlab.errors import InputError
 from agentlab.experiments.config import listed
-from agentlab.experiments.results import USUAL, Results, filled, last_round, values, with_settings
-from agentlab.experiments.statistics import Estimate, estimate
+from agentlab.experiments.results import Results, filled, last_round, usual_setting, values, with_settings
+from agentlab.experiments.statistics import Estimate, estimate, is_pilot
 from agentlab.viz.markup import count
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -25,6 +25,7 @@ COLOURS = {
     "unmasked": "#e69f00",
     "dropped": "#56b4e9",
     "random": "#444444",
+    "observed": "#009e73",
     "tools": "#0072b2",
     "taps": "#d55e00",
     "batched": "#009e73",
@@ -48,7 +49,7 @@ COLOURS = {
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
 AT_LENGTH = re.compile(r"(truncated|memory)_(\d+[kM]?)")  # an arm on a history of that many tokens
-DOSE = re.compile(r"(masked|unmasked|dropped|random)_(?P<rate>0\.\d+)")  # an arm at a further mistake rate
+DOSE = re.compile(r"(masked|observed|unmasked|dropped|random)_(?P<rate>0\.\d+)")  # an arm at a further mistake rate
 TITLES = {
     "base": "Base",
     "sft": "SFT",
@@ -60,6 +61,7 @@ TITLES = {
     "unmasked": "Unmasked",
     "dropped": "Episodes dropped",
     "random": "Masked at random",
+    "observed": "Masked by observation",
     "tools": "Tools",
     "taps": "Taps",
     "batched": "Batched taps",
@@ -91,9 +93,12 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Arm:
+    """`novel` has the trained templates' episodes of that split, which no figure takes unless it is asked to."""
+
     name: str
     trained: pd.DataFrame
     held_out: pd.DataFrame
+    novel: pd.DataFrame
 
     @property
     def title(self) -> str:
@@ -138,14 +143,16 @@ def arms(results: Results) -> list[Arm]:
     if results.episodes.empty:
         raise InputError("the results hold no episodes")
     found = []
-    for name, rows in results.episodes.groupby("arm", sort=False, dropna=False):
-        rows = with_settings(last_round(rows))
-        for column, usual in USUAL.items():
-            if len(settings := values(rows, column)) > 1:
-                rows = rows[rows[column] == (usual if usual in settings else settings[0])]
-        held_out = rows["held_out"] == 1 if "held_out" in rows else pd.Series(False, rows.index)
-        found.append(Arm(str(name), rows[~held_out], rows[held_out]))
+    for name, own in results.episodes.groupby("arm", sort=False, dropna=False):
+        own = with_settings(last_round(own))
+        novel = usual_setting(own[own["split"] == "novel"] if "split" in own else own.iloc[:0])
+        found.append(Arm(str(name), *_trained_and_held_out(usual_setting(own)), _trained_and_held_out(novel)[0]))
     return found
+
+
+def _trained_and_held_out(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    held_out = rows["held_out"] == 1 if "held_out" in rows else pd.Series(False, rows.index)
+    return rows[~held_out], rows[held_out]
 
 
 def success(rows: pd.DataFrame) -> Estimate | None:
@@ -164,9 +171,9 @@ def ends(interval: tuple[float, float], sign: str = "") -> str:
     return " to ".join(f"{100 * end:{sign}z.1f}" for end in interval)
 
 
-def interval_name(family: int) -> str:
-    """Of an interval that is one of `family` made together."""
-    return "95% interval" if family == 1 else f"95% interval, Bonferroni for {family}"
+def pilot(shown: Iterable[Arm]) -> str:
+    """A label, with a space before it, or nothing where there are enough seeds."""
+    return " (a pilot)" if is_pilot(arm.seeds for arm in shown) else ""
 
 
 def errors_note(frames: Iterable[pd.DataFrame]) -> str:

@@ -25,7 +25,8 @@ from scipy import stats
 
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, require
-from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, setting, span, success, title
+from agentlab.experiments.statistics import is_pilot
+from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, pilot, setting, span, success, title
 from agentlab.viz.markup import count
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def success_figure(results: Results) -> Figure:
         _bars(axes, shown, held_out)
     figure.caption(
         setting(results, shown),
-        "Lines are 95% intervals with the templates fixed: they are about new tasks from these same templates.",
+        "Lines are uncorrected 95% intervals with the templates fixed: they are about new tasks from these templates.",
         _coverage(shown),
     )
     return figure
@@ -176,7 +177,7 @@ def template_figure(results: Results) -> Figure:
     )
     dotted = " Dotted lines are bounds." * any(each.bounds is not None for each in found.values())
     sizes = span([len(rows) for rows in cells.values()], "episode")
-    lines = f"Lines are 95% intervals, from {sizes} for each template and arm.{dotted}"
+    lines = f"Lines are uncorrected 95% intervals, from {sizes} for each template and arm.{dotted}"
     figure.caption(setting(results, shown), lines, _coverage(shown))
     return figure
 
@@ -193,7 +194,7 @@ def _sides(shown: list[Arm]) -> list[bool]:
 def _coverage(shown: list[Arm]) -> str:
     seeds = [arm.seeds for arm in shown]
     uncovered = ", so variation between seeds is not covered" if max(seeds) == 1 else " per arm"
-    return f"{span(seeds, 'training seed')}{uncovered}.{errors_note(arm.episodes for arm in shown)}"
+    return f"{span(seeds, 'training seed')}{pilot(shown)}{uncovered}.{errors_note(arm.episodes for arm in shown)}"
 
 
 def sft_figure(results: Results) -> Figure:
@@ -410,11 +411,11 @@ def training_figure(results: Results, regimes: bool = True) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     keys = [panels[0].plot([], [], color=colour(name))[0] for name in names]
     figure.legend(keys, [literal(title(name)) for name in names], loc="upper right", ncols=4 - regimes, frameon=False)
-    seeds = span(list(means.groupby("arm")["seed"].nunique()), "seed")
+    seeds = list(means.groupby("arm")["seed"].nunique())
     figure.caption(
-        f"{setting(results)} · {seeds} an arm",
-        f"Rollouts on training tasks{f', in means of {width} steps' * (width > 1)}. Bands are 95% t intervals over "
-        "seeds. At one seed the arms meet the same tasks, so they rise and fall together."
+        f"{setting(results)} · {span(seeds, 'seed')} an arm{' (a pilot)' * is_pilot(seeds)}",
+        f"Rollouts on training tasks{f', in means of {width} steps' * (width > 1)}. Bands are uncorrected 95% t "
+        "intervals over seeds. At one seed the arms meet the same tasks, so they rise and fall together."
         + " Vanilla GRPO has every group in the outcome regime."
         * regimes,
     )

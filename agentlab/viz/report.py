@@ -17,13 +17,14 @@ from matplotlib.figure import Figure
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, has_every_episode, read_results, sample_rows, whole_episodes
-from agentlab.experiments.statistics import compare
+from agentlab.experiments.statistics import FEWEST_SEEDS, compare
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
-from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, setting, success, title
+from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, pilot, setting, success, title
 from agentlab.viz.episodes import clip, outcome, transcript
 from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
 from agentlab.viz.markup import STYLE, Conclusion, Html, count, details, join, row, table, tag
+from agentlab.viz.saving import captioned
 from agentlab.viz.trace import trace
 
 CURVES: dict[str, tuple[Callable[[Results], Figure], str]] = {
@@ -49,7 +50,8 @@ def summary_table(results: Results) -> pd.DataFrame:
             }
         )
     table = pd.DataFrame(rows, pd.Index([arm.name for arm in shown], name="arm"))
-    return table.drop(columns=[name for name in table if name.endswith("bounds (%)") and not any(table[name])])
+    table = table.drop(columns=[name for name in table if name.endswith("bounds (%)") and not any(table[name])])
+    return captioned(table, f"Uncorrected 95% intervals, with the templates fixed{pilot(shown)}.")
 
 
 def _rate(rows: pd.DataFrame, prefix: str) -> dict[str, object]:
@@ -71,9 +73,9 @@ def conclusion(results: Results) -> Conclusion:
     if any(len(arm.held_out) for arm in shown):
         sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairwise(shown))]
         paragraphs.append(("Held-out templates.", " ".join(sentences)))
-    limits = ["Intervals are 95%, with the templates fixed unless said otherwise."]
-    if len(shown) > 2:
-        limits.append("They are not corrected for the number of comparisons.")
+    limits = ["Intervals are 95% and uncorrected, with the templates fixed unless said otherwise."]
+    if pilot(shown):
+        limits.append(f"With fewer than {FEWEST_SEEDS} training seeds, this is a pilot.")
     if single := [arm.title for arm in shown if arm.seeds == 1]:
         who = "Each arm" if len(single) == len(shown) else " and ".join(single)
         verb = "has" if len(single) in (1, len(shown)) else "have"

@@ -10,6 +10,9 @@
 #   turns.
 # - There is no arm with masks from observations alone, since they differ from the verifier's on 14 of 921 masked turns.
 # - Success can move either way: at seed 100, masked_0.3 scored 81% on dev.
+#
+# The limits under `checks` were set while the sweep ran, before any of its results was read. An arm `random_0.3` was
+# taken out to save time, also before any result was read, and finished no run.
 notebook: ../02_sft_cold_start.ipynb
 parameters:
   profile: tiny
@@ -25,3 +28,8 @@ arms:
   dropped_0.3: {masking: dropped}
 grid:
   seed: [0, 1, 2, 3, 4, 5, 6, 7]
+primary: {baseline: dropped_0.3, arm: masked_0.3}
+checks:
+  The baseline's success can move either way: {arm: dropped_0.3, at_least: 0.05, at_most: 0.95}
+  Masks take tokens out of each step's loss:
+    {curve: sft, column: tokens, arm: unmasked_0.3, baseline: masked_0.3, at_least: 10}

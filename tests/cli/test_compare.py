@@ -91,7 +91,7 @@ def test_plans_with_and_without_a_pilot(compare):
 def test_the_text_gives_counts_and_limits(capsys):
     assert main(["compare", str(FIXTURE)]) == 0
     text = capsys.readouterr().out
-    for words in ("corrected for 2 comparisons", "15 episodes, 1 environment error", "held out", "one training seed"):
+    for words in ("(Holm for 2)", "15 episodes, 1 environment error", "held out", "one training seed", "a pilot"):
         assert words in text
 
 

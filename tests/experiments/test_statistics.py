@@ -1,6 +1,7 @@
 import json
 import runpy
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import stats
 
 from agentlab.errors import InputError
 from agentlab.experiments.power import Spread, detectable_effect, pilot_spread
-from agentlab.experiments.statistics import compare, compare_arms, estimate, pass_rates
+from agentlab.experiments.statistics import compare, compare_arms, estimate, holm, is_pilot, pass_rates
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
 
@@ -131,6 +132,48 @@ def test_several_arms_are_corrected():
     assert list(family) == ["b", "c", "d"]
     assert family["d"].p_value == pytest.approx(3 * alone.p_value)
     assert family["d"].interval == pytest.approx(compare(arms[0], arms[3], confidence=1 - 0.05 / 3).interval)
+
+
+def with_t(t):
+    """Two arms whose paired t statistic over 20 templates is this."""
+    noise = stats.zscore(np.random.default_rng(0).normal(size=20), ddof=1)
+    ones = np.ones((1, 20, 1))
+    return partial(compare, arm(ones, score=5.0), arm(ones, score=5 + noise + t / 20**0.5), "score")
+
+
+def test_holm_decides_what_bonferroni_cannot_and_stops_at_the_first_that_fails():
+    p_values = {"late": 0.045, "first": 0.01, "stops": 0.04, "second": 0.015}
+    tests = {name: with_t(stats.t.isf(p / 2, 19)) for name, p in p_values.items()}
+    found = holm(tests)
+    assert [each.p_value for each in found.values()] == pytest.approx([0.08, 0.04, 0.08, 0.045])
+    assert [each.verdict for each in found.values()] == ["undecided", "better", "undecided", "better"]
+    assert {each.correction for each in found.values()} == {"Holm for 4"}
+    alone = tests["second"](family=4)
+    assert (alone.verdict, alone.correction, tests["second"]().correction) == (
+        "undecided",
+        "Bonferroni for 4",
+        "uncorrected",
+    )
+
+
+def test_holms_verdict_interval_and_p_value_agree():
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        tests = dict(enumerate(map(with_t, rng.choice((-1, 1), 3) * rng.uniform(1.8, 3, 3))))
+        for key, found in holm(tests).items():
+            (low, high), plain = found.interval, tests[key]().interval
+            assert (low > 0 or high < 0) == (found.verdict != "undecided") == (found.p_value < 0.05)
+            assert low <= plain[0] and plain[1] <= high
+
+
+def test_intervals_cover_with_fresh_tasks_for_each_seed():
+    mix = SIMULATION["MIXES"]["Seeds differ"]._replace(fresh_tasks=True)
+    assert min(SIMULATION["coverage"](mix, 8, trials=60, fixed_templates=True)[:2]) >= 0.87
+
+
+@pytest.mark.parametrize(("seeds", "pilot"), [([1, 1], True), ([4, 8], True), ([5, 5], False), ([1, 8], False)])
+def test_under_five_seeds_is_a_pilot(seeds, pilot):
+    assert is_pilot(seeds) == pilot
 
 
 def test_pass_rates_count_the_subsets_of_attempts():

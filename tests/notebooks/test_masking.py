@@ -31,10 +31,8 @@ def ablation():
 
 def test_only_the_primary_contrast_has_a_plain_interval_and_says_so(ablation):
     rows = dict(list(ablation.results.episodes.groupby("arm")))
-    for dose, family in (("_0.3", 1), ("", 2)):
-        a, b = f"dropped{dose}", f"masked{dose}"
-        assert ablation.compare(SUCCESS, a, b).interval == compare(rows[a], rows[b], family=family).interval
-    labelled = ablation.differences().query("Correction == 'none'")
+    assert ablation.compare(*CELLS.PRIMARY).interval == compare(rows["dropped_0.3"], rows["masked_0.3"]).interval
+    labelled = ablation.differences().query("Correction == 'uncorrected'")
     assert labelled.index.tolist() == [("Masked, rate 0.3 against Episodes dropped, rate 0.3", "Success")]
     assert ["Primary" in text.get_text() for text in CELLS.contrast_figure(ablation).axes[0].texts] == [True, False]
     assert CELLS.seed_table(ablation).shape == (5, len(ARMS))

@@ -70,9 +70,12 @@ def test_the_best_team_may_spend_the_budget_on_its_memory_manager(ladder):
 
 
 def test_corrected_intervals_say_so(teams, ladder):
-    assert "Bonferroni for 3" in CELLS.split_table(teams).columns[2]
-    assert "Bonferroni" in repr(CELLS.conclusion(teams, ladder))
-    assert [name.partition("Bonferroni for ")[2] for name in CELLS.slope_table(teams)] == ["3)", "", "2)"]
+    assert CELLS.split_table(teams).iloc[:, 2].str.endswith("Holm for 3").all()
+    assert "Holm for 2" in repr(CELLS.conclusion(teams, ladder))
+    assert [cell.partition("Holm for ")[2] for cell in CELLS.slope_table(teams).loc["actor"]] == ["3", "", "2"]
+    assert CELLS.slope(teams, "planner", "actor").p_value == pytest.approx(
+        CELLS.slope(teams, "actor", "planner").p_value
+    )
 
 
 def test_compute_counts_each_roles_tokens_at_its_size(teams):

@@ -113,16 +113,13 @@ def test_an_arm_that_the_study_does_not_know_is_set_against_its_reference():
     assert CALIBRATION.calibration_ablation(results).contrasts == [("vanilla", "care"), ("care", "mine")]
     ablation = viz.Ablation(results, measures=[viz.Measure("Success")], contrasts=[("care", "vanilla")])
     assert ablation.contrasts == [("care", "vanilla"), ("care", "mine")]
-    assert list(viz.Ablation(results).differences())[:2] == [
-        "Difference (95% interval, Bonferroni for 2)",
-        "Corrected p",
-    ]
+    assert set(viz.Ablation(results).differences()["Correction"]) == {"Holm for 2"}
 
 
 def test_further_arms_move_no_verdict_of_the_study():
     results = made_up(**dict.fromkeys(("vanilla", "care", "mine", "yours"), (0.5, 0.5, 40)))
     table = viz.Ablation(results, measures=[viz.SUCCESS], contrasts=[("vanilla", "care")]).differences()
-    assert list(table["Correction"]) == ["none", "Bonferroni for 2", "Bonferroni for 2"]
+    assert list(table["Correction"]) == ["uncorrected", "Holm for 2", "Holm for 2"]
 
 
 def test_arms_that_share_their_weights_are_named(tmp_path, capsys):

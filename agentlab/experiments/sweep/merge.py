@@ -18,6 +18,7 @@ import pandas as pd
 from agentlab.errors import InputError
 from agentlab.experiments.publishing import drafting, supersede
 from agentlab.experiments.results import read_results, write_results
+from agentlab.experiments.sweep.design import Design
 from agentlab.experiments.sweep.plan import Run, finished_record
 from agentlab.experiments.tables import format_table
 from agentlab.files import read_text, write_text
@@ -47,7 +48,7 @@ class Part:
         return self.run.arm if str(arm) == self.record["arm"] else str(arm)
 
 
-def merge_results(runs: list[Run], out: Path, command: str) -> int:
+def merge_results(runs: list[Run], out: Path, command: str, design: Design) -> int:
     """Write the results of the finished runs to `out`, and return how many had any."""
     parts = [part for run in runs if (part := _read_part(run))]
     if not parts:
@@ -72,6 +73,7 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
 
     configs = [part.config for part in parts]
     common = {name: value for name, value in configs[0].items() if all(each.get(name) == value for each in configs)}
+    sweep = {"planned": len(runs), "runs": [_describe(part, common) for part in parts]}
     with drafting(out / "runs") as draft:
         if samples:
             write_text(draft / "sample.jsonl", samples)
@@ -84,7 +86,7 @@ def merge_results(runs: list[Run], out: Path, command: str) -> int:
             suite=suites[0],
             seconds=sum(part.record["seconds"] for part in parts),
             curves=tables,
-            extra={"sweep": {"planned": len(runs), "runs": [_describe(part, common) for part in parts]}},
+            extra={"sweep": sweep | design.model_dump(exclude_unset=True)},
         )
         supersede(draft, out)
     return len(parts)

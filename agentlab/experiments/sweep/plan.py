@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlab.digest import digest
-from agentlab.errors import InputError
+from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config, idle, named_files, resolve
 from agentlab.experiments.fingerprint import fingerprint, input_fingerprint, own_code, package_fingerprint, unchanged
 from agentlab.experiments.parameters import implied
@@ -86,6 +86,11 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
         runs[key] = run
     if spec.notebook.reads_every_parameter:
         _excuse_idle_parameters(list(runs.values()))
+    if spec.notebook.takes_text("arm"):  # any other notebook names its arms itself, once it runs
+        known = [*dict.fromkeys(run.arm for run in runs.values()), "base", "sft"]
+        for name, place in spec.named_arms:
+            if name not in known and name.partition("@")[2] not in known:
+                raise InputError(f"{place}: {unknown('arm', name, known)}")
     return list(runs.values())
 
 

@@ -112,7 +112,7 @@ def run_sweep(
     command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *(["--suite", suite] if suite else [])])
     try:
         with FileLock(out / "runs" / ".lock"):  # of two sweeps, the later to merge sees the runs of both
-            return Summary(out, ended, merge_results(runs, out, command))
+            return Summary(out, ended, merge_results(runs, out, command, spec.design))
     except (InputError, OSError) as error:
         return Summary(out, ended, merge_error=str(error))
 

@@ -25,9 +25,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, unknown
 from agentlab.experiments.config import Config
+from agentlab.experiments.sweep.design import Design, cause_of
 from agentlab.files import read_text
 
-KEYS = ("notebook", "parameters", "grid", "arms", "outputs", "timeout", "cpus", "gpus", "format_version")
+KEYS = (
+    *("notebook", "parameters", "grid", "arms", "outputs", "timeout", "cpus", "gpus", "format_version"),
+    *Design.model_fields,
+)
 FORMAT_VERSION = 1
 UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 MAX_RUNS = 10_000
@@ -310,6 +314,8 @@ class Spec:
     timeout: float | None
     cpus: float | None
     gpus: float | None
+    design: Design
+    named_arms: list[Setting]  # those that the design names
 
 
 def read_spec(path: Path, suite: str | None = None) -> Spec:
@@ -358,7 +364,22 @@ def read_spec(path: Path, suite: str | None = None) -> Spec:
         timeout=_seconds(given["timeout"]),
         cpus=_need(given["cpus"], "cpus", least=0.01),
         gpus=_need(given["gpus"], "gpus", least=0),
+        design=_design(given),
+        named_arms=[
+            Setting(entry.content, entry.place)
+            for declared in (given["primary"], *given["checks"].mapping("'checks'").values())
+            for key, entry in declared.mapping("a contrast or a check").items()
+            if key in ("arm", "baseline") and entry.content
+        ],
     )
+
+
+def _design(given: dict[str, Entry]) -> Design:
+    declared = {key: given[key].value(as_text=True) for key in Design.model_fields if given[key].content is not None}
+    try:
+        return Design.model_validate(declared)
+    except ValidationError as error:
+        raise given[str(error.errors()[0]["loc"][0])].error(cause_of(error)) from None
 
 
 def _find_notebook(entry: Entry, file: Path) -> Path:
