@@ -73,7 +73,8 @@ def test_an_edit_to_another_part_trains_nothing_again(folders, edit, in_notebook
 
 
 @pytest.mark.parametrize(
-    ("suite", "word"), [("core", "harness/loop"), ("core", "tasks/core"), ("rough", "rough"), ("full", "tasks/full")]
+    ("suite", "word"),
+    [("core", "harness/loop"), ("core", "tasks/core"), ("rough", "tasks/core"), ("full", "tasks/full")],
 )
 def test_an_edit_to_the_loop_or_the_suite_trains_again(folders, edit, suite, word):
     before = folders(suite=suite)

@@ -44,13 +44,13 @@ def test_the_audit_finds_a_missing_gate(name):
     assert ("false_pass", "a gate skipped") in {(f.kind, f.mutation) for f in audit_suite(broken, seeds=1).findings}
 
 
-def test_version_2_reads_replays_and_is_written_only_where_needed(tmp_path, core_suite):
+def test_version_2_reads_and_replays(tmp_path, core_suite):
     stored = read_episodes(FIXTURE)
     assert [replay(suite.from_seed(e.template, e.task_seed), e) for e in stored] == stored
     episodes = [*stored, *run_episodes(oracle(), core_suite.tasks("dev", 1))]
     write_episodes(path := tmp_path / "episodes.jsonl", episodes)
     assert read_episodes(path) == episodes
-    assert [json.loads(line)["format_version"] for line in path.read_text().splitlines()] == [2, 2, 2, 1]
+    assert [json.loads(line)["format_version"] for line in path.read_text().splitlines()] == [3] * 4
     table = to_frame(episodes)
     assert table["capability"].tolist()[:3] == ["memory", "skills", "sub_agent"]
     assert (table["success"].tolist(), table["ungated_success"].tolist()) == ([1, 0, 1, 1], [1, 1, 1, 1])

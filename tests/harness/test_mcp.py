@@ -19,8 +19,8 @@ from agentlab.storage import read_episodes
 
 @pytest.fixture
 def command(monkeypatch):
-    """The arguments of Python that run `agentlab mcp`. Once `COMMANDS` has it, they are `-m agentlab mcp`."""
-    monkeypatch.setattr(cli, "COMMANDS", ("mcp",))
+    """The arguments of Python that run `agentlab mcp`. Once `MODULES` has it, they are `-m agentlab mcp`."""
+    monkeypatch.setattr(cli, "MODULES", ("phones",))
     return ["-c", "from agentlab import cli; cli.MODULES = ('phones',); raise SystemExit(cli.main())", "mcp"]
 
 

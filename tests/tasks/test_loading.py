@@ -100,7 +100,7 @@ def test_one_item_stands_for_a_list_and_an_app_for_its_name():
     [
         (lambda: suite_with(add, "reads"), "tool add changes the phone, but is declared as one that reads"),
         (lambda: suite_with(in_place), "tool in_place changes a record in place"),
-        (lambda: suite_with(wrong_table), r"KeyError: 'todo' \(.*test_own_suite.py, line"),
+        (lambda: suite_with(wrong_table), r"KeyError: 'todo' \(.*test_loading.py, line"),
         (lambda: suite_with(no_phone), "its first parameter must be the phone"),
         (lambda: suite_with(awaited), "not an async one"),
         (lambda: suite_with(add, solution=["add"]), "solution must be a list of Step, and holds 'add'"),
