@@ -18,10 +18,8 @@ from agentlab.storage import read_episodes
 
 
 @pytest.fixture
-def command(monkeypatch):
-    """The arguments of Python that run `agentlab mcp`. Once `MODULES` has it, they are `-m agentlab mcp`."""
-    monkeypatch.setattr(cli, "MODULES", ("phones",))
-    return ["-c", "from agentlab import cli; cli.MODULES = ('phones',); raise SystemExit(cli.main())", "mcp"]
+def command():
+    return ["-m", "agentlab", "mcp"]
 
 
 def talk(server, *calls, **options):
