@@ -88,9 +88,11 @@ def _masking(dose: str) -> tuple[Claim, ...]:
     return (
         Claim("Masking beats dropping flawed episodes", SUCCESS, dropped, masked, "higher"),
         Claim("It does so on new names and wordings", NOVEL, dropped, masked, "higher"),
+        Claim("It does so with few turns to spare", "Success within 4 turns", dropped, masked, "higher"),
         Claim("Keeping flawed episodes teaches recovery", "Success after a fault", dropped, masked, "higher"),
         Claim("Masking beats training on the errors", SUCCESS, unmasked, masked, "higher"),
         Claim("It does so on new names and wordings", NOVEL, unmasked, masked, "higher"),
+        Claim("It does so with few turns to spare", "Success within 4 turns", unmasked, masked, "higher"),
         Claim("It matters which turns are masked", SUCCESS, random, masked, "higher"),
         Claim("Masked errors are not learnt", "Invalid calls", unmasked, masked, "lower", foregone=IMITATION),
     )

@@ -69,11 +69,14 @@ Anything else is undecided. Where a manipulation check failed, or the design lef
 verdict is **not testable here**, whatever the interval. Its number leads to
 [the reason](#why-some-claims-are-not-testable-here).
 """
+DOSES_NOTE = """\
+The sweep file fixed the primary contrast, the arms and the seeds before any run. The limits of the checks and the
+secondary measures were set while it ran, before any result was read. A fourth arm, `random_0.3`, was taken out to save
+time, also before any result was read, and finished no run. Each seed has test tasks of its own.
+"""
 MASKING_NOTE = """\
-This recording has one mistake rate, 0.1, and no primary contrast. `notebooks/sweeps/masking-doses.yaml` fixes one at
-0.3, and has not been run. The masks come from replay against the verifier and are nearly perfect, which those of
-imported data are not. Every seed has the same test tasks, and about half of their goals occur word for word in
-training.
+This recording declared no primary contrast. Every seed has the same test tasks, and about half of their goals occur
+word for word in training.
 """
 LADDER_NOTE = """\
 The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest
@@ -222,6 +225,17 @@ def _study(results: Results, verdicts: str) -> str:
     return f"{_scale(results)}\n\n{verdicts}"
 
 
+def _doses(results: Results, verdicts: str) -> str:
+    study = notebook("04")
+    observed = study.treatments(results.manifest["config"]["mistake_rate"])[1]
+    return (
+        f"{_study(results, verdicts)}\n{DOSES_NOTE}\n{markdown(study.masking_ablation(results).check_table())}\n"
+        "The masks come from replay against the verifier. Masks from observations alone, as imported data have, "
+        f"differ on {observed.value:.1%} as many turns as are masked, so that contrast "
+        f"{'was not run' if observed.passed else 'is **not testable here**'}.\n"
+    )
+
+
 def _masking(results: Results, verdicts: str) -> str:
     return f"{_study(results, verdicts)}\n{MASKING_NOTE}"
 
@@ -308,16 +322,25 @@ class Study(NamedTuple):
 
 
 _calibration = partial(partial, _judge, "05", "calibration_ablation")
+_MASKS = "Error masking beats dropping flawed episodes"
 _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
 _SIZE = "Size pays more in the planner than in the actor"
 MAIN = {"main": ("The main result", _main), "bfcl": ("What the main job does to general tool use", _bfcl)}
 STUDIES = {
-    "masking": Study(
+    "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
+        partial(_judge, "04", "masking_ablation", claims.FREQUENT_MISTAKES),
+        _doses,
+        claims.FREQUENT_MISTAKES[0],
+        _MASKS,
+        "A tiny model; injected mistakes before 30% of steps; equal training steps; fresh tasks for each seed",
+    ),
+    "masking": Study(
+        "Error masking where mistakes are rare",
         partial(_judge, "04", "masking_ablation", claims.MASKING),
         _masking,
         claims.MASKING[0],
-        "Error masking beats dropping flawed episodes",
+        _MASKS,
         "A tiny model; injected mistakes before 10% of steps; the same tasks for every seed",
     ),
     "calibration": Study(

@@ -19,6 +19,7 @@ import nbformat
 
 from agentlab.experiments import read_results
 from agentlab.experiments.notebook import execute_notebook
+from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, sample_rows, whole_episodes
 from agentlab.storage import write_episodes
 from agentlab.viz import success_figure
@@ -41,12 +42,16 @@ def record_run(out: Path, results: Results) -> None:
 
 
 def record_sweep(out: Path, results: Results) -> None:
-    """Under the folder's name. The sample is of the first seed, and is chosen again now that the arms are together."""
+    """Under the folder's name. The sample is of the first seed, and is chosen again now that the arms are together.
+
+    In a recording's name a hyphen comes only before a profile, so any other becomes an underscore.
+    """
     sweep = results.manifest["sweep"]
     if len(sweep["runs"]) < sweep["planned"]:
         sys.exit(f"{out}: only {len(sweep['runs'])} of {sweep['planned']} runs have finished")
     curves = (f"curve_{name}.csv" for name in results.curves if name != "sft" or "rl" not in results.curves)
-    target = _copy(out, out.resolve().name, ("episodes.csv", *curves, "manifest.json"))
+    recording = re.sub(rf"-(?!({'|'.join(PROFILES)})$)", "_", out.resolve().name)
+    target = _copy(out, recording, ("episodes.csv", *curves, "manifest.json"))
     first = results.episodes[results.episodes["seed"] == results.episodes["seed"].iloc[0]]
     rows = sample_rows(first, templates=max(1, SWEEP_SAMPLE // first["arm"].nunique()))
     write_episodes(target / "sample.jsonl", whole_episodes(results, rows).values())

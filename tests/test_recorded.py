@@ -8,6 +8,7 @@ from notebook_cells import script
 from agentlab.experiments import read_results
 from agentlab.experiments.histories import question
 from agentlab.experiments.results import last_round
+from agentlab.experiments.sweep.design import design_of
 from agentlab.experiments.sweep.plan import plan_runs
 from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
@@ -19,6 +20,7 @@ RECORDED = ROOT / "data" / "results"
 # Each recording's suite, its seeds, and the fewest episodes of an arm and seed.
 SIZES = {
     "main": ("core", 1, 200),
+    "masking_doses": ("core", 8, 400),
     **dict.fromkeys(("masking", "calibration"), ("core", 5, 200)),
     **dict.fromkeys(("calibration-laptop", "efficiency", "terse"), ("core", 3, 200)),
     "scaling": ("core", 3, 120),
@@ -49,8 +51,9 @@ def test_the_sample_replays_to_the_recorded_rows(results):
 
 def test_every_seed_is_on_the_test_split_at_temperature_1(results):
     episodes, (suite, seeds, fewest) = results.episodes, SIZES[results.folder.name]
-    assert set(episodes["split"]) == {"test"} and set(episodes["temperature"]) == {1}
-    sizes = episodes.query("held_out == 0").groupby(["arm", "seed"]).size()
+    splits = {"test", "novel"} if results.manifest["config"].get("novel_episodes") else {"test"}
+    assert set(episodes["split"]) == splits and set(episodes["temperature"]) == {1}
+    sizes = episodes.query("held_out == 0 and split == 'test'").groupby(["arm", "seed"]).size()
     assert sizes.min() >= fewest and set(sizes.groupby("arm").size()) == {seeds}
     assert results.manifest["suite"] == load_suite(suite).id
 
@@ -68,9 +71,9 @@ def test_the_answers_on_long_histories_are_judged_as_recorded():
 
 @pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"} | {"histories"}))
 def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
-    manifest = read_results(RECORDED / name).manifest
-    planned = plan_runs(read_spec(ROOT / "notebooks" / "sweeps" / f"{name}.yaml"), tmp_path)
-    assert f"notebooks/sweeps/{name}.yaml" in manifest["command"]
+    results, file = read_results(RECORDED / name), f"notebooks/sweeps/{name.replace('_doses', '-doses')}.yaml"
+    manifest, planned = results.manifest, plan_runs(spec := read_spec(ROOT / file), tmp_path)
+    assert file in manifest["command"] and design_of(results) == spec.design
     for run, recorded in zip(planned, manifest["sweep"]["runs"], strict=True):
         config = {key: list(value) if isinstance(value, tuple) else value for key, value in run.config.items()}
         assert (manifest["config"] | recorded["config"]).items() <= config.items()

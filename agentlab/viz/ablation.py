@@ -239,9 +239,11 @@ class Ablation:
 
     def corrections(self) -> str:
         """A sentence on how the intervals of differences are corrected."""
-        kinds = "; ".join(dict.fromkeys(found.correction for found in self.comparisons.values())) or UNCORRECTED
-        apart = "" if self._primary else " No contrast is primary, and each measure is taken by itself."
-        return f"Intervals are 95% ({kinds}).{apart}"
+        kinds = dict.fromkeys(found.correction for key, found in self.comparisons.items() if not self.is_primary(*key))
+        rest = " or ".join(kinds) or UNCORRECTED
+        if any(self.is_primary(*key) for key in self.comparisons):
+            return f"Intervals are 95%: {UNCORRECTED} for the primary contrast, and otherwise {rest}."
+        return f"Intervals are 95%, {rest}{'' if self._primary else ', on each measure by itself'}. None is primary."
 
     def errors_note(self) -> str:
         return errors_note(arm.episodes for arm in self.arms.values())

@@ -90,7 +90,7 @@ def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path
     png, pdf = (path.read_bytes() for path in viz.export(ablation.figure(), tmp_path / "figure"))
     assert png.startswith(b"\x89PNG") and pdf.startswith(b"%PDF")
     assert viz.export(ablation.differences(), tmp_path / "one.tex") == [tmp_path / "one.tex"]
-    with pytest.raises(InputError, match="not Planned"):
+    with pytest.raises(InputError, match="not Ablation"):
         viz.export(ablation, tmp_path / "x")
 
 
