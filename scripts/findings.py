@@ -70,9 +70,15 @@ verdict is **not testable here**, whatever the interval. Its number leads to
 [the reason](#why-some-claims-are-not-testable-here).
 """
 DOSES_NOTE = """\
+Masking beats dropping in all eight seeds, but the gain is small: its whole interval lies within the margin of 5 points.
+No gain shows with few turns to spare, or on the novel split, where every arm falls below 20%. Training on the errors
+costs most where turns are few. With the full budget that contrast is undecided, since two unmasked seeds end near 40%
+and the other six above 70%. Why those two fail has not been looked into.
+
 The sweep file fixed the primary contrast, the arms and the seeds before any run. The limits of the checks and the
 secondary measures were set while it ran, before any result was read. A fourth arm, `random_0.3`, was taken out to save
 time, also before any result was read, and finished no run. Each seed has test tasks of its own.
+The contrast then stood in a comment, so the manifest got its `primary` and `checks` when it was recorded.
 """
 MASKING_NOTE = """\
 This recording declared no primary contrast. Every seed has the same test tasks, and about half of their goals occur
@@ -333,6 +339,7 @@ STUDIES = {
         _doses,
         claims.FREQUENT_MISTAKES[0],
         _MASKS,
+        "The gain is below the margin of 5 points, and does not show with few turns or on the novel split. "
         "A tiny model; injected mistakes before 30% of steps; equal training steps; fresh tasks for each seed",
     ),
     "masking": Study(

@@ -43,7 +43,7 @@ def test_only_the_primary_contrast_has_a_plain_interval_and_says_so(ablation):
 
 def test_the_headline_draws_the_intervals_of_the_table(ablation, tmp_path):
     figure = CELLS.contrast_figure(ablation)
-    assert [[text.get_text() for text in axes.texts] for axes in figure.axes] == [["primary"], [], ["primary"]]
+    assert [[text.get_text() for text in axes.texts] for axes in figure.axes] == [[" primary"], [], [" primary"]]
     drawn = [lines.get_segments()[0][:, 1] for lines in figure.axes[0].collections]
     found = [ablation.comparisons[SUCCESS, f"dropped{dose}", f"masked{dose}"].interval for dose in ("", "_0.3")]
     assert np.array(drawn) == pytest.approx(100 * np.array(found))
