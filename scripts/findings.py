@@ -61,7 +61,7 @@ The margin is 5 points of success, or 5% of a count.
 
 | A claim of | Is reproduced when the interval | Is not reproduced when it |
 |---|---|---|
-| A direction | Excludes zero on that side | Excludes zero on the other side, or lies within the margin |
+| A direction | Excludes zero on that side | Excludes zero on the other side, or holds zero and lies within the margin |
 | A size | Excludes zero and reaches that size | Falls short of it |
 | No difference | Lies within the margin | Lies wholly outside it |
 
@@ -71,18 +71,19 @@ verdict is **not testable here**, whatever the interval. Its number leads to
 """
 DOSES_NOTE = """\
 Masking beats dropping in all eight seeds, but the gain is small: its whole interval lies within the margin of 5 points.
-No gain shows with few turns to spare, or on the novel split, where every arm falls below 20%. Training on the errors
-costs most where turns are few. With the full budget that contrast is undecided, since two unmasked seeds end near 40%
-and the other six above 70%. Why those two fail has not been looked into.
+No gain shows with few turns to spare, or on the novel split, where every arm's mean is below 20%. Training on the
+errors costs most where turns are few. With the full budget that contrast is undecided, since two unmasked seeds end
+near 40% and the other six above 70%. Why those two fail has not been looked into.
 
 The sweep file fixed the primary contrast, the arms and the seeds before any run. The limits of the checks and the
 secondary measures were set while it ran, before any result was read. A fourth arm, `random_0.3`, was taken out to save
-time, also before any result was read, and finished no run. Each seed has test tasks of its own.
-The contrast then stood in a comment, so the manifest got its `primary` and `checks` when it was recorded.
+time, also before any result was read, and finished no run. The primary contrast stood in a comment when the sweep
+started, so the manifest got its `primary` and `checks` afterwards. Each seed has test tasks of its own. A difference
+after a fault is over the tasks on which both arms met one, so it need not be that of their means.
 """
 MASKING_NOTE = """\
-This recording declared no primary contrast. Every seed has the same test tasks, and about half of their goals occur
-word for word in training.
+This recording declared no primary contrast, and the turn budgets were chosen after it was made. Every seed has the same
+test tasks, and about half of their goals occur word for word in training.
 """
 LADDER_NOTE = """\
 The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest
