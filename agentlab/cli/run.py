@@ -47,7 +47,10 @@ def _init(args: argparse.Namespace) -> Result:
 
 
 def _run(args: argparse.Namespace) -> Result:
+    from pandas import Series
+
     from agentlab.experiments.job import main_job
+    from agentlab.experiments.results import usual_setting
     from agentlab.viz import conclusion, write_report
 
     parameters = dict(args.parameter)
@@ -61,8 +64,9 @@ def _run(args: argparse.Namespace) -> Result:
     )
     out = results.folder
     assert out
-    report = write_report(out)
-    rates = results.episodes.query("held_out == 0").groupby("arm", sort=False)["success"].mean().dropna()
+    report = write_report(out, parameters.get("suite"))
+    trained = results.episodes.query("held_out == 0").groupby("arm", sort=False)
+    rates = Series({arm: usual_setting(rows)["success"].mean() for arm, rows in trained}).dropna()
     models = {arm: str(cache / name) for arm, name in results.manifest["models"].items()}
     value = {
         "out": str(out),

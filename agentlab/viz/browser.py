@@ -10,7 +10,7 @@ import pandas as pd
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.results import Reader, Results, last_round, read_results, whole_episodes
+from agentlab.experiments.results import Reader, Results, read_results, usual_setting, whole_episodes
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
 from agentlab.viz.episodes import clip, outcome, transcript
@@ -185,7 +185,7 @@ def run_browser(
         each = given if isinstance(given, Results) else read_results(given)
         prefix = f"{each.folder.name if each.folder else number}: " if len(results) > 1 else ""
         for (arm, trained), rows in each.episodes.groupby(["arm", "seed"], sort=False):
-            runs.append(_Run(f"{prefix}{arm}, seed {trained}", str(arm), int(trained), last_round(rows), each, read))
+            runs.append(_Run(f"{prefix}{arm}, seed {trained}", str(arm), int(trained), usual_setting(rows), each, read))
     wanted = runs[0].seed if seed is None else seed
     if not (seeded := [run for run in runs if run.seed == wanted]):
         raise unknown("seed", str(seed), sorted({str(run.seed) for run in runs}))

@@ -100,7 +100,7 @@ def success_figure(results: Results) -> Figure:
     shown = arms(results)
     sides = _sides(shown)
     figure = Chart((8.5 if len(sides) == 2 else 7) + _inches(arm.title for arm in shown), 2.4 + 0.5 * len(shown))
-    figure.headline("Task success on the simulated phone")
+    figure.headline("Task success")
     for axes, held_out in zip(figure.subplots(1, len(sides), sharey=True, squeeze=False)[0], sides, strict=True):
         _bars(axes, shown, held_out)
     figure.caption(
@@ -225,7 +225,7 @@ def rl_figure(results: Results) -> Figure:
     heights = [2.0, 2.0] + ([] if made is None else [2.0, 0.3 + 0.32 * made.groupby(["arm", "seed"]).ngroups])
     heights += [1.3] if (picked := all(f"{name}_share" in curve for name in STANDINGS)) else []
     figure = Chart(9, 6.2 + sum(height + 0.75 for height in heights[2:]))
-    figure.headline("Reinforcement learning in the phone")
+    figure.headline("Reinforcement learning")
     grid = figure.add_gridspec(len(heights), 3, height_ratios=heights)
     rate, tokens, errors, regimes, scale, signal = (figure.add_subplot(grid[place]) for place in range(6))
     _lines(rate, curve, "success", "Success in training", "% of rollouts", 100)

@@ -20,6 +20,7 @@ from agentlab.experiments.results import Results, has_every_episode, read_result
 from agentlab.experiments.statistics import FEWEST_SEEDS, compare
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
+from agentlab.tasks import Suite, load_suite
 from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, pilot, setting, success, title
 from agentlab.viz.episodes import clip, outcome, transcript
 from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
@@ -123,8 +124,11 @@ def _against(a: Arm, b: Arm, held_out: bool) -> str:
     return sentence
 
 
-def write_report(folder: str | Path) -> Path:
-    """Write `report.html` into a results folder. Curves and whole episodes are shown where the folder has them."""
+def write_report(folder: str | Path, suite: str | Suite | None = None) -> Path:
+    """Write `report.html` into a results folder. Curves and whole episodes are shown where the folder has them.
+
+    Give a `suite` of your own to have its episodes replayed.
+    """
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: not a results folder")
@@ -153,7 +157,9 @@ def write_report(folder: str | Path) -> Path:
         _image(success_figure(results), "Success of each arm, with 95% intervals"),
         _summary(summary_table(results)),
         tag("h2", "Episodes"),
-        _episodes(results, episodes) if episodes else tag("p", "This folder has no sample of episodes."),
+        _episodes(results, episodes, load_suite(suite) if suite else None)
+        if episodes
+        else tag("p", "This folder has no sample of episodes."),
         tag("h2", "Templates"),
         _image(template_figure(results), "Success by template and arm"),
         tag("h2", "Training") if curves else None,
@@ -225,7 +231,7 @@ def _without_failures(results: Results, episodes: list[Episode]) -> Html | None:
     return details(summary, *missing) if missing else None
 
 
-def _episodes(results: Results, episodes: list[Episode]) -> Html:
+def _episodes(results: Results, episodes: list[Episode], suite: Suite | None) -> Html:
     """Every episode is in the page, and the script only hides those that are not picked.
 
     The last arm's worst template comes first, and of each template the tasks that this arm fails.
@@ -250,7 +256,7 @@ def _episodes(results: Results, episodes: list[Episode]) -> Html:
             tag(
                 "article",
                 tag("h3", _title(episode)),
-                transcript(trace(episode)),
+                transcript(trace(episode, suite=suite)),
                 data_arm=_title(episode),
                 data_outcome=outcome(episode),
                 style=f"border-color:{colour(_arm(episode))}",

@@ -166,6 +166,16 @@ def test_the_browser_opens_on_the_task_that_differs(folders):
     assert tasks[0].template in browser.static()
 
 
+def test_the_browser_does_not_pool_the_novel_split():
+    found = made_up(a=(1, 1, 9), b=(0, 0, 9))
+    test = found.episodes.assign(split="test")
+    novel = test.assign(split="novel", task_seed=test["task_seed"] + 10**9, success=1)
+    alone, both = (
+        viz.run_browser(replace(found, episodes=pd.concat(rows, ignore_index=True))) for rows in ([test], [test, novel])
+    )
+    assert both.templates.value == alone.templates.value
+
+
 def test_the_browser_without_whole_episodes_or_with_a_wrong_name(folders):
     browser = viz.run_browser(made_up(a=(1, 1, 9), b=(0, 0, 9)), seed=3)
     assert "No task has a whole episode" in browser.episodes.value and browser.b.label == "b, seed 3"
