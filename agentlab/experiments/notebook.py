@@ -29,6 +29,8 @@ from agentlab.inputs import listen
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 SUPERVISOR = "from agentlab.experiments.notebook import _supervise; _supervise()"
+# At exit ipykernel stops its output thread while its control thread may still flush to it, and then waits 30 seconds.
+CONTROL_FIRST = "__import__('atexit').register(lambda t: t.stop() or t.join(5), get_ipython().kernel.control_thread)"
 JOB, READS, MODULES = "job", "reads.json", "modules"
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 15  # for papermill to save the notebook after its kernel has gone
@@ -209,6 +211,7 @@ def _supervise() -> None:
     class ThisInterpreter(KernelSpecManager):
         def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
             launch = ["-m", "ipykernel_launcher", "-f", "{connection_file}", "--HistoryManager.enabled=False"]
+            launch.append(f"--IPKernelApp.exec_lines={CONTROL_FIRST}")
             if job["ignoring"] is not None:
                 watch = f"__import__('importlib').import_module({__name__!r})._watch_kernel({str(scratch)!r})"
                 launch.append(f"--IPKernelApp.exec_lines={watch}")
