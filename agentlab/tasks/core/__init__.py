@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 from functools import wraps
 
-from agentlab.tasks.core import templates  # noqa: F401  (it registers them)
+from agentlab.tasks.core import refusals, templates  # noqa: F401  (they register the templates)
 from agentlab.tasks.core.world import core
 from agentlab.tasks.suite import Draw, Template
 from agentlab.tasks.task import Scenario
@@ -26,5 +26,5 @@ def _roughened(template: Template) -> Template:
 core.templates = dict(sorted(core.templates.items()))  # the order must not depend on that in the file
 
 rough = copy.copy(core)
-rough.name, rough.version = "rough", 1
+rough.name, rough.version = "rough", 2
 rough.templates = {name: _roughened(template) for name, template in core.templates.items()}

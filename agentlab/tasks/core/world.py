@@ -132,6 +132,12 @@ def text_goal(draw: Draw, name: str, text: str) -> str:
         f"Text {name}: {text}",
         f"Send {name} a message saying {text}",
         f"Please message {name} with the words {text}",
+        f"text {name} saying {text}",
+        f"Can you send a text to {name}? It should say: {text}",
+        f"Tell {name} by text: {text}",
+        f"message to {name}: {text}",
+        f"I need to text {name}. The message is: {text}",
+        f"Write to {name}, please, and say: {text}",
         f"Drop {name} a line that reads {text}",
     )
 
@@ -141,8 +147,14 @@ def event_goal(draw: Draw, title: str, when: str) -> str:
         f"Add {title} to my calendar on {when}",
         f"Schedule {title} for {when}",
         f"I have {title} on {when}, put it in the calendar",
+        f"put {title} in my calendar for {when}",
+        f"Can you add an event called {title} on {when}?",
+        f"new event {title} on {when}",
+        f"On {when} I have {title}. Please add it to my calendar.",
+        f"Create a calendar entry for {title} on {when}, thanks!",
+        f"I need {title} in the calendar on {when}",
         f"Pencil in {title} this {when}",
     )
 
 
-core = Suite("core", 1, background=background, faults=Faults(transient=BACKGROUND_FAULTS))
+core = Suite("core", 2, background=background, faults=Faults(transient=BACKGROUND_FAULTS))
