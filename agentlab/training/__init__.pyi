@@ -2,6 +2,7 @@ from .advantages import care, vanilla
 from .controller import Controller
 from .curriculum import Curriculum
 from .demonstrator import demonstrations
+from .general import general_calls
 from .grpo import CareTrainer, grpo_trainer
 from .masking import curate, mark_errors, masked_by, score_curation
 from .rows import token_kinds, tokenise
@@ -19,6 +20,7 @@ __all__ = [
     "curate",
     "demonstrations",
     "export_trajectories",
+    "general_calls",
     "grpo_trainer",
     "import_trajectories",
     "mark_errors",
