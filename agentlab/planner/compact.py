@@ -23,6 +23,7 @@ from agentlab.planner.formats import UNREADABLE, CallFormat, argument_schemas, c
 CALL = re.compile(r"(?:^|\s)> ?(?=[A-Za-z_])")
 IN_PYTHON = re.compile(r"([\w.]+)\(")
 GUIDE = "Reply with one call: > tool argument | argument\nTools:"
+KINDS = {"string": "text", "boolean": "on, off"}
 BOOLEANS = {"on": True, "true": True, "off": False, "false": False}
 
 
@@ -82,9 +83,29 @@ class CompactFormat(CallFormat):
         return self.decode(output[:-1]) + self.end if output[-1] in self.stop_ids else self.decode(output)
 
 
-def with_guide(system: str, tools: Sequence[ToolSpec]) -> str:
-    lines = [f"{tool.name} {' | '.join(tool.parameters.get('properties', ()))}".strip() for tool in tools]
-    return "\n".join([system, GUIDE, *lines]) if tools else system
+def with_guide(system: str, tools: Sequence[ToolSpec], described: bool = True) -> str:
+    return "\n".join([system, GUIDE, *(_listed(tool, described) for tool in tools)]) if tools else system
+
+
+def _listed(tool: ToolSpec, described: bool) -> str:
+    """As it is called, such as `> move_event id (integer) | day (Monday, Tuesday): Move an event.`"""
+    schemas, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+    if not described:
+        return f"{tool.name} {' | '.join(schemas)}".strip()
+    arguments = (f"{name} ({_kind(schema)}{', optional' * (name not in required)})" for name, schema in schemas.items())
+    return f"> {tool.name} {' | '.join(arguments)}".strip() + f": {' '.join(tool.description.split())}"
+
+
+def _kind(schema: dict[str, Any] | bool) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if options := schema.get("anyOf"):
+        return " or ".join(_kind(each) for each in options if each != {"type": "null"})
+    if "enum" in schema:
+        return ", ".join(map(str, schema["enum"]))
+    kind = str(schema.get("type", "any"))
+    said = " ".join(str(schema.get("description", "")).split())
+    return said if kind == "string" and said else ", ".join(filter(None, [KINDS.get(kind, kind), said]))
 
 
 def write_reply(reply: Reply, tools: Sequence[ToolSpec]) -> str:

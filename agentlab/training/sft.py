@@ -11,6 +11,7 @@ from agentlab.episode import Episode
 from agentlab.errors import unknown
 from agentlab.planner.local import LocalPolicy
 from agentlab.training.masking import interleaved
+from agentlab.training.mixture import mixture
 from agentlab.training.preflight import check_round_trip, check_supervision
 from agentlab.training.rows import Row, rows, thinned, tokenise, within_window
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
@@ -21,6 +22,7 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
     """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
 
     The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
+    With a `renamed_share` or a `general_share` of the batches, they are those of `mixture`.
     `roles` keeps only the turns of these roles of a team. `thin` drops most rows of the commonest replies.
     """
 
@@ -37,12 +39,17 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
         interleave: bool = False,
         roles: Collection[str] | None = None,
         thin: bool = False,
+        renamed_share: float = 0.0,
+        general_share: float = 0.0,
     ) -> None:
-        data = _rows_to_train(policy, episodes, roles, training.seed if interleave else None)
+        if mixed := bool(episodes and (renamed_share or general_share)):
+            shares = {"renamed_share": renamed_share, "general_share": general_share}
+            episodes = mixture(episodes, training.steps * accumulation, batch, seed=training.seed, **shares)
+        data = _rows_to_train(policy, episodes, roles, training.seed if interleave and not mixed else None)
         data = thinned(data, training.seed) if thin else data
         own = {
             "warmup_steps": training.steps // 20,
-            "train_sampling_strategy": "sequential" if interleave else "random",
+            "train_sampling_strategy": "sequential" if interleave or mixed else "random",
         }
         args = SFTConfig(
             **trl_arguments(policy, training, (batch, accumulation, data)) | own | passed_on(training),
