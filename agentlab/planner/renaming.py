@@ -7,7 +7,7 @@ used. The calls with which an agent asks or stops keep their names, as the instr
 
 import random
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from agentlab.episode import Action, Context, Episode, Message, Policy, Reply, ToolSpec, Turn
@@ -45,11 +45,14 @@ UNSEEN_STYLES = ("{snake}", "{snake}", "{camel}", "{reverse}", "device_{snake}")
 
 
 class Naming:
-    """One way to show these tools, drawn from `seed`. With `unseen` it uses only words that no other naming does."""
+    """One way to show these tools, drawn from `seed`. With `unseen` it uses only words that no other naming does.
 
-    def __init__(self, tools: Sequence[ToolSpec], seed: object, unseen: bool = False) -> None:
+    No tool gets a name that is in `avoid`.
+    """
+
+    def __init__(self, tools: Sequence[ToolSpec], seed: object, unseen: bool = False, avoid: Iterable[str] = ()):
         rng = random.Random(f"naming/{seed}")
-        style, taken = rng.choice(UNSEEN_STYLES if unseen else SEEN_STYLES), {tool.name for tool in tools}
+        style, taken = rng.choice(UNSEEN_STYLES if unseen else SEEN_STYLES), {*avoid, *(tool.name for tool in tools)}
         self._shown: dict[str, str] = {}
         for tool in (tool for tool in tools if tool.name not in KEPT):
             name = _styled([_synonym(word, rng, unseen) for word in tool.name.split("_")], style)

@@ -2,18 +2,23 @@
 
 Three groups of data have a share of the batches each: demonstrations as they were played, demonstrations with their
 tools renamed, and general tool calling. A batch has one tool list, so that the list is computed once for all its rows.
+Even so a whole list costs as much as eight episodes, so most hold only the tools that their batch calls, and a few more.
 """
 
 import random
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError
-from agentlab.planner.renaming import Naming, renamed
+from agentlab.planner.renaming import KEPT, Naming, renamed
 from agentlab.training.general import general_calls
 from agentlab.training.masking import interleaved
+
+DISTRACTORS = 3
+WHOLE_LISTS = 0.15  # of the batches
 
 
 def mixture(
@@ -33,8 +38,13 @@ def mixture(
     mixed: list[Episode] = []
     for number, group in enumerate(groups):
         batch = list(islice(general if group == 2 else streams[next(places)], size))
+        called = {call.name for episode in batch for turn in episode.turns for call in turn.reply.actions}
+        if group != 2 and rng.random() >= WHOLE_LISTS:
+            others = [tool.name for tool in batch[0].tools if tool.name not in called]
+            shown = {*called, *KEPT, *rng.sample(others, min(DISTRACTORS, len(others)))}
+            batch = [replace(e, tools=tuple(tool for tool in e.tools if tool.name in shown)) for e in batch]
         if group == 1:
-            naming = Naming(batch[0].tools, (seed, number))
+            naming = Naming(batch[0].tools, (seed, number), avoid=called)
             batch = [renamed(episode, naming) for episode in batch]
         mixed += batch
     return mixed

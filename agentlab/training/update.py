@@ -20,6 +20,7 @@ from agentlab.planner.sampling import common_length
 from agentlab.training.rows import Row
 
 CHUNK = 32  # nodes, at least
+FEW_KEYS = 1200
 # From some trained tokens' log-probabilities, and their indices among all the rows' trained tokens, to their share of
 # the loss.
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -113,11 +114,19 @@ def tree_layout(tree: Tree, prefix: dict[int, tuple[Tensor, Tensor]], device: to
         mixed = []
         for mask, *inputs in zip(masks, *parts, strict=True):
             q, k, v = (x.unflatten(0, (len(mask), -1)).transpose(1, 2) for x in inputs)
-            found = scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
-            mixed.append(found.transpose(1, 2).flatten(0, 1))
+            mixed.append(_attention(q, k, v, mask, scale).transpose(1, 2).flatten(0, 1))
         return torch.cat(mixed).index_select(0, restore)
 
     return layout
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Torch's fused CPU kernel gains nothing from bfloat16, and plain products do. But they keep every score."""
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= FEW_KEYS):
+        return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
+    scores = (query * scale).reshape(*key.shape[:2], -1, query.shape[3]) @ key.mT
+    weights = (scores.unflatten(2, (-1, query.shape[2])) + mask[:, :, None]).softmax(-1)
+    return (weights.flatten(2, 3) @ value).view(*query.shape[:3], -1)
 
 
 class Update:
