@@ -140,8 +140,8 @@ class Model(Part):
     """A hub name, a folder, or `tiny` for new weights. `tiny-72x3` is 72 wide and has 3 layers."""
     call_format: Literal["compact", "native"] = "compact"
     """agentlab's short calls, or those of the model's chat template."""
-    list_tools: bool = False
-    """List the tools in the prompt. A base model that agentlab did not save is always evaluated with the list."""
+    list_tools: bool = True
+    """List the tools, with types and descriptions. A base model of others is always evaluated with the list."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """`auto` is bfloat16 where the hardware computes in it."""
 
@@ -182,6 +182,10 @@ class Sft(Part):
     """Spread each template evenly over the steps, in place of a plain shuffle."""
     thin: bool = False
     """Of n > 50 rows with one reply, keep about 50 (n / 50)^0.25, so that routine turns leave room for the rest."""
+    renamed_share: Share = 0.4
+    """The share of the batches whose tools are renamed, and their arguments permuted."""
+    general_share: Share = 0.15
+    """The share of the batches that are single calls on generated tools, which have nothing to do with the phone."""
     sft_roles: tuple[str, ...] = ()
     """The roles whose tokens SFT trains. By default all."""
     sft_steps: Annotated[int, Field(ge=0)] = 150
@@ -329,6 +333,15 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
     def on_screen(self) -> bool:
         return self.interface == "gui"
 
+    @property
+    def reads_tools(self) -> bool:
+        return self.list_tools and not self.on_screen
+
+    @property
+    def shares(self) -> dict[str, Any]:
+        """Of SFT's batches, as its trainer takes them."""
+        return {name: getattr(self, name) for name in ("renamed_share", "general_share") if self.reads_tools}
+
     @field_validator(
         "only_templates", "absent_roles", "sft_roles", "rl_roles", "earlier_stages", "report_to", mode="before"
     )
@@ -347,6 +360,12 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
             raise ValueError(
                 f"demonstrations must be 1 or more {'with a teacher' if self.teacher else 'without trajectories'}"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _shares_of_a_whole(self) -> Self:
+        if self.renamed_share + self.general_share > 1:
+            raise ValueError("renamed_share and general_share must add up to 1 at most")
         return self
 
     @model_validator(mode="after")
@@ -433,6 +452,7 @@ def idle(config: Config) -> dict[str, str]:
         ("attempts", "a teacher", c.teacher),
         ("teacher attempts wordiness mistake_rate masking interleave thin sft_roles", "sft_steps", c.sft_steps),
         ("demonstrations trajectories sft_batch sft_accumulation sft_learning_rate", "sft_steps", c.sft_steps),
+        ("renamed_share general_share", "SFT with list_tools and the interface 'tools'", c.sft_steps and c.reads_tools),
         ("format_penalty replay", "the estimator 'relative'", c.estimator == "relative"),
         ("control_episodes", "control_every", c.control_every),
         ("frozen_layers", "a lora_rank above 0", c.lora_rank),

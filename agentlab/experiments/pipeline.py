@@ -308,7 +308,7 @@ def sft_trainer(
     settings = training.Training(folder, steps or c.sft_steps, rate, seed, **run.trainer_options("sft"))
     options: dict[str, Any] = {"batch": c.sft_batch, "accumulation": c.sft_accumulation, "roles": c.sft_roles or None}
     episodes = run.curated if episodes is None else episodes
-    return training.sft_trainer(policy, episodes, settings, interleave=c.interleave, thin=c.thin, **options)
+    return training.sft_trainer(policy, episodes, settings, interleave=c.interleave, thin=c.thin, **c.shares, **options)
 
 
 def rl_tasks(config: Config, suite: Suite, purpose: str, chosen: bool = False) -> list[Task]:

@@ -6,6 +6,9 @@ TINY = "tiny"  # as a model's name: random weights and a tokenizer made for the 
 
 _FROM_SCRATCH = {
     "model": TINY,
+    "list_tools": False,  # it has no language to read them with
+    "renamed_share": 0.0,
+    "general_share": 0.0,
     "lora_rank": 0,
     "optimizer": "muon",
     "precision": "float32",
@@ -50,7 +53,6 @@ PROFILES: dict[str, dict[str, Any]] = {
     "gpu": {
         "model": "Qwen/Qwen3-4B-Instruct-2507",
         "call_format": "native",
-        "list_tools": True,
         "frozen_layers": 0.0,
         "gradient_checkpointing": True,
         "pack_tokens": 4096,
@@ -97,7 +99,7 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
         "group_size": 6,
         "eval_episodes": 120,
     },
-    "laptop": {**_SHORT_TASKS, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
+    "laptop": {**_SHORT_TASKS, "list_tools": False, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
 # What each profile changes for the suite `full`, which has five times the templates of `core`.

@@ -6,6 +6,7 @@ from .formats import Completion
 from .loading import load_policy
 from .local import LocalPolicy
 from .mobile_use import MobileUse
+from .renaming import Renamed
 from .scripted import ScriptedPolicy, noop, oracle, random_policy
 from .vision import VisionPolicy
 
@@ -15,6 +16,7 @@ __all__ = [
     "EndpointPolicy",
     "LocalPolicy",
     "MobileUse",
+    "Renamed",
     "ScriptedPolicy",
     "SpendingCap",
     "VisionPolicy",

@@ -3,6 +3,7 @@
 Only the instructions and the goal pass through the chat template. The turns follow as one transcript, which spares
 about ten tokens of role markers a turn. A value has a space before it wherever it stands, so its tokens can be copied.
 
+The instructions end with the tools, each on a line with its types and its description.
 Arguments go by position between `|`, or as one JSON object. A call in Python's syntax, such as `> find(name="Maya")`,
 is read too. Further lines that start with `>` make a batch.
 """
@@ -18,7 +19,15 @@ from typing import Any
 from jinja2 import TemplateError
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
-from agentlab.planner.formats import UNREADABLE, CallFormat, argument_schemas, checked_call, expression, python_call
+from agentlab.planner.formats import (
+    UNREADABLE,
+    CallFormat,
+    Listing,
+    argument_schemas,
+    checked_call,
+    expression,
+    python_call,
+)
 
 CALL = re.compile(r"(?:^|\s)> ?(?=[A-Za-z_])")
 IN_PYTHON = re.compile(r"([\w.]+)\(")
@@ -31,7 +40,7 @@ class CompactFormat(CallFormat):
     name = "compact"
     call_start = ">"
 
-    def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
+    def __init__(self, tokenizer: Any, list_tools: Listing = True, stops: Iterable[int] = ()) -> None:
         super().__init__(tokenizer, list_tools, stops)
         self.stop_ids |= self._ends_of_template()
         self._opening = lru_cache(maxsize=1024)(self._through_template)
@@ -47,7 +56,7 @@ class CompactFormat(CallFormat):
 
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         system = self.text_of(messages[0])
-        system = with_guide(system, tools) if self.list_tools else system
+        system = with_guide(system, tools, described=self.list_tools != "names") if self.list_tools else system
         # Worked examples before the request are a chat, and only what follows a reply is the transcript.
         first = next((index for index, message in enumerate(messages) if message.reply), len(messages))
         turns = (

@@ -98,6 +98,8 @@ def _load(checkpoint: Path) -> LocalPolicy:
         raise InputError(f"{checkpoint}: a run's folder; name one of its checkpoints: {', '.join(inside)}")
     if read_settings(str(checkpoint)).get("memory_vectors"):
         raise InputError(f"{checkpoint}: has continuous memory, which no ordinary model or server can read")
+    if read_settings(str(checkpoint)).get("list_tools") == "names":
+        raise InputError(f"{checkpoint}: was trained on a list of bare names, which no client sends; train it again")
     return LocalPolicy.load(checkpoint, precision="float32", fast=False)
 
 

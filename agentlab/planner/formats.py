@@ -8,8 +8,9 @@ model on `prompt.given`, and `prompt.reply(completion)`.
 | `CompactFormat`, `NativeFormat` | Text for one tokenizer | In this process, where it can be trained |
 | `Chat`, `MobileUse` | The messages of a chat, with images | At an endpoint, or as a vision model |
 
-A checkpoint names its format in `agentlab.json`, which holds `format_version` (1), `call_format`, `list_tools` and,
-with continuous memory, `memory_vectors`. Nothing here loads torch, and nothing that a model wrote is ever run.
+A checkpoint names its format in `agentlab.json`, which holds `format_version` (2), `call_format`, `list_tools` and,
+with continuous memory, `memory_vectors`. The compact list of version 1 had neither types nor descriptions, so such a
+checkpoint reads as `list_tools="names"`. Nothing here loads torch, and nothing that a model wrote is ever run.
 """
 
 import ast
@@ -23,7 +24,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from pydantic_core import from_json
@@ -49,9 +50,10 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 UNREADABLE = (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError)
 
 SETTINGS = "agentlab.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_SETTINGS_BYTES = 1 << 20
 
+Listing = bool | Literal["names"]
 Given = TypeVar("Given", covariant=True)
 
 
@@ -102,7 +104,7 @@ class CallFormat(ABC):
     call_start: str  # output before this text counts as reasoning
     compress: Callable[[Sequence[int]], list[int]] | None = None  # continuous memory, from ids to its own
 
-    def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
+    def __init__(self, tokenizer: Any, list_tools: Listing = True, stops: Iterable[int] = ()) -> None:
         if tokenizer.eos_token is None:
             raise InputError(f"{tokenizer.name_or_path}: the tokenizer has no end-of-sequence token")
         self.tokenizer, self.list_tools = tokenizer, list_tools
@@ -300,13 +302,18 @@ def read_settings(name: str) -> dict[str, Any]:
     if not path.is_file():
         return {}
     settings = read_object(path)
-    if (version := settings.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version!r}, but this agentlab reads version {FORMAT_VERSION}")
-    if not isinstance(settings.get("call_format"), str) or not isinstance(settings.get("list_tools"), bool):
+    if (version := settings.get("format_version")) not in (1, FORMAT_VERSION):
+        raise InputError(f"{path}: format version {version!r}, but this agentlab reads versions 1 and {FORMAT_VERSION}")
+    listing = settings.get("list_tools")
+    if not isinstance(settings.get("call_format"), str) or not (isinstance(listing, bool) or listing == "names"):
         raise InputError(f"{path}: needs call_format (text) and list_tools (true or false)")
     if type(settings.get("memory_vectors", 0)) is not int:
         raise InputError(f"{path}: memory_vectors must be a whole number")
-    return settings
+    return (
+        settings | {"list_tools": "names"}
+        if (version, settings["call_format"], listing) == (1, "compact", True)
+        else settings
+    )
 
 
 def read_object(path: Path) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from agentlab.planner import models
 from agentlab.planner.compact import CompactFormat
 from agentlab.planner.fast.attention import why_not_fast
 from agentlab.planner.fast.sampler import Sampler
-from agentlab.planner.formats import CONTEXT_FULL, CallFormat, Transcript, declared_stops, read_settings
+from agentlab.planner.formats import CONTEXT_FULL, CallFormat, Listing, Transcript, declared_stops, read_settings
 from agentlab.planner.sampling import PlainSampler, Request, checked_temperature, sample
 
 SAVED_OPTIONS = ("call_format", "list_tools", "memory_vectors")
@@ -29,7 +29,8 @@ SAVED_OPTIONS = ("call_format", "list_tools", "memory_vectors")
 class LocalPolicy:
     """A model in this process, with its tokenizer and call format. The trainers update it in place.
 
-    It reads text only, so images in a context are left out. `list_tools=False` leaves the tools out of the prompt.
+    It reads text only, so images in a context are left out. `list_tools=False` leaves the tools out of the prompt,
+    and `"names"` leaves out the types and descriptions of the compact format's list.
     `fast=False` takes the plain path, in sampling and in training. `speculate=False` turns guessed tokens off.
     `memory_vectors` gives it continuous memory, which reads a recalled trajectory as that many vectors.
     """
@@ -43,7 +44,7 @@ class LocalPolicy:
         *,
         name: str = "model",
         call_format: str = "compact",
-        list_tools: bool = True,
+        list_tools: Listing = True,
         temperature: float = 1.0,
         precision: str = "auto",
         fast: bool = True,

@@ -31,6 +31,7 @@ from agentlab.planner.formats import (
     UNREADABLE,
     UNREADABLE_CALL,
     CallFormat,
+    Listing,
     any_of,
     argument_schemas,
     call_ids,
@@ -63,7 +64,7 @@ class NativeFormat(CallFormat):
     name = "native"
     call_start = "<tool_call>"
 
-    def __init__(self, tokenizer: Any, list_tools: bool = True, stops: Iterable[int] = ()) -> None:
+    def __init__(self, tokenizer: Any, list_tools: Listing = True, stops: Iterable[int] = ()) -> None:
         super().__init__(tokenizer, list_tools, stops)
         if not tokenizer.chat_template or not trl.supports_tool_calling(tokenizer):
             raise InputError(f"{tokenizer.name_or_path}: its chat template has no tool calls; {ADVICE}")

@@ -84,7 +84,9 @@ class Naming:
         """The reverse. A tool's own name is not on the list, so a call by that name is not made."""
         for each in (each for each in reply.actions if each.name in self._shown):
             return replace(reply, actions=(), problem=f"no tool named {each.name}")
-        return replace(reply, actions=tuple(Action(self._meant.get(a.name, a.name), a.arguments) for a in reply.actions))
+        return replace(
+            reply, actions=tuple(Action(self._meant.get(a.name, a.name), a.arguments) for a in reply.actions)
+        )
 
 
 def _synonym(word: str, rng: random.Random, unseen: bool) -> str:
@@ -110,7 +112,13 @@ def renamed(episode: Episode, naming: Naming) -> Episode:
         return replace(each, reply=naming.shown(each.reply), observations=seen)
 
     supplied = replace(episode.supplied, guidance=naming.text(episode.supplied.guidance))
-    return replace(episode, tools=naming.tools, turns=tuple(map(turn, episode.turns)), supplied=supplied)
+    return replace(
+        episode,
+        instructions=naming.text(episode.instructions),
+        tools=naming.tools,
+        turns=tuple(map(turn, episode.turns)),
+        supplied=supplied,
+    )
 
 
 class Renamed:

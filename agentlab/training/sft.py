@@ -8,7 +8,7 @@ from torch import Tensor
 from trl import SFTConfig, SFTTrainer
 
 from agentlab.episode import Episode
-from agentlab.errors import unknown
+from agentlab.errors import InputError, unknown
 from agentlab.planner.local import LocalPolicy
 from agentlab.training.masking import interleaved
 from agentlab.training.mixture import mixture
@@ -43,6 +43,8 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
         general_share: float = 0.0,
     ) -> None:
         if mixed := bool(episodes and (renamed_share or general_share)):
+            if not policy.format.list_tools:
+                raise InputError("renamed_share and general_share need a policy with list_tools")
             shares = {"renamed_share": renamed_share, "general_share": general_share}
             episodes = mixture(episodes, training.steps * accumulation, batch, seed=training.seed, **shares)
         data = _rows_to_train(policy, episodes, roles, training.seed if interleave and not mixed else None)
