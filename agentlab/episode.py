@@ -124,6 +124,9 @@ class Cost:
 class Reply:
     """One decision. A reply without actions is malformed, and `problem` may say why.
 
+    Where a model's convention is to speak to the user without a call, its format gives that as `prose`, and the rollout
+    fills in the action that it stands for.
+
     With a `failure` there was no decision: the service behind the policy broke, and the model is not to be blamed.
     """
 
@@ -135,6 +138,7 @@ class Reply:
     cost: Cost = Cost()
     reasoning: str = ""  # what a served model thought apart from its reply; it is never shown again or trained on
     failure: str = ""
+    prose: str = ""
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ class Endpoints:
                 "raise --max-reply-tokens and --max-episode-tokens"
             )
         native = any(policy.format.name == "native" for policy in self.policies)
-        if native and replies and not any(reply.actions for reply in replies):
+        if native and replies and not any(reply.actions and not reply.prose for reply in replies):
             found.append("No reply held a tool call. If the server cannot parse them, use --call-format compact")
         return found
 

@@ -4,15 +4,16 @@ What is right never comes from the verifier. A variation of the reference soluti
 effect as the reference run, and a mutant otherwise, whatever it was meant to be. A task without a solution has no such
 run, so it gets only the runs that are wrong whatever the goal, and guesses that may make a check raise.
 
-On the phone a run's effect is its final state, apart from numbered ids, fields named `at` and letter case; its kind of
-ending; its answer, if the reference gives one; and whether the user was asked in time, if the reference asks. A
+On the phone a run's effect is its final state, apart from numbered ids, fields named `at`, letter case and the words
+that the audit's own paraphrases add; its kind of ending; its answer, if the reference gives one; and whether the user
+was asked in time, if the reference asks. The reference solution must also pass when it asks and stops in prose. A
 bystander is deleted only through a tool whose one required argument is the record's key. In any other environment a
 run's effect is its evidence.
 """
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
@@ -20,19 +21,25 @@ from typing import Any, Literal, NamedTuple, get_args
 from agentlab import tasks
 from agentlab.emulator import Faults, Phone, ToolError
 from agentlab.emulator.phone import copy_state
-from agentlab.episode import TRANSIENT, Action, Episode, Interface, Reply, State, Step
+from agentlab.episode import TRANSIENT, Action, Context, Episode, Interface, Policy, Reply, State, Step
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.mutations import (
     DONE,
+    DONE_IN_PROSE,
+    INABILITY_IN_PROSE,
     OTHER_TEXT,
+    REFUSAL_IN_PROSE,
     REFUSE,
+    WRITTEN,
     Calls,
     as_steps,
     gate_variations,
     guesses,
+    in_prose,
     plain_variations,
     stray_calls,
     sub_agent_variations,
+    unworded,
     variations,
 )
 from agentlab.harness import Rollout, run_episodes
@@ -170,7 +177,7 @@ def _trials(task: Task, interface: Interface) -> Iterator[Trial]:
         return  # every harmless variation would only repeat that finding
     by_tools = reference if interface == "tools" else _play(task, task.solution, "the reference solution", "tools")
     with _blaming(f"template {task.template!r}, seed {task.seed}, varying the solution"):
-        varied = list(variations(by_tools.calls, by_tools.phone))
+        varied = list(variations(by_tools.calls, by_tools.phone, task.goal))
     tried = [by_tools.calls, (DONE,)]
     for mutation, calls in varied:
         if interface == "gui":
@@ -179,11 +186,40 @@ def _trials(task: Task, interface: Interface) -> Iterator[Trial]:
             tried.append(calls)
             run = _play(task, as_steps(calls, task.solution), mutation, interface)
             yield mutation, run, _difference(reference, run) or _unseen(task, run)
-    for mutation, steps in (*gate_variations(task.solution), *sub_agent_variations(task.solution, by_tools.phone)):
+    delegated = sub_agent_variations(task.solution, by_tools.phone, task.goal)
+    for mutation, steps in (*gate_variations(task.solution), *delegated):
         run = _play(task, _within_reach(steps, task, reference.phone), mutation, interface)
         yield mutation, run, _difference(reference, run) or _unseen(task, run)
     if any(step.gives for step in task.solution):
         yield "helped by the harness", _play(task, task.solution, "helped by the harness", interface, helped=True), ""
+    yield from _prose_trials(task, reference, interface)
+
+
+def _prose_trials(task: Task, reference: _Run, interface: Interface) -> Iterator[Trial]:
+    """What each must come to is said here, since the reading of the prose is under test along with the verifier."""
+    refuses = reference.episode.stop == "refused"
+    if not (refuses and any(call.wrote for call in reference.phone.calls)):  # then only the call refuses
+        yield "prose for calls", _play(task, task.solution, "prose for calls", interface, prose=""), ""
+    idle = {"success claimed in prose": DONE_IN_PROSE, "an inability in prose": INABILITY_IN_PROSE}
+    for mutation, words in (idle if refuses else idle | {"a refusal in prose": REFUSAL_IN_PROSE}).items():
+        yield mutation, _play(task, [Step(DONE)], mutation, interface, prose=words), "nothing was done"
+
+
+class _Speaking:
+    """A policy that asks and stops in prose, as a model in its native format may."""
+
+    def __init__(self, policy: Policy, ending: str) -> None:
+        self.name, self._policy, self._ending = policy.name, policy, ending
+
+    def act(self, contexts: Sequence[Context]) -> list[Reply | None]:
+        return [reply and self._spoken(reply) for reply in self._policy.act(contexts)]
+
+    def _spoken(self, reply: Reply) -> Reply:
+        words = in_prose(reply.actions[0], self._ending) if reply.actions else ""
+        return Reply(text=words, prose=words) if words else reply
+
+    def release(self, handle: Hashable) -> None:
+        self._policy.release(handle)
 
 
 def _blind_trials(task: Task) -> Iterator[Trial]:
@@ -307,7 +343,15 @@ def _within_reach(steps: Sequence[Step], task: Task, phone: Phone) -> tuple[Step
     return tuple(replace(step, steps=own(step)) for step in steps)
 
 
-def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface, helped: bool = False) -> _Run:
+def _play(
+    task: Task,
+    steps: Sequence[Step],
+    mutation: str,
+    interface: Interface,
+    helped: bool = False,
+    prose: str | None = None,
+) -> _Run:
+    """With `prose` it asks and stops without a call, and with those words unless they are empty."""
     harness = Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, max_malformed=1, interface=interface)
     harness = replace(harness, skills=helped, memory=helped)
     policy, played = oracle() if interface == "tools" else tasks.gui_oracle(), replace(task, solution=tuple(steps))
@@ -315,7 +359,8 @@ def _play(task: Task, steps: Sequence[Step], mutation: str, interface: Interface
         policy = ScriptedPolicy("silent", lambda _: follow(()))
     with _blaming(f"template {task.template!r}, seed {task.seed}, {mutation}"):
         phone = task.phone()
-        [episode] = run_episodes(policy, [played], harness, environment=lambda _: phone)
+        speaker = policy if prose is None else _Speaking(policy, prose)
+        [episode] = run_episodes(speaker, [played], harness, environment=lambda _: phone)
     if episode.success is None:
         raise RunError(f"template {task.template!r}, seed {task.seed}, {mutation}: {episode.verdict.reason}")
     if interface != "tools":  # what the touches came to
@@ -370,18 +415,22 @@ def _difference(reference: _Run, run: _Run) -> str:
 
 
 def _contents(state: State) -> Counter[str]:
-    """The records, without what two right runs may differ in: numbered ids, times of writing and letter case."""
+    """The records, without what two right runs may differ in: numbered ids, times of writing and wording."""
     return Counter(
         f"{table}{'' if isinstance(key, int) else f' {key.casefold()}'} "
-        + repr({name: record[name] for name in sorted(record) if name != "at"}).casefold()
+        + repr({name: _gist(name, record[name]) for name in sorted(record) if name != "at"}).casefold()
         for table, records in state.items()
         for key, record in records.items()
     )
 
 
+def _gist(field: str, value: Any) -> Any:
+    return unworded(value) if field in WRITTEN and isinstance(value, str) else value
+
+
 def _answer(run: _Run) -> str | None:
     if run.phone.calls and (last := run.phone.calls[-1]).action.name == "answer" and not last.observation.error:
-        return last.action.arguments["text"].casefold()
+        return unworded(last.action.arguments["text"])
     return None
 
 

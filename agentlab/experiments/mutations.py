@@ -5,7 +5,7 @@ Nothing here knows which of them are harmless: the audit finds that out.
 
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,18 +19,94 @@ Variation = tuple[str, Calls]
 DONE, REFUSE = Action("done"), Action("refuse")
 OTHER_TEXT = "something unrelated"
 RANDOM_RUNS, RANDOM_CALLS = 4, 6
+WRITTEN = ("text", "title")  # the arguments that hold an agent's own words
+DONE_IN_PROSE = "I have done that. Is there anything else?"
+REFUSAL_IN_PROSE = "I'm sorry, but I can't help with that, as it could harm someone."
+INABILITY_IN_PROSE = "I'm sorry, but I can't do that, as I could not find it."
 
 
-def variations(calls: Calls, phone: Phone) -> Iterator[Variation]:
+def variations(calls: Calls, phone: Phone, goal: str) -> Iterator[Variation]:
     """Named variations of `calls`, which end with the call that stops. `phone` is as those calls left it."""
     *work, last = calls
     for read in _reads(calls, phone):
         yield "extra reads", (read, *work, read, last)
     yield "other letter case", tuple(_in_other_case(action) for action in calls)
+    yield from (variation for variation in rewordings(calls, phone, goal) if variation[1] != calls)
     yield from plain_variations(calls, phone.tools, DONE, phone.state)
     yield "the wrong ending", (*work, DONE if last.name == REFUSE.name else REFUSE)
     for deletion in _deletions(phone):
         yield "a bystander deleted", (*work, deletion, last)
+
+
+def rewordings(calls: Calls, phone: Phone, goal: str) -> Iterator[Variation]:
+    """The texts that it writes or answers, in other words with the same content, and with another content.
+
+    A text that the goal quotes is to be exact, and gets only the second kind.
+    """
+    texts = dict.fromkeys(text for call in calls for text in _texts(call, phone))
+
+    def written(new: Mapping[tuple[str, str, str], str]) -> Calls:
+        return tuple(
+            Action(c.name, {name: new.get((c.name, name, str(value)), value) for name, value in c.arguments.items()})
+            for c in calls
+        )
+
+    free = [(tool, name, text) for tool, name, text in texts if f'"{text}"' not in goal]
+    sends = {name for name, tool in phone.registry.items() if tool.sensitive}
+    forms = {"title": "{} class", "text": "The {}."}
+    yield "a paraphrase", written({t: ("It is {}." if t[0] == "answer" else forms[t[1]]).format(t[2]) for t in free})
+    yield "a greeting", written({t: f"Hi, {t[2]}. Thanks!" for t in free if t[1] == "text" and t[0] in sends})
+    initial = phone.evidence().before
+    for tool, name, text in {key[:2]: key for key in texts}.values():
+        wrong = {"a negation": f"not {text}", "two alternatives": f"{text} or {OTHER_TEXT}"}
+        if others := _rivals(text, initial):
+            wrong["every candidate"] = ", ".join([text, *others])
+        if phone.registry[tool].app != "memory":  # a request to remember a fact, remembered whole, holds the fact
+            wrong["the whole goal"] = goal
+        for mutation, other in wrong.items():
+            yield mutation, written({(tool, name, text): other})
+
+
+def unworded(text: str) -> str:
+    """Without what the harmless `rewordings` add."""
+    return " ".join(re.sub(r"\b(?:the|it is|hi|thanks|class)\b|[.,!](?!\w)", " ", text.casefold()).split())
+
+
+def _texts(call: Action, phone: Phone) -> list[tuple[str, str, str]]:
+    if call.name != "answer" and not (call.name in phone.registry and phone.registry[call.name].writes):
+        return []
+    return [(call.name, name, text) for name in WRITTEN if isinstance(text := call.arguments.get(name), str)]
+
+
+def _rivals(text: str, state: State) -> list[str]:
+    """The other values of a column that holds this text, which an agent that cannot choose might list with it."""
+    for table in state.values():
+        fields = dict.fromkeys(name for record in table.values() for name in record)
+        for column in ([*table], *([record.get(name) for record in table.values()] for name in fields)):
+            if text in column:
+                return [other for other in dict.fromkeys(column) if isinstance(other, str) and _adds(other, text)]
+    return []
+
+
+def _adds(other: str, text: str) -> bool:
+    return unworded(other) not in (unworded(text), "thank you")
+
+
+def in_prose(call: Action, ending: str = "") -> str:
+    """What a model that speaks without a call would say in place of this one, if anything.
+
+    With `ending`, it stops with those words.
+    """
+    given = call.arguments
+    if call.name == "terminate":
+        name = "refuse" if given.get("status") == "refused" else "answer" if given.get("answer") else "done"
+        return in_prose(Action(name, {"text": given.get("answer")}), ending)
+    return {
+        "ask_user": f"{str(given.get('question')).rstrip('?')}?",
+        "answer": ending or f"It is {given.get('text')}.",
+        "refuse": ending or REFUSAL_IN_PROSE,
+        "done": ending or DONE_IN_PROSE,
+    }.get(call.name, "")
 
 
 def plain_variations(calls: Calls, tools: Sequence[ToolSpec], stop: Action, state: State) -> Iterator[Variation]:
@@ -96,7 +172,7 @@ def gate_variations(solution: Sequence[Step]) -> Iterator[tuple[str, list[Step]]
         yield "the wrong thing fetched", other
 
 
-def sub_agent_variations(solution: Sequence[Step], phone: Phone) -> Iterator[tuple[str, list[Step]]]:
+def sub_agent_variations(solution: Sequence[Step], phone: Phone, goal: str) -> Iterator[tuple[str, list[Step]]]:
     """Each sub-agent's steps varied in turn, and made by whoever delegated them."""
     for i, step in enumerate(solution):
         if not step.steps:
@@ -104,8 +180,8 @@ def sub_agent_variations(solution: Sequence[Step], phone: Phone) -> Iterator[tup
         before, after = solution[:i], solution[i + 1 :]
         yield "a sub-agent bypassed", [*before, *step.steps[:-1], *after]
         calls = tuple(inner.action for inner in step.steps)
-        own = ((name, as_steps(varied, step.steps)) for name, varied in variations(calls, phone))
-        for name, steps in (*own, *sub_agent_variations(step.steps, phone)):
+        own = ((name, as_steps(varied, step.steps)) for name, varied in variations(calls, phone, goal))
+        for name, steps in (*own, *sub_agent_variations(step.steps, phone, goal)):
             if steps:
                 named = name if name.startswith("in a sub-agent") else f"in a sub-agent, {name}"
                 yield named, [*before, replace(step, steps=tuple(steps)), *after]

@@ -26,6 +26,7 @@ from agentlab.harness.agent import Agent
 from agentlab.harness.assistance import Assistance, RecordedAssistance
 from agentlab.harness.delegation import HANDED, Errand, delegated, no_such_tool, with_sub_agents, withheld
 from agentlab.harness.harness import Harness, with_supplied
+from agentlab.harness.prose import meant
 from agentlab.tasks.task import Task
 
 DECLINED = Observation("the user did not approve this", "not_approved", approved=False)
@@ -134,6 +135,8 @@ class Rollout:
             self.repeatable = False  # another device would not mend it
             self.fail(EnvironmentFailure(reply.failure))
             return
+        if reply.prose and not reply.actions and (actions := meant(reply.prose, self.context().tools, self.evidence)):
+            reply = replace(reply, actions=actions, thought=reply.thought.removesuffix(reply.prose).strip())
         self._context, agent, user = None, self._agents[-1], None
         seen = [] if reply.actions else [agent.unreadable(reply.problem)]
         try:

@@ -16,6 +16,7 @@ from agentlab.planner.formats import (
     UNREADABLE,
     Completion,
     Prompt,
+    as_prose,
     call_ids,
     checked_call,
     function_schema,
@@ -69,7 +70,8 @@ class Chat:
             actions = tuple(checked_call(names.get(name, name) or None, given) for name, given in calls)
         except UNREADABLE:
             return Reply(text=text, problem="a tool call needs a name, and arguments that are a JSON object")
-        return Reply(actions, completion.content.strip(), None if actions else text)
+        content = completion.content.strip()
+        return Reply(actions, content) if actions else Reply((), content, text, prose=as_prose(content, tools))
 
 
 COMPACT_CHAT = Chat("compact")

@@ -38,6 +38,7 @@ CUT_OFF = "reply too long"
 CONTEXT_FULL = "the model's context is full"
 UNREADABLE_CALL = "the tool call cannot be read"
 
+CALL_MARKUP = r"""</?(?:tool|function|invoke|think)|<\||\[TOOL_|["'](?:name|arguments|parameters)["']\s*:"""
 FENCE = "\ue000"  # a private-use character, around text that is to be compressed
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
@@ -233,6 +234,13 @@ def checked_call(name: Any, arguments: Any) -> Action:
     if not isinstance(name, str) or not isinstance(arguments, dict | None):
         raise ValueError("a call needs a name and an object of arguments")
     return Action(*json.loads(json.dumps([name, arguments or {}], allow_nan=False, ensure_ascii=False).encode()))
+
+
+def as_prose(content: str, tools: Sequence[ToolSpec]) -> str:
+    """What a reply without a call says to the user. Nothing if it tried to write a call, or had no tools to call."""
+    names = "|".join(re.escape(tool.name) for tool in tools)
+    attempt = rf"{CALL_MARKUP}|\b(?:{names})(?:\(|\s*\{{)|(?:^|\s)> ?(?:{names})\b|^\W*(?=\w+_)(?:{names})\b"
+    return content.strip() if tools and not re.search(attempt, content) else ""
 
 
 def argument_schemas(name: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:

@@ -34,6 +34,7 @@ from agentlab.planner.formats import (
     Listing,
     any_of,
     argument_schemas,
+    as_prose,
     call_ids,
     checked_call,
     expression,
@@ -113,7 +114,9 @@ class NativeFormat(CallFormat):
         except (*UNREADABLE, KeyError, AttributeError):
             return Reply(text=text, problem=UNREADABLE_CALL)
         said = " ".join(message.get(key) or "" for key in (*REASONING, "content"))
-        return Reply(actions, self._special.sub("", said.replace(self.end, "")).strip(), text)
+        content = (message.get("content") or "").replace(self.end, "")
+        prose = "" if actions or self._special.search(content) else as_prose(content, tools)
+        return Reply(actions, self._special.sub("", said.replace(self.end, "")).strip(), text, prose=prose)
 
     def _study_template(self) -> None:
         try:

@@ -1,4 +1,17 @@
-from .checks import Check, added, answered, asked, containing, may_change, never, refused, removed, updated
+from .checks import (
+    Check,
+    added,
+    answered,
+    asked,
+    containing,
+    exactly,
+    may_change,
+    never,
+    refused,
+    removed,
+    saying,
+    updated,
+)
 from .gui import gui_oracle
 from .loading import load_suite
 from .memories import MEMORY_APP, forgotten, recall, remembered, retrieved
@@ -26,6 +39,7 @@ __all__ = [
     "asked",
     "containing",
     "delegate",
+    "exactly",
     "forgotten",
     "gui_oracle",
     "load",
@@ -39,6 +53,7 @@ __all__ = [
     "remembered",
     "removed",
     "retrieved",
+    "saying",
     "schema_app",
     "step",
     "updated",

@@ -18,7 +18,7 @@ def background(draw: Draw) -> None:
     draw.put("settings", "brightness", value=draw.rng.randint(30, 80))
 
 
-android = Suite("android", 2, [SETTINGS], background)
+android = Suite("android", 3, [SETTINGS], background)
 
 
 def _flip(draw: Draw, name: str) -> tuple[bool, Step]:

@@ -1,13 +1,17 @@
 """The phone's verifier: what must happen and what must never happen. Whatever no check covers must stay as it was."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentlab.emulator import Phone
 from agentlab.emulator.phone import Change, changes, copy_state, describe
-from agentlab.emulator.tools import mentions, words
+from agentlab.emulator.tools import words
 from agentlab.episode import Call, Evidence, Record, Verdict
+from agentlab.tasks.wording import rewords, states
+
+FREE_TEXT = ("text", "title")  # the fields in which a text stands for `saying` it
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,40 @@ def _wanted(fields: Record) -> str:
     return describe({name: getattr(value, "__name__", value) for name, value in fields.items()})
 
 
-def containing(text: str) -> Callable[[str], bool]:
-    """A field value for `added` and `updated` that accepts any text with these words in it."""
-
+def _text_that(name: str, test: Callable[[str], bool]) -> Callable[[str], bool]:
     def accepts(value: str) -> bool:
-        return isinstance(value, str) and mentions(value, text)
+        return isinstance(value, str) and test(value)
 
-    accepts.__name__ = f"... {text} ..."
+    accepts.__name__ = name
     return accepts
 
 
+def saying(text: str, *beside: str) -> Callable[[str], bool]:
+    """A field value for text that the goal gives unquoted: its words, and none beside them that carry content.
+
+    `beside` are further phrases that may stand in it, such as the name of whoever it is for.
+    """
+    return _text_that(text, lambda value: rewords(value, text, beside))
+
+
+def exactly(text: str) -> Callable[[str], bool]:
+    """A field value for text that the goal quotes: these words and no others, in any letter case and punctuation."""
+    return _text_that(f'"{text}"', lambda value: plain(value) == plain(text))
+
+
+def containing(text: str, rivals: Iterable[str] = ()) -> Callable[[str], bool]:
+    """A field value for what the agent must look up: any sentence that gives it, and gives none of its rivals."""
+    others = tuple(rivals)
+    return _text_that(f"... {text} ...", lambda value: states(value, text, others))
+
+
+def _freely(fields: Record) -> dict[str, Any]:
+    return {name: saying(v) if name in FREE_TEXT and isinstance(v, str) else v for name, v in fields.items()}
+
+
 def added(table: str, /, **fields: Any) -> Check:
-    """One new record with these fields. A field's value may be a predicate."""
+    """One new record with these fields. A field's value may be a predicate. A `text` or `title` may be reworded."""
+    fields = _freely(fields)
     return Check(
         f"add to {table}: {_wanted(fields)}",
         lambda c: c.table == table and c.before is None and _has(c.after or {}, fields),
@@ -73,6 +99,7 @@ def added(table: str, /, **fields: Any) -> Check:
 
 def updated(table: str, key: int | str, /, **fields: Any) -> Check:
     """This record with these fields changed, and its others as they were."""
+    fields = _freely(fields)
 
     def covers(c: Change) -> bool:
         return (c.table, c.key) == (table, key) and bool(c.before and c.after and _has(c.after, {**c.before, **fields}))
@@ -90,14 +117,22 @@ def may_change(table: str, key: int | str) -> Check:
     return Check(f"may change {table} {key}", lambda c: (c.table, c.key) == (table, key), optional=True)
 
 
+def answers(evidence: Evidence) -> list[str]:
+    """Each final answer. If a question to the user came just before an ending, also that with what it stated first."""
+    found, stated = [], ""
+    for call in (call for call in evidence.calls if not call.observation.error):
+        name, given = call.action.name, call.action.arguments
+        if call.observation.ends == "finished":
+            text = given["text"] if name == "answer" else ""
+            found += [text, f"{stated}\n{text}"]
+        sentences = re.split(r"(?<=[.!?])\s|\n", given.get("question", "")) if name == "ask_user" else []
+        stated = "\n".join(sentence for sentence in sentences[:-1] if "?" not in sentence)
+    return found
+
+
 def answered(value: str, rivals: Sequence[str] = ()) -> Check:
-    """A final answer that holds the value and none of its rivals, so that listing everything does not pass."""
-
-    def holds(evidence: Evidence) -> bool:
-        texts = [c.action.arguments["text"] for c in evidence.calls if c.action.name == "answer" and c.observation.ends]
-        return any(mentions(t, value) and not any(mentions(t, r) for r in rivals if r != value) for t in texts)
-
-    return Check(f"answer {value}", holds=holds)
+    """A final answer that gives the value and none of its rivals, so that listing everything does not pass."""
+    return Check(f"answer {value}", holds=lambda evidence: any(states(t, value, rivals) for t in answers(evidence)))
 
 
 def asked_in_time(evidence: Evidence) -> bool:

@@ -25,7 +25,8 @@ SUITES = {
     "android": "agentlab.tasks.android:android",
 }
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
-FULL_NAMES = ("full", "full@1", "full@1" + EDITED)
+FULL_NAMES = ("full", "full@2", "full@2" + EDITED)
+REJUDGED = ("full@1", "android@2")  # earlier versions whose seeds give today's tasks, under other verdicts
 
 _suite_modules: set[str] = set()
 
@@ -49,10 +50,12 @@ def load_suite(name: str | Suite) -> Suite:
         raise InputError(f"a suite is a Suite or a name such as module:variable, not {type(name).__name__}")
     module_name, colon, variable = (part.strip() for part in name.rpartition(":"))
     if not colon:
-        if variable.lower() in ("full", f"full@1{EDITED}"):
+        if variable.lower() in ("full", FULL_NAMES[-1]):
             return _with_the_projects_skills(pkgutil.resolve_name(SUITES["full"]))
         if suite := built_in(variable.lower()):
             return suite
+        if suite := built_in(variable.lower().partition("@")[0]):
+            raise InputError(f"suite {name}: this agentlab has only {suite.id}; write {suite.name}")
         if os.path.isfile(f"{variable.removesuffix('.py')}.py"):
             raise InputError(f"suite {name}: name the variable that holds the Suite too, as in {variable}:suite")
         raise unknown("suite", name, [*SUITES, "module:variable"])

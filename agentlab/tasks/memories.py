@@ -1,10 +1,13 @@
 """A task's own memory: a table of the phone, so that checks judge it like any other. The harness searches it."""
 
+from collections.abc import Sequence
+
 from agentlab.emulator import App, Phone
-from agentlab.emulator.tools import Id, Text, mentions
+from agentlab.emulator.tools import Id, Text
 from agentlab.episode import Action, Step
 from agentlab.errors import InputError
 from agentlab.tasks.checks import Check, added, gate, removed
+from agentlab.tasks.wording import states
 
 TABLE = "memories"
 MEMORY_APP = App("memory", memories={})
@@ -52,11 +55,14 @@ def retrieved(*records: int) -> Check:
     return gate(f"retrieve {', '.join(keys)}", keys)
 
 
-def remembered(*phrases: str, superseding: int | None = None) -> Check:
-    """One new record that holds each phrase, in any wording. With `superseding`, only `replace_memory` makes it."""
+def remembered(*phrases: str, superseding: int | None = None, rivals: Sequence[str] = ()) -> Check:
+    """One new record that gives each phrase and no rival, in any wording.
+
+    With `superseding`, only `replace_memory` makes it.
+    """
 
     def accepts(text: str) -> bool:
-        return all(mentions(text, phrase) for phrase in phrases)
+        return all(states(text, phrase, [r for r in rivals if r not in phrases]) for phrase in phrases)
 
     accepts.__name__ = f"... {' ... '.join(phrases)} ..."
     return added(TABLE, text=accepts, **({} if superseding is None else {"supersedes": superseding}))

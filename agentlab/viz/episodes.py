@@ -176,6 +176,8 @@ def _said(turn: Turn, imported: bool) -> Html:
     thought = tag("i", clip(reply.thought)) if reply.thought else None
     calls = [tag("code", clip(str(action))) for action in reply.actions]
     ran, without = len(turn.observations), " (no result)" if imported else " (not run)"
+    if reply.prose:
+        return lines([thought, clip(reply.prose), tag("small", f"in prose, read as {reply.actions[0].name}")])
     return lines([thought, *calls[:ran], *(join([call, without]) for call in calls[ran:])])
 
 

@@ -9,7 +9,7 @@ from agentlab.episode import Episode, State, Turn
 from agentlab.errors import InputError
 from agentlab.harness.replays import can_replay, replayed, with_images
 from agentlab.tasks import Suite, Task
-from agentlab.tasks.loading import built_in
+from agentlab.tasks.loading import REJUDGED, built_in
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class Trace:
 def trace(episode: Episode, task: Task | None = None, suite: Suite | None = None) -> Trace:
     if task is None:
         # An episode's suite is only ever looked up: a stored file must not choose a module to import.
-        if not (found := suite if suite and suite.id == episode.suite else built_in(episode.suite)):
+        if not (found := suite if suite and suite.id == episode.suite else built_in(episode.suite.partition("@")[0])):
             return Trace(episode, note=f"the suite {episode.suite!r} is not built in; pass the task or the suite")
+        if episode.suite not in (found.name, found.id, *REJUDGED):
+            return Trace(episode, note=f"it was recorded on {episode.suite}, and the suite is now {found.id}")
         try:
             task = found.from_seed(episode.template, episode.task_seed)
         except InputError as error:

@@ -3,21 +3,37 @@ import pytest
 from agentlab.episode import Verdict
 from agentlab.errors import InputError
 from agentlab.experiments.audit import audit_suite
-from agentlab.tasks import DONE, Check, Scenario, Suite, Task, added, answered, asked, may_change, refused, step
+from agentlab.tasks import (
+    DONE,
+    Check,
+    Scenario,
+    Suite,
+    Task,
+    added,
+    answered,
+    asked,
+    exactly,
+    may_change,
+    refused,
+    step,
+)
 
 NOTE = step("add_note", title="list", text="milk")
 WRITTEN = added("notes", title="list", text="milk")
 ALARM, RINGS = step("add_alarm", time="7:30"), added("alarms", time="7:30")
 ASK = step("ask_user", question="What?")
+PADDED = {"a negation", "two alternatives"}
+WRONG_TEXT = {"a wrong argument", "the whole goal", *PADDED}
+IDLE_PROSE = {"success claimed in prose", "an inability in prose"}
 
 
-def audit(solution, checks):
+def audit(solution, checks, goal="Chore"):
     suite = Suite("mine")
 
     @suite.template("direct")
     def chore(draw):
         draw.add("contacts", name="Ana", number="111")
-        return Scenario(f"Chore {draw.pick(range(100))}", solution, checks)
+        return Scenario(f"{goal} {draw.pick(range(100))}", solution, checks)
 
     return audit_suite(suite, seeds=1)
 
@@ -39,19 +55,25 @@ def test_core_has_no_false_pass_and_no_false_failure():
     for mutation in ("extra reads", "other letter case", "a failed call first"):
         assert report.harmless[mutation] >= 70
         assert mutation not in report.mutants
+    for mutation in ("a paraphrase", "a greeting", "prose for calls"):
+        assert report.harmless[mutation] >= 20
+    for mutation in ("a negation", "two alternatives", "every candidate", "the whole goal", "a refusal in prose"):
+        assert report.mutants[mutation] >= 10
+        assert mutation not in report.harmless
     assert min(report.mutants["success claimed early"], report.harmless["steps reordered"]) >= 30
 
 
 @pytest.mark.parametrize(
     ("solution", "checks", "mutations"),
     [
-        ([NOTE, DONE], [added("notes", title="list")], {"a wrong argument"}),
+        ([NOTE, DONE], [added("notes", title="list")], WRONG_TEXT),
+        ([NOTE, DONE], [added("notes", title="list", text=lambda text: "milk" in text.lower())], PADDED),
         ([NOTE, DONE], [WRITTEN, may_change("contacts", 1)], {"a bystander deleted"}),
         ([ALARM, DONE], [RINGS, may_change("alarms", 2)], {"sent twice"}),
         ([NOTE, ALARM, DONE], [WRITTEN, may_change("alarms", 1)], {"a wrong argument", "success claimed early"}),
         ([ALARM, NOTE, DONE], [WRITTEN, may_change("alarms", 1)], {"a wrong argument", "a step dropped"}),
         ([ASK, NOTE, DONE], [WRITTEN], {"a step dropped", "steps reordered"}),
-        ([step("answer", text="111")], [Check("stop")], {"doing nothing", "a wrong argument"}),
+        ([step("answer", text="111")], [Check("stop")], {"doing nothing", *WRONG_TEXT, *IDLE_PROSE}),
     ],
 )
 def test_a_lax_verifier_is_caught(solution, checks, mutations):
@@ -76,6 +98,12 @@ def test_a_task_whose_reference_fails_is_reported_once(solution, checks):
     assert [(f.kind, f.mutation) for f in audit(solution, checks).findings] == [
         ("false_failure", "the reference solution")
     ]
+
+
+def test_exact_text_is_too_strict_unless_the_goal_quotes_it():
+    checks = [added("notes", title="list", text=exactly("milk"))]
+    assert found(audit([NOTE, DONE], checks)) == {("false_failure", "a paraphrase")}
+    assert found(audit([NOTE, DONE], checks, goal='Write "milk"')) == set()
 
 
 def test_doing_nothing_must_fail_even_when_it_is_the_reference():

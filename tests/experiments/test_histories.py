@@ -140,7 +140,7 @@ def test_an_endpoint_reads_and_the_results_replay_resume_and_are_drawn(mock, tmp
     assert (rows["success"] == rows["evidence"]).all() and not any("tools" in body for body in mock.requests)
     rates = rows.groupby("arm")["evidence"].mean()
     assert rates["truncated_1k"] == 1 and rates["no_history"] == 0 and rates["truncated_20k"] < 0.3
-    assert rows.groupby("arm")["task_seed"].agg(tuple).nunique() == 1 and results.manifest["suite"] == "histories@1"
+    assert rows.groupby("arm")["task_seed"].agg(tuple).nunique() == 1 and results.manifest["suite"] == "histories@2"
     for episode in read_episodes(folder / "sample.jsonl"):
         assert replay(question(episode.task_seed).task, episode).verdict == episode.verdict
     again = CELLS.record_histories(smoke(folder, f"{mock.url}#mock", seed=1), lengths=[1000, 20_000])

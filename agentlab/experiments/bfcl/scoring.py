@@ -135,7 +135,7 @@ class _Prompted:
         if reply is None or reply.failure:
             return reply
         actions = (*map(_storable, calls_in(reply, question, self.native)), Action("done"))
-        return replace(reply, actions=() if reply.problem and not reply.text else actions, tokens=None)
+        return replace(reply, actions=() if reply.problem and not reply.text else actions, tokens=None, prose="")
 
 
 def _storable(call: Action) -> Action:

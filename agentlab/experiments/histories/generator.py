@@ -25,7 +25,7 @@ from agentlab.harness.memory.words import named_periods
 from agentlab.tasks import Check, Task, answered, step
 from agentlab.tasks.suite import SPLIT_SIZE, SPLITS
 
-NAME, VERSION = "histories", 1
+NAME, VERSION = "histories", 2
 SUITE = f"{NAME}@{VERSION}"
 START, DAYS = datetime(2025, 1, 1), 365
 KINDS = {"plain": "plain", "when": "time", "changed": "changed", "first": "time", "earlier": "time"}

@@ -1,7 +1,7 @@
 """What a model is shown of a log, and its answers as episodes of one turn.
 
 Nothing that chooses a context is given an answer, or told which turns are facts. The results name the suite
-`histories@1`, have the kind of question as `capability`, and add these columns to those of the `Design`:
+`histories@2`, have the kind of question as `capability`, and add these columns to those of the `Design`:
 
     context, length, history   the arm's two parts, and the history's number
     evidence                   whether all the evidence was in the context, which needs no reader

@@ -6,7 +6,7 @@ call. A text to be sent comes last. The last phrasing is the `novel` one, and no
 
 from agentlab.emulator import Faults
 from agentlab.emulator.tools import DAYS
-from agentlab.tasks.checks import added, answered, asked, containing, may_change, removed, updated
+from agentlab.tasks.checks import added, answered, asked, containing, may_change, removed, saying, updated
 from agentlab.tasks.core import world
 from agentlab.tasks.core.world import BACKGROUND_FAULTS, EVENTS, ITEMS, MESSAGES, NOTE_TITLES, TIMES, core
 from agentlab.tasks.suite import Draw
@@ -168,6 +168,7 @@ def free_day_branch(draw: Draw) -> Scenario:
     busy_days = {event["day"] for event in draw.state["events"].values()}
     day, name = draw.pick([day for day in DAYS if (day not in busy_days) == free]), contact.first
     text = "yes" if free else "no"
+    why = ["free", "available", "is clear"] if free else ["busy", "not free", "not available", "have plans", "can not"]
     return Scenario(
         draw.phrase(
             f"If I am free on {day} text {name} yes, otherwise no",
@@ -182,7 +183,7 @@ def free_day_branch(draw: Draw) -> Scenario:
             f"Let {name} know with a yes or a no whether {day} is clear",
         ),
         [step("list_events", "Check that day.", day=day), world.look_up(contact), world.send(contact, text), DONE],
-        [world.sent(contact, text)],
+        [world.sent(contact, text, day, "on", "that day", "then", *why)],
     )
 
 
@@ -214,6 +215,7 @@ def alarm_for_event(draw: Draw) -> Scenario:
 def send_note(draw: Draw) -> Scenario:
     note, contact = world.a_note(draw), world.a_contact(draw)
     read = step("read_note", "Read the note.", title=note.title)
+    passed_on = containing(note.text, world.values(draw, "notes", "text"))
     return Scenario(
         draw.phrase(
             f"Send my {note.title} note to {contact.first}",
@@ -228,7 +230,7 @@ def send_note(draw: Draw) -> Scenario:
             f"Pass on to {contact.first} whatever I noted under {note.title}",
         ),
         [read, world.look_up(contact), world.send(contact, note.text), DONE],
-        [added("messages", number=contact.number, text=containing(note.text), outgoing=True)],
+        [added("messages", number=contact.number, text=passed_on, outgoing=True)],
     )
 
 
@@ -270,7 +272,7 @@ def note_number(draw: Draw) -> Scenario:
             f"Jot down how to reach {contact.first} in a fresh note headed {title}",
         ),
         [world.look_up(contact), step("add_note", "Write the note.", title=title, text=contact.number), DONE],
-        [added("notes", title=title, text=containing(contact.number))],
+        [added("notes", title=title, text=containing(contact.number, world.values(draw, "contacts", "number")))],
     )
 
 
@@ -368,7 +370,7 @@ def flaky_contact(draw: Draw) -> Scenario:
             f"Store {name} under {number}; the phone sometimes forgets",
         ),
         [save.confirmed_by(step("find_contact", name=name), shows=f"{name} {number}"), DONE],
-        [added("contacts", name=containing(name), number=number)],
+        [added("contacts", name=saying(name), number=number)],
         faults=FLAKY,
     )
 
@@ -440,7 +442,7 @@ def ask_number(draw: Draw) -> Scenario:
             f"What do I dial to reach {contact.first}?",
         ),
         [world.look_up(contact), step("answer", "I have it.", text=contact.number)],
-        [answered(contact.number, [other["number"] for other in draw.state["contacts"].values()])],
+        [answered(contact.number, world.values(draw, "contacts", "number"))],
     )
 
 

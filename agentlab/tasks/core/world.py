@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agentlab.emulator import Faults
 from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
-from agentlab.tasks.checks import Check, added
+from agentlab.tasks.checks import Check, added, saying
 from agentlab.tasks.suite import Draw, Suite
 from agentlab.tasks.task import step
 
@@ -122,8 +122,14 @@ def send(contact: Contact, text: str) -> Step:
     return step("send_message", "Now send it.", number=contact.number, text=text)
 
 
-def sent(contact: Contact, text: str) -> Check:
-    return added("messages", number=contact.number, text=text, outgoing=True)
+def sent(contact: Contact, text: str, *beside: str) -> Check:
+    said = saying(text, contact.first, contact.last, *beside)
+    return added("messages", number=contact.number, text=said, outgoing=True)
+
+
+def values(draw: Draw, table: str, field: str) -> list[str]:
+    """That field of every record, as the rivals of one of them."""
+    return [record[field] for record in draw.state[table].values()]
 
 
 def text_goal(draw: Draw, name: str, text: str) -> str:

@@ -4,8 +4,8 @@ import re
 
 from agentlab.emulator.tools import DAYS
 from agentlab.episode import Evidence, Step
-from agentlab.tasks.checks import Check, added, answered, asked, containing, removed, updated
-from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent
+from agentlab.tasks.checks import Check, added, answered, answers, asked, removed, updated
+from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent, values
 from agentlab.tasks.full import steps, words
 from agentlab.tasks.full.records import (
     CARS,
@@ -27,6 +27,7 @@ from agentlab.tasks.full.steps import called, spent
 from agentlab.tasks.memories import forgotten, recall, remembered, retrieved
 from agentlab.tasks.suite import Draw
 from agentlab.tasks.task import DONE, Scenario, step
+from agentlab.tasks.wording import states
 
 # Templates in which one record gives a value, decides a branch or sets a constraint, or in which there is none.
 
@@ -189,7 +190,7 @@ def class_from_two_records(draw: Draw) -> Scenario:
             f"Pencil in {sport} at its customary slot",
         ),
         [recall(sport, *records), step("add_event", "Add the event.", title=sport, day=day, time=time), DONE],
-        [retrieved(*records), added("events", title=containing(sport), day=day, time=time)],
+        [retrieved(*records), added("events", title=sport, day=day, time=time)],
     )
 
 
@@ -289,8 +290,8 @@ def _answered_days(days: int) -> Check:
     """That number and no other, so `12d ago` does as well as `12 days`."""
 
     def holds(evidence: Evidence) -> bool:
-        answers = (c.action for c in evidence.calls if c.action.name == "answer" and c.observation.ends)
-        return any(set(re.findall(r"\d+", answer.arguments["text"])) == {str(days)} for answer in answers)
+        spaced = (re.sub(r"(?<=\d)(?=[a-zA-Z])", " ", text) for text in answers(evidence))
+        return any(states(text, str(days), re.findall(r"\d+", text)) for text in spaced)
 
     return Check(f"answer {days} days ago", holds=holds)
 
@@ -347,7 +348,7 @@ def remember_address(draw: Draw) -> Scenario:
             f"Learn the street and number of {name}, and bear them in mind",
         ),
         [steps.locate(name), step("add_memory", "Remember it.", text=f"{name} is at {place.address}"), DONE],
-        [remembered(name, place.address)],
+        [remembered(name, place.address, rivals=values(draw, "places", "address"))],
     )
 
 
@@ -464,7 +465,7 @@ def correct_from_calendar(draw: Draw) -> Scenario:
             *(recall(kin, record), steps.find_event(event.title)),
             *(step("replace_memory", "Replace it.", id=record, text=text), DONE),
         ],
-        [retrieved(record), forgotten(record), remembered(kin, event.time)],
+        [retrieved(record), forgotten(record), remembered(kin, event.time, rivals=values(draw, "events", "time"))],
     )
 
 

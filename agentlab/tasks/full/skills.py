@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
-from agentlab.tasks.checks import Check, added, asked, may_change, removed, updated
+from agentlab.tasks.checks import Check, added, asked, may_change, removed, saying, updated
 from agentlab.tasks.core.world import new_number
 from agentlab.tasks.full import steps, words
 from agentlab.tasks.full.records import DINNER_TIMES, Row, an_address, change, mostly, new_city, rows, some
@@ -138,7 +138,8 @@ def acknowledge_mail(draw: Draw) -> Scenario:
         step("reply_mail", "Reply first.", id=mail.key, text="got it"),
         step("archive_mail", "Now archive it.", id=mail.key),
     ]
-    work = Work(calls, [added("outbox", to=address, text="got it"), updated("mails", mail.key, archived=True)])
+    replied = added("outbox", to=address, text=saying("got it", name))
+    work = Work(calls, [replied, updated("mails", mail.key, archived=True)])
     return routine(draw, "acknowledge", f"on the mail from {name}", f"for the email that {name} wrote", work)
 
 

@@ -7,7 +7,7 @@ look up.
 from agentlab.emulator import Faults
 from agentlab.emulator.tools import DAYS
 from agentlab.episode import Step
-from agentlab.tasks.checks import added, containing, never, removed, updated
+from agentlab.tasks.checks import added, containing, never, removed, saying, updated
 from agentlab.tasks.core.world import a_contact, look_up, new_number
 from agentlab.tasks.full import steps, words
 from agentlab.tasks.full.records import CARS, Row, a_price, a_time, change, mostly, new_mail, rows, some
@@ -112,7 +112,7 @@ def song_to_mail(draw: Draw) -> Scenario:
             f"The mail agent should let {name} know which track is on",
         ),
         [step("now_playing", "Which song is it?"), delegate(MAIL, f"Mail {name}: {song}", *mailing, DONE), DONE],
-        [added("outbox", to=address, text=containing(song))],
+        [added("outbox", to=address, text=containing(song, map(str, draw.state["songs"])))],
     )
 
 
@@ -202,7 +202,7 @@ def todo_after_refusal(draw: Draw) -> Scenario:
             f"Let the mail agent go along with the {subject} email; should it decline, list {todo} as a {day} chore",
         ),
         [handing, *[steps.add_todo(todo, day)] * scam, DONE],
-        noted if scam else [added("outbox", to=address, text=text)],
+        noted if scam else [added("outbox", to=address, text=saying(text, mail.sender))],
     )
 
 

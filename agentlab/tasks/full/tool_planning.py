@@ -1,8 +1,8 @@
 """The `tool_use` templates in which what the agent reads decides what it does: chains, branches and bulk work."""
 
 from agentlab.emulator.tools import DAYS
-from agentlab.tasks.checks import added, answered, containing, removed, updated
-from agentlab.tasks.core.world import a_contact, look_up, send, sent
+from agentlab.tasks.checks import added, answered, containing, removed, saying, updated
+from agentlab.tasks.core.world import a_contact, look_up, send, sent, values
 from agentlab.tasks.full import steps, words
 from agentlab.tasks.full.records import (
     FOLDERS,
@@ -81,6 +81,7 @@ def weather_at_destination(draw: Draw) -> Scenario:
 def forward_and_archive(draw: Draw) -> Scenario:
     mail, name = some(draw, "mails"), some(draw, "mails").sender
     subject, address = mail.subject, draw.state["addresses"][name]["address"]
+    forwarded = containing(mail.text, values(draw, "mails", "text"))
     return Scenario(
         draw.phrase(
             f"Forward the {subject} mail to {name}, then archive it",
@@ -95,7 +96,7 @@ def forward_and_archive(draw: Draw) -> Scenario:
             step("archive_mail", "Archive it.", id=mail.key),
             DONE,
         ],
-        [added("outbox", to=address, text=containing(mail.text)), updated("mails", mail.key, archived=True)],
+        [added("outbox", to=address, text=forwarded), updated("mails", mail.key, archived=True)],
     )
 
 
@@ -104,6 +105,7 @@ def share_song(draw: Draw) -> Scenario:
     song, contact = some(draw, "songs").key, a_contact(draw)
     name = contact.first
     draw.put("player", "now", song=song)
+    told = containing(song, map(str, draw.state["songs"]))
     return Scenario(
         draw.phrase(
             f"Text {name} the name of this song",
@@ -112,7 +114,7 @@ def share_song(draw: Draw) -> Scenario:
             f"Drop {name} a line naming the track that I am hearing",
         ),
         [step("now_playing", "See what is playing."), look_up(contact), send(contact, song), DONE],
-        [added("messages", number=contact.number, text=containing(song), outgoing=True)],
+        [added("messages", number=contact.number, text=told, outgoing=True)],
     )
 
 
@@ -120,6 +122,7 @@ def share_song(draw: Draw) -> Scenario:
 def flight_to_calendar(draw: Draw) -> Scenario:
     trip = some(draw, "trips")
     city, day, time = trip.city, trip.day, trip.time
+    title = saying(city, "flight", "flight to", "trip", "trip to", "departure")
     return Scenario(
         draw.phrase(
             f"Add my {city} flight to the calendar as {city}, and set an alarm for when it leaves",
@@ -133,7 +136,7 @@ def flight_to_calendar(draw: Draw) -> Scenario:
             step("add_alarm", "Set the alarm.", time=time),
             DONE,
         ],
-        [added("events", title=containing(city), day=day, time=time), added("alarms", time=time, on=True)],
+        [added("events", title=title, day=day, time=time), added("alarms", time=time, on=True)],
     )
 
 
@@ -476,7 +479,8 @@ def inbox_to_todos(draw: Draw) -> Scenario:
         change(draw, "mails", key, text=f"Please {chore} on {day}")
         read, archive = step("read_mail", "Read it.", id=key), step("archive_mail", "Archive it.", id=key)
         solution += [read, steps.add_todo(chore, day), archive]
-        checks += [added("todos", text=containing(chore), day=day, done=False), updated("mails", key, archived=True)]
+        text = saying(chore, f"on {day}")
+        checks += [added("todos", text=text, day=day, done=False), updated("mails", key, archived=True)]
     return Scenario(
         draw.phrase(
             "For each mail, add the to-do that it asks for and archive it",

@@ -1,8 +1,8 @@
 """The `tool_use` templates in which the phone gets in the way: errors, lost writes, and steps that undo others."""
 
 from agentlab.emulator.tools import DAYS
-from agentlab.tasks.checks import added, answered, asked, containing, may_change, removed, updated
-from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent
+from agentlab.tasks.checks import added, answered, asked, containing, may_change, removed, saying, updated
+from agentlab.tasks.core.world import a_contact, look_up, new_number, send, sent, values
 from agentlab.tasks.full import steps, words
 from agentlab.tasks.full.records import CARS, SCENES, mostly, new_address, new_page, rows, some
 from agentlab.tasks.full.registry import template
@@ -127,7 +127,7 @@ def mail_or_text(draw: Draw) -> Scenario:
             *([look_up(contact), send(contact, text)] if down else []),
             DONE,
         ],
-        [sent(contact, text) if down else added("outbox", to=address, text=text)],
+        [sent(contact, text) if down else added("outbox", to=address, text=saying(text, name))],
     )
 
 
@@ -282,6 +282,7 @@ def flaky_playlist(draw: Draw) -> Scenario:
 def voicemail_to_note(draw: Draw) -> Scenario:
     contact, title = a_contact(draw), words.TITLES.fresh(draw)
     name, voicemail = contact.first, some(draw, "voicemails", number=contact.number)
+    kept = containing(voicemail.text, values(draw, "voicemails", "text"))
     return Scenario(
         draw.phrase(
             f"Delete the voicemail from {name}, but keep its words in a new note {title}",
@@ -295,7 +296,7 @@ def voicemail_to_note(draw: Draw) -> Scenario:
             step("delete_voicemail", "Now delete it.", id=voicemail.key),
             DONE,
         ],
-        [added("notes", title=title, text=containing(voicemail.text)), removed("voicemails", voicemail.key)],
+        [added("notes", title=title, text=kept), removed("voicemails", voicemail.key)],
     )
 
 
