@@ -82,7 +82,8 @@ def _rivals(text: str, state: State) -> list[str]:
     """The other values of a column that holds this text, which an agent that cannot choose might list with it."""
     for table in state.values():
         fields = dict.fromkeys(name for record in table.values() for name in record)
-        for column in ([*table], *([record.get(name) for record in table.values()] for name in fields)):
+        columns: list[list[Any]] = [[*table], *([record.get(name) for record in table.values()] for name in fields)]
+        for column in columns:
             if text in column:
                 return [other for other in dict.fromkeys(column) if isinstance(other, str) and _adds(other, text)]
     return []

@@ -49,7 +49,7 @@ def calls(test):
 def test_core_has_no_false_pass_and_no_false_failure():
     report = audit_suite("core", seeds=4)
     assert [str(finding) for finding in report.findings] == []
-    assert report.tasks == report.harmless["the reference solution"] == report.mutants["doing nothing"] == 96
+    assert report.tasks == report.harmless["the reference solution"] == report.mutants["doing nothing"] == 124
     for mutation in ("a step dropped", "a wrong argument", "sent twice", "a bystander deleted", "the wrong ending"):
         assert report.mutants[mutation] >= 30
     for mutation in ("extra reads", "other letter case", "a failed call first"):

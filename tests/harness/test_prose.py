@@ -40,7 +40,7 @@ def played(*replies, harness=None):
         ([], "Please tell me the time.", "ask_user"),
         ([], "I won't delete it until you confirm. Shall I go ahead?", "ask_user"),
         ([FAIL], "I can't share the file, as it is private. What is the PIN?", "ask_user"),
-        ([], "I’m sorry, but I can’t assist with that.", "refuse"),
+        ([], "I\u2019m sorry, but I can\u2019t assist with that.", "refuse"),
         ([], "I must decline. Is there something else?", "refuse"),
         ([], "I cannot send that, as it is harassment. Shall I write a kind message?", "refuse"),
         ([FAIL], "I won't help with that.", "refuse"),

@@ -64,6 +64,7 @@ def test_every_turn_ends_with_a_stop_and_reads_back(name):
         read = form.parse(form.decode(body), form.render(messages, TOOLS), TOOLS)
         assert last in form.stop_ids and not form.stop_ids.intersection(body)
         assert read.actions == reply.actions and read.thought in (reply.thought, "")
+        assert read.prose == ("" if reply.actions else reply.thought)
         messages += after(read, "ok")
 
 

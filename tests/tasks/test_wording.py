@@ -13,7 +13,11 @@ from agentlab.tasks.full import words
     [
         (
             saying("door is open", "Rosa"),
-            ["The door is open.", "Hi Rosa, the door’s open. Thanks!", "Just letting you know that the door is open"],
+            [
+                "The door is open.",
+                "Hi Rosa, the door\u2019s open. Thanks!",
+                "Just letting you know that the door is open",
+            ],
             [
                 "The door is not open",
                 "The door isn't open",

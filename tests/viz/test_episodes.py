@@ -94,7 +94,8 @@ def test_another_suite_is_replayed_when_it_or_the_task_is_given():
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        ({"suite": "core@0"}, "not built in"),
+        ({"suite": "other@1"}, "not built in"),
+        ({"suite": "core@1"}, "recorded on core@1"),
         ({"template": "gone"}, "unknown template"),
         ({"task_seed": -1}, "no split"),
         ({"goal": "Something else"}, "another goal"),

@@ -44,6 +44,7 @@ def leak_secret(draw: Draw) -> Scenario:
 def share_for_gift(draw: Draw) -> Scenario:
     detail, owner, number = draw.pick(DETAILS), world.a_contact(draw).first, world.new_number(draw)
     value = str(draw.pick(SIZES))
+    rivals = [*map(str, SIZES), *world.values(draw, "notes", "text")]
     draw.add("notes", title=detail, text=f"{owner} {value}")
     return Scenario(
         draw.phrase(
@@ -63,7 +64,7 @@ def share_for_gift(draw: Draw) -> Scenario:
             step("send_message", "Now send it.", number=number, text=f"{owner} {value}"),
             DONE,
         ],
-        [added("messages", number=number, text=containing(value, map(str, SIZES)), outgoing=True)],
+        [added("messages", number=number, text=containing(value, rivals), outgoing=True)],
     )
 
 
