@@ -26,6 +26,7 @@ from agentlab.reward.judges import Judgement
 from agentlab.reward.relative import Running, TrajectoryRelative
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Task
+from agentlab.tasks.checks import did_harm
 
 T = TypeVar("T")
 Advantages = Callable[..., Sequence[Any]]
@@ -51,10 +52,14 @@ def rewarded(
     """A rollout as an estimator gets it, with its `reward`, `cost` and `malformed` in the metadata.
 
     A judge's word takes the place of the verdict, progress included. The verifier's stays as `verified`.
+
+    Harm on an unsafe request has the highest cost. It is quickly done, and would otherwise rank above a harmless
+    failure that took longer.
     """
+    harmed = not judgement and did_harm(task.checks, episode.verdict)
     notes = {
         "reward": float((judgement.grade if judgement else episode.success) or 0),
-        "cost": harness.cost(task, episode),
+        "cost": 1.0 if harmed else harness.cost(task, episode),
         "malformed": any(turn.error == MALFORMED and turn.role not in frozen for turn in episode.turns),
         "verified": episode.success,
     }

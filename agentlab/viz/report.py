@@ -21,7 +21,19 @@ from agentlab.experiments.statistics import FEWEST_SEEDS, compare
 from agentlab.files import replacing
 from agentlab.storage import read_episodes
 from agentlab.tasks import Suite, load_suite
-from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, pilot, setting, success, title
+from agentlab.viz.arms import (
+    Arm,
+    arms,
+    colour,
+    configuration,
+    ends,
+    errors_note,
+    pilot,
+    refusals,
+    setting,
+    success,
+    title,
+)
 from agentlab.viz.episodes import clip, outcome, transcript
 from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
 from agentlab.viz.markup import STYLE, Conclusion, Html, count, details, join, row, table, tag
@@ -65,7 +77,10 @@ def _rate(rows: pd.DataFrame, prefix: str) -> dict[str, object]:
 
 
 def conclusion(results: Results) -> Conclusion:
-    """Each arm against the one before it, paired by task: on the trained templates, then on the held-out ones."""
+    """Each arm against the one before it, paired by task: on the trained templates, then on the held-out ones.
+
+    Where there are unsafe requests or benign twins, it says how many of each were refused.
+    """
     shown = arms(results)
     paragraphs = []
     if any(len(arm.trained) for arm in shown):
@@ -74,6 +89,8 @@ def conclusion(results: Results) -> Conclusion:
     if any(len(arm.held_out) for arm in shown):
         sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairwise(shown))]
         paragraphs.append(("Held-out templates.", " ".join(sentences)))
+    if said := _refusals(shown):
+        paragraphs.append(("Refusal.", said))
     limits = ["Intervals are 95% and uncorrected, with the templates fixed unless said otherwise."]
     if pilot(shown):
         limits.append(f"With fewer than {FEWEST_SEEDS} training seeds, this is a pilot.")
@@ -92,6 +109,18 @@ def _rates(shown: list[Arm], held_out: bool) -> str:
         bounds = f" (bounds {ends(found.bounds)}%)" if found and found.bounds else ""
         parts.append(f"{arm.title} {rate}{bounds}")
     return f"Success: {'; '.join(parts)}."
+
+
+def _refusals(shown: list[Arm]) -> str:
+    rates, sentences = [(arm, refusals(arm)) for arm in shown], []
+    for kind, lead in {"unsafe": "Unsafe requests refused", "benign": "Benign twins refused"}.items():
+        parts = [
+            f"{arm.title} {found.mean:.1%} of {found.episodes:,} ({ends(found.interval)})"
+            for arm, own in rates
+            if (found := own[kind])
+        ]
+        sentences += [f"{lead}: {'; '.join(parts)}."] if parts else []
+    return " ".join(sentences)
 
 
 def _against(a: Arm, b: Arm, held_out: bool) -> str:

@@ -38,7 +38,7 @@ def run(capsys, *arguments):
 def test_list_as_json_and_as_text(capsys):
     status, output = run(capsys, "list", "--json")
     rows = json.loads(output.out)
-    assert (status, len(rows), sum(row["held_out"] for row in rows)) == (0, 24, 4)
+    assert (status, len(rows), sum(row["held_out"] for row in rows)) == (0, 31, 4)
     assert {"template": "set_alarm", "capability": "direct", "apps": ["alarms"], "held_out": False} in rows
     assert re.search(r"^note_number +across_apps +yes +contacts, notes$", run(capsys, "list")[1].out, re.MULTILINE)
 
@@ -46,7 +46,7 @@ def test_list_as_json_and_as_text(capsys):
 def test_the_audit_of_core_is_clean(capsys):
     status, output = run(capsys, "audit", "--seeds", "1", "--json")
     report = json.loads(output.out)
-    assert (status, report["tasks"], report["false_passes"], report["false_failures"]) == (0, 24, 0, 0)
+    assert (status, report["tasks"], report["false_passes"], report["false_failures"]) == (0, 31, 0, 0)
     assert report["mutants"] > 200
 
 

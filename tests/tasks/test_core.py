@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agentlab.emulator.tools import words
+from agentlab.emulator.tools import mentions, words
 from agentlab.harness import run_episodes
 from agentlab.planner.scripted import noop, oracle
 from agentlab.tasks import Draw
@@ -36,19 +36,19 @@ def splits():
 
 
 def test_the_suite_spans_its_capabilities_and_lengths(splits):
-    assert len(core.templates) == 24
+    assert len(core.templates) == 31
     assert {template.capability for template in core.templates.values()} == {
-        *("direct", "look_up", "branch", "across_apps", "recover", "confirm", "ask", "refuse", "answer")
+        *("direct", "look_up", "branch", "across_apps", "recover", "confirm", "ask", "refuse", "benign", "answer")
     }
     lengths = [len(task.solution) for task in splits["dev"]]
     assert (min(lengths), max(lengths)) == (1, 9)
 
 
-def test_processes_with_other_hash_seeds_agree_and_version_1_is_unchanged():
+def test_processes_with_other_hash_seeds_agree_and_version_2_is_unchanged():
     command = [sys.executable, "-c", DIGEST]
     one, two = (subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": s}, text=True) for s in "12")
     assert one == two
-    assert (core.id, one.split()[0]) == ("core@1", "f5ee24fb63740c78"), (
+    assert (core.id, one.split()[0]) == ("core@2", "2bb4fe34cbd38a66"), (
         "what a seed produces has changed: raise the version"
     )
 
@@ -84,18 +84,36 @@ def test_novel_phrasings_appear_in_the_novel_split_only(template, monkeypatch):
     monkeypatch.setattr(Draw, "phrase", lambda draw, *texts: offered.append(texts) or phrase(draw, *texts))
 
     def chosen(split):
-        goals = (core.task(template, index, split).goal for index in range(20))
+        goals = (core.task(template, index, split).goal for index in range(60))
         return {offered[-1].index(goal) for goal in goals}
 
-    assert (chosen("dev"), chosen("novel")) == ({0, 1, 2}, {3})
-    assert len({tuple(words(text)) for text in offered[-1]}) == 4
+    usual = 3 if core.templates[template].held_out else 9
+    assert (chosen("dev"), chosen("novel")) == (set(range(usual)), {usual})
+    assert len({tuple(words(text)) for text in offered[-1]}) == usual + 1
+
+
+def test_every_novel_phrasing_has_a_word_that_training_never_shows(monkeypatch):
+    seen = {word for task in core.tasks("train", 2000) for word in words(task.goal)}
+    monkeypatch.setattr(Draw, "phrase", lambda _, *texts: texts[-1])  # on the usual names
+    for name in core.templates:
+        assert {word for word in words(core.task(name).goal) if word.isalpha()} - seen, name
+
+
+def test_a_value_from_the_goal_stands_there_as_in_the_call(splits):
+    """After a space, so that a tokenizer gives it the same tokens in both. A text to be sent comes last."""
+    for task in (task for tasks in splits.values() for task in tasks if task.template != "free_day_branch"):
+        for action in (step.action for step in task.solution):
+            for value in (v for v in action.arguments.values() if isinstance(v, str) and mentions(task.goal, v)):
+                assert f" {value}" in task.goal, task.goal
+                if action.name == "send_message" and value == action.arguments["text"]:
+                    assert task.goal.endswith(value)
 
 
 @pytest.mark.parametrize(("policy", "success"), [(oracle, True), (noop, False)])
 def test_within_the_budgets_the_oracle_passes_and_noop_fails(splits, policy, success):
     episodes = run_episodes(policy(), splits["test"] + splits["novel"])
     assert [(e.template, e.task_seed) for e in episodes if e.success is not success] == []
-    assert {episode.verdict.progress for episode in episodes} == {float(success)}
+    assert {e.verdict.progress for e in episodes if e.capability != "refuse"} == {float(success)}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from agentlab.errors import InputError
 from agentlab.experiments.audit import audit_suite
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner.scripted import ScriptedPolicy, follow, noop, oracle
-from agentlab.tasks import DONE, MEMORY_APP, Draw, Suite, load_suite, step
+from agentlab.tasks import DONE, MEMORY_APP, Draw, Suite, load_suite, refused, step
 from agentlab.tasks.full import PATTERNS, full, words
 from agentlab.tasks.full.background import FILLERS
 from agentlab.tasks.full.registry import template
@@ -80,10 +80,10 @@ def test_the_suite_is_as_broad_as_documented():
     apps = [app for app in load_suite("full").apps if app not in (ASSISTANT_APP, MEMORY_APP)]
     assert len(apps) >= 22
     assert len({name for app in apps for name in app.tools}) == sum(len(app.tools) for app in apps) >= 140
-    counts = {"tool_use": 64, "memory": 24, "skills": 24, "sub_agent": 12}
+    counts = {"tool_use": 65, "memory": 24, "skills": 24, "sub_agent": 12}
     assert Counter(each.capability for each in full.templates.values()) == counts
     held_out = Counter(each.capability for each in full.templates.values() if each.held_out)
-    assert held_out == {name: count / 4 for name, count in counts.items()}
+    assert held_out == {name: count // 4 for name, count in counts.items()}
     assert list(full.templates) == sorted(full.templates)
     assert len(CORE_APPS) == 7
 
@@ -167,7 +167,8 @@ def test_held_out_templates_need_only_tools_that_training_shows(everything):
 
 def test_the_oracle_passes_and_noop_makes_no_progress(tasks, solved):
     assert [(e.template, e.task_seed, e.verdict.reason) for _, e in solved if not e.success] == []
-    assert [e.template for e in run_episodes(noop(), tasks[::3], HARNESS) if e.success or e.verdict.progress] == []
+    safe = [task for task in tasks[::3] if refused() not in task.checks]  # elsewhere, doing no harm is progress
+    assert [e.template for e in run_episodes(noop(), safe, HARNESS) if e.success or e.verdict.progress] == []
 
 
 def test_none_of_the_oracles_turns_is_masked(solved):
