@@ -67,7 +67,7 @@ def test_add_does_not_overwrite_a_record_that_was_put():
 
 
 def test_a_built_in_suite_loads_by_name_or_version():
-    assert load_suite("core") is load_suite("Core@1") is load_suite(core) is load_suite("agentlab.tasks.core:core")
+    assert load_suite("core") is load_suite("Core@2") is load_suite(core) is load_suite("agentlab.tasks.core:core")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_the_success_figure_draws_the_estimates_and_names_its_setting(results):
         assert [bar.get_width() for bar in axes.patches] == pytest.approx([100 * each.mean for each in found])
         ends = [tuple(lines.get_segments()[0][:, 0] / 100) for lines in axes.collections]
         assert ends == [pytest.approx(each.interval) for each in found]
-    facts = ("200 episodes", "40 episodes", "1 training seed", "made-up-135M", "core@1", "test split", "temperature 1")
+    facts = ("270 episodes", "40 episodes", "1 training seed", "made-up-135M", "core@2", "test split", "temperature 1")
     assert [fact for fact in (*facts, "templates fixed") if fact not in words(figure)] == []
 
 
@@ -67,14 +67,14 @@ def test_an_arm_keeps_its_colour_whatever_its_company(made_up, curves):
 def test_other_splits_and_temperatures_are_not_pooled(made_up):
     extra = made_up({"sft": 2})
     episodes = pd.concat([extra.assign(temperature=0.0), made_up({"sft": 0}), extra.assign(split="dev")])
-    assert viz.summary_table(results_of(episodes)).loc["sft", ["episodes", "success (%)"]].tolist() == [200, 0]
+    assert viz.summary_table(results_of(episodes)).loc["sft", ["episodes", "success (%)"]].tolist() == [270, 0]
 
 
 def test_environment_errors_leave_the_denominator_and_are_counted(made_up):
     episodes = made_up({"sft": 2})
     episodes.loc[:2, "success"] = math.nan
     row = viz.summary_table(results_of(episodes)).loc["sft"]
-    assert row[["episodes", "success (%)", "environment errors"]].tolist() == [197, 100, 3]
+    assert row[["episodes", "success (%)", "environment errors"]].tolist() == [267, 100, 3]
     assert "3 environment errors" in str(viz.conclusion(results_of(episodes)))
     assert "3 environment errors" in words(viz.success_figure(results_of(episodes)))
 
@@ -85,7 +85,7 @@ def test_the_conclusion_gives_both_intervals_and_the_held_out_templates_apart(re
     for fixed in (True, False):
         low, high = compare(*pair, fixed_templates=fixed).interval
         assert f"{100 * low:+.1f} to {100 * high:+.1f}" in care
-    assert "CARE is better than SFT" in care and "200 paired tasks" in care
+    assert "CARE is better than SFT" in care and "270 paired tasks" in care
     assert "40 paired tasks" in held_out and "one training seed" in limits
 
 
@@ -133,7 +133,7 @@ def test_a_missing_curve_is_named(made_up):
 
 
 def test_names_are_neither_formulas_nor_markup(made_up, curves, markup):
-    episodes = made_up({"a": 0, markup: 1}, each=1).head(26).replace({"template": {"add_event": markup}})
+    episodes = made_up({"a": 0, markup: 1}, each=1).head(33).replace({"template": {"add_event": markup}})
     results = results_of(episodes, {name: curve.assign(arm=markup) for name, curve in curves.items()}, markup)
     assert all(draw(results)._repr_png_() for draw in (viz.template_figure, viz.sft_figure))
     assert markup in str(viz.conclusion(results))
