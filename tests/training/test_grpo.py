@@ -19,6 +19,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner import LocalPolicy
 from agentlab.reward import CareSchedule, TrajectoryRelative, care_advantages
 from agentlab.storage import read_episodes
+from agentlab.tasks.checks import did_harm
 from agentlab.training import Training, curate, demonstrations, grpo, grpo_trainer, sft_trainer, train
 from agentlab.training.controller import BOUNDS, Controller
 from agentlab.training.curriculum import STANDINGS, Curriculum
@@ -41,7 +42,7 @@ def checkpoint(tasks, tmp_path_factory):
     shown = curate(demonstrations([tasks[0]] * 40 + [tasks[1]] * 20 + [tasks[2]] * 2 + [tasks[3]] * 30, mistake_rate=0))
     tokenizer = tiny_tokenizer(shown)
     policy = LocalPolicy(tiny_model(tokenizer, width=48, layers=2), tokenizer, list_tools=False, precision="float32")
-    train(sft_trainer(policy, shown, Training(folder / "trainer", 110, 1e-2)))
+    train(sft_trainer(policy, shown, Training(folder / "trainer", 90, 1e-2)))
     policy.save(folder)
     return folder
 
@@ -82,7 +83,10 @@ def textbook(tasks, plain_logprobs, take_gradient):
             group = [e for e in episodes[8 * index : 8 * index + 8] if e.success is not None]
             success = [float(e.success) for e in group]
             if schedule:
-                parts = [e.verdict.progress for e in group], [HARNESS.cost(task, e) for e in group]
+                parts = (
+                    [e.verdict.progress for e in group],
+                    [1 if did_harm(task.checks, e.verdict) else HARNESS.cost(task, e) for e in group],
+                )
                 advantages = care_advantages(success, *parts, schedule, calibrate)
             else:
                 rewards = torch.tensor(success)
