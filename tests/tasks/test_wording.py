@@ -16,7 +16,7 @@ from agentlab.tasks.full import words
             [
                 "The door is open.",
                 "Hi Rosa, the door\u2019s open. Thanks!",
-                "Just letting you know that the door is open",
+                "Just letting you know: door is open",
             ],
             [
                 "The door is not open",
