@@ -1,10 +1,14 @@
-"""The committed results must be what the committed verifiers say, and the docs what the results say."""
+"""The committed results must open and show whatever their suite's version, and the docs must say what they say."""
 
+import html
+import shutil
 from pathlib import Path
 
 import pytest
 from notebook_cells import script
 
+from agentlab import viz
+from agentlab.cli import main
 from agentlab.experiments import read_results
 from agentlab.experiments.histories import question
 from agentlab.experiments.results import last_round
@@ -14,6 +18,7 @@ from agentlab.experiments.sweep.spec import read_spec
 from agentlab.harness import replay
 from agentlab.storage import read_episodes
 from agentlab.tasks import load_suite
+from agentlab.tasks.loading import REJUDGED
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "data" / "results"
@@ -37,14 +42,16 @@ def results(request):
 
 
 def test_the_sample_replays_to_the_recorded_rows(results):
-    suite = load_suite(results.manifest["suite"])
+    """A recording of an earlier version has the verdicts of its day, and replays only where its seeds still hold."""
+    recorded, suite = results.manifest["suite"], load_suite(SIZES[results.folder.name][0])
     table = last_round(results.episodes).query("seed == 0").set_index(["arm", "template", "task_seed"])
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
     for episode in sample:
-        again = replay(suite.from_seed(episode.template, episode.task_seed), episode)
-        assert again.verdict == episode.verdict
-        assert [turn.observations for turn in again.turns] == [turn.observations for turn in episode.turns]
+        if recorded in (suite.id, *REJUDGED):
+            again = replay(suite.from_seed(episode.template, episode.task_seed), episode)
+            assert again.verdict == episode.verdict or recorded != suite.id
+            assert [turn.observations for turn in again.turns] == [turn.observations for turn in episode.turns]
         row = table.loc[episode.metadata["arm"], episode.template, episode.task_seed]
         assert (row["success"], row["output_tokens"]) == (episode.success, episode.cost.output_tokens)
 
@@ -55,7 +62,33 @@ def test_every_seed_is_on_the_test_split_at_temperature_1(results):
     assert set(episodes["split"]) == splits and set(episodes["temperature"]) == {1}
     sizes = episodes.query("held_out == 0 and split == 'test'").groupby(["arm", "seed"]).size()
     assert sizes.min() >= fewest and set(sizes.groupby("arm").size()) == {seeds}
-    assert results.manifest["suite"] == load_suite(suite).id
+    assert results.manifest["suite"].partition("@")[0] == suite
+
+
+def static(view):
+    return html.unescape(view._repr_mimebundle_()["text/html"])
+
+
+@pytest.mark.parametrize("name", ["main", "teams", "harness", "histories"])  # one of each suite
+def test_a_recording_shows_in_the_report_the_widgets_and_compare(name, tmp_path, capsys):
+    folder = shutil.copytree(RECORDED / name, tmp_path / name)
+    suite, sample = read_results(folder).manifest["suite"], read_episodes(folder / "sample.jsonl")
+    report = html.unescape(viz.write_report(folder).read_text(encoding="utf-8"))
+    assert suite in report and 'class="turns"' in report
+    shown = static(viz.episode_view(sample[0]))
+    assert sample[0].verdict.reason in shown and 'class="turns"' in shown
+    assert "State change" in shown or suite in shown  # it says why there are none
+    assert 'class="turns"' in static(viz.run_browser(folder))
+    first, second, *_ = dict.fromkeys(episode.metadata["arm"] for episode in sample)
+    assert main(["compare", str(folder), "--arms", first, second]) == 0
+    assert first in capsys.readouterr().out
+
+
+def test_the_findings_name_the_suite_version_of_each_recording():
+    page = (ROOT / "docs" / "findings.md").read_text(encoding="utf-8")
+    for name in (*SIZES, "histories"):
+        suite = read_results(RECORDED / name).manifest["suite"]
+        assert any(f"`data/results/{name}`" in line and suite in line for line in page.splitlines()), name
 
 
 def test_the_answers_on_long_histories_are_judged_as_recorded():

@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from stored_tasks import task_of
 
 from agentlab.episode import Action, Image, Reply
 from agentlab.errors import InputError
@@ -206,11 +207,11 @@ def test_models_fill_roles_and_are_charged_by_role(core_suite, make_policy, tmp_
     assert read_episodes(tmp_path / "team.jsonl") == episodes
 
 
-def test_stored_team_episodes_open_and_replay(core_suite):
+def test_stored_team_episodes_open_and_replay():
     episodes = read_episodes(Path(__file__).parents[1] / "fixtures" / "teams-v1.jsonl")
     assert len({turn.role for episode in episodes for turn in episode.turns}) == 7
     for episode in episodes:
-        assert replay(core_suite.from_seed(episode.template, episode.task_seed), episode) == episode
+        assert replay(task_of(episode), episode) == episode
 
 
 def test_bad_teams_are_explained(core_suite):
