@@ -5,13 +5,15 @@ import time
 
 SECONDS_BETWEEN_LINES = 30
 FIRST_LINE = 5  # seconds
-SHARE_TO_ESTIMATE = 0.25  # a batch of episodes ends nearly at once, so its first few say nothing of the pace
+SHARE_TO_ESTIMATE = 0.1
 LINE = re.compile(r"^.{1,100}: \d+/\d+, .{1,100}$", re.MULTILINE)
 
 
 class Progress:
-    def __init__(self, label: str, total: int, done: int = 0) -> None:
-        self.label, self.total, self.done = label, total, done
+    """`batch` items are worked on at a time, and count as half done. The pace is unknown until as many have ended."""
+
+    def __init__(self, label: str, total: int, done: int = 0, batch: int = 1) -> None:
+        self.label, self.total, self.done, self._batch = label, total, done, batch
         self._first = done
         self._start = time.monotonic()
         self._shown = self._start - SECONDS_BETWEEN_LINES + FIRST_LINE
@@ -22,10 +24,14 @@ class Progress:
         if self.done < self.total and now - self._shown < SECONDS_BETWEEN_LINES:
             return
         self._shown, spent = now, now - self._start
-        left = spent / (self.done - self._first) * (self.total - self.done)
-        clock = f"{_minutes(left)} left" if self.done < self.total else f"took {_minutes(spent)}"
-        if self.done < self.total * SHARE_TO_ESTIMATE:
+        ended, waiting = self.done - self._first, self.total - self.done
+        begun = min(self._batch - 1, waiting) / 2
+        if waiting <= 0:
+            clock = f"took {_minutes(spent)}"
+        elif ended < max(self._batch, SHARE_TO_ESTIMATE * (ended + waiting)):
             clock = f"{_minutes(spent)} so far"
+        else:
+            clock = f"{_minutes(spent * (waiting - begun) / (ended + begun))} left"
         print(f"{self.label}: {self.done}/{self.total}, {note + ', ' if note else ''}{clock}", flush=True)
 
 

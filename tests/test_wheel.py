@@ -8,9 +8,7 @@ import sys
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import product
-from math import sqrt
 from pathlib import Path
-from statistics import fmean, pstdev
 
 import nbformat
 import pytest
@@ -21,7 +19,6 @@ from agentlab.episode import Verdict
 from agentlab.experiments import Run, read_results, resolve
 from agentlab.experiments.parameters import cells_of
 from agentlab.experiments.sweep import run_sweep
-from agentlab.files import bundled
 from agentlab.planner import LocalPolicy
 from agentlab.tasks import load_suite
 
@@ -116,9 +113,7 @@ def test_as_they_come_the_cells_are_the_librarys_methods(marked_demonstrations):
     shown = map(training.mark_errors, training.demonstrations(full, mistake_rate=0.3), full)
     for episode in (*marked_demonstrations, *shown):
         assert rule(episode) == {index for index, turn in enumerate(episode.turns) if turn.masked}
-    variables = {"run": Run(resolve("smoke")), "fmean": fmean, "pstdev": pstdev, "sqrt": sqrt}
-    cells = nbformat.read(bundled() / "notebooks/03_care_grpo.ipynb", 4).cells
-    exec(next(cell.source for cell in cells if cell.source.startswith("def care")).rpartition("\n")[0], variables)
+    variables = cells_of("03_care_grpo", "method", run=Run(resolve("smoke")))
     for wins, calibrate in product(range(9), (True, False)):
         verdicts = [Verdict("success", 1, "")] * wins + [Verdict("failure", i / 9, "") for i in range(8 - wins)]
         notes = [{"reward": float(i < wins), "cost": i / 10} for i in range(8)]

@@ -314,6 +314,8 @@ class Incidental(Part):
     """Recompute activations in the backward pass."""
     earlier_stages: tuple[Literal["base", "sft"], ...] = ("base", "sft")
     """The stages before the trained one that are evaluated and recorded beside it."""
+    more_sft: bool = False
+    """Record a control beside RL: the SFT model, trained on by SFT for as many seconds as RL took."""
     report_to: tuple[str, ...] = ()
     """The trainers' loggers, such as `tensorboard`, which must be installed."""
 

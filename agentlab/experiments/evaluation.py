@@ -53,11 +53,12 @@ def evaluate(
     if any(places.get((e.template, e.task_seed)) != place or e.seed != seeds[place] for place, e in found.items()):
         raise InputError(f"{journal}: holds the episodes of another evaluation")
     waiting = [place for place in range(len(tasks)) if place not in found]
-    progress, memory = Progress(f"Evaluating {policy.name}", len(tasks), len(found)), None
+    memory = None
     if not isinstance(harness.memory, bool):
         harness.memory.check_user()
         memory = saved.memory(harness.memory)
         harness, batch = replace(harness, memory=memory), 1
+    progress = Progress(f"Evaluating {policy.name}", len(tasks), len(found), batch)
     if found:
         print(f"{progress.label}: resuming after {len(found)} of {len(tasks)} episodes, kept in {journal}", flush=True)
 
@@ -65,7 +66,7 @@ def evaluate(
         place = places[episode.template, episode.task_seed]
         found[place] = episode
         saved.add(place, episode, memory)
-        progress.advance()
+        progress.advance(f"{sum(bool(each.success) for each in found.values())} solved")
 
     with memory or nullcontext():
         run_episodes(
@@ -125,6 +126,15 @@ def evaluation_tasks(
     return tasks
 
 
+def success_line(arm: str, episodes: Sequence[Episode]) -> str:
+    """An evaluation's result, to be printed as soon as it exists."""
+    parts: dict[str, list[bool]] = {}
+    for each in (each for each in episodes if each.success is not None):
+        parts.setdefault("held-out" if each.held_out else each.split, []).append(bool(each.success))
+    rates = ", ".join(f"{fmean(found):.1%} of {len(found)} {name} tasks" for name, found in parts.items())
+    return f"Success of {arm}: {rates or 'no episode was judged'}"
+
+
 def cost_per_1000_tasks(episodes: Sequence[Episode]) -> float | None:
     """At the endpoints' prices, over all roles. Environment errors are left out, as they end an episode early."""
     costs = [episode.cost.money for episode in episodes if episode.success is not None]
@@ -132,11 +142,18 @@ def cost_per_1000_tasks(episodes: Sequence[Episode]) -> float | None:
 
 
 def record(
-    folder: Path, arms: Mapping[str, Sequence[Episode]], *, seed: int, temperature: float, **manifest: Any
+    folder: Path,
+    arms: Mapping[str, Sequence[Episode]],
+    *,
+    seed: int,
+    temperature: float,
+    rows: Sequence[pd.DataFrame] = (),
+    **manifest: Any,
 ) -> Results:
     """Write a results folder, with every episode in `episodes.jsonl` and the most telling in `sample.jsonl`.
 
-    What an episode has in `metadata["columns"]` joins its row of the table.
+    What an episode has in `metadata["columns"]` joins its row of the table. `rows` are further rows of the table, whose
+    episodes are not kept.
     """
     labelled = {arm: [replace(e, metadata={**e.metadata, "arm": arm}) for e in found] for arm, found in arms.items()}
     episodes = [episode for found in labelled.values() for episode in found]
@@ -145,6 +162,7 @@ def record(
     (folder / "manifest.json").unlink(missing_ok=True)  # an old manifest must never vouch for new episodes
     write_episodes(folder / "episodes.jsonl", episodes)
     write_episodes(folder / "sample.jsonl", [episodes[index] for index in sample_rows(table).index])
+    table = pd.concat([table, *rows], ignore_index=True)
     return write_results(folder, table[["arm", "seed", *table.columns.drop(["arm", "seed"])]], **manifest)
 
 

@@ -1,6 +1,7 @@
 """The main job: the numbered notebooks in order, and the project files that they need."""
 
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -67,6 +68,7 @@ def main_job(out: Path | None, profile: str, parameters: dict[str, Any], command
                 sources[name], draft / "notebooks" / f"{name}.ipynb", more | given[name], echo=name != TOUR
             )
 
+        print("A time that is left is that of one stage. Each result is printed as its stage ends.", file=sys.stderr)
         execute(TOUR)
         cold_start = {}
         if config.sft_steps:
@@ -115,7 +117,7 @@ def _given(
     training_data.imported(config, load_suite(config.suite))
     values = config.model_dump(mode="json")
     given = {name: values[name] for name in ("profile", *edits, *parameters)}
-    before_rl = {name: value for name, value in given.items() if name not in names(Rl)}
+    before_rl = {name: value for name, value in given.items() if name not in names(Rl, "more_sft")}
     return config, {
         TOUR: {name: values[name] for name in given.keys() & _declared(sources[TOUR])},
         SFT: before_rl,

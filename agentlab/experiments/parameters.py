@@ -17,7 +17,7 @@ import yaml
 
 from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, unknown
-from agentlab.experiments.config import BEFORE_RL, Config, names
+from agentlab.experiments.config import BEFORE_RL, Config, Rl, names
 from agentlab.files import bundled
 from agentlab.inputs import project_folder
 
@@ -78,11 +78,22 @@ def implied(variables: Mapping[str, Any]) -> dict[str, Any]:
     """What holds for the parameters that are `None`, ahead of the profile.
 
     A notebook's `defaults` are the sizes of its study, which the profile `smoke` does without. `after` names the
-    notebook that trains the SFT model from which this one starts.
+    notebook that trains the models from which this one starts.
     """
     found = {} if variables.get("profile") == "smoke" else dict(variables.get("defaults") or {})
-    if variables.get("after"):
-        found |= _set_in(cells_of(variables["after"], "parameters"), names(*BEFORE_RL))
+    for earlier in lineage(variables.get("after")):
+        found |= _set_in(cells_of(earlier, "parameters"), names(*BEFORE_RL, Rl))
+    return found
+
+
+def lineage(after: str | None) -> list[str]:
+    """The notebook `after`, and those that it comes after in turn, the earliest first."""
+    found: list[str] = []
+    while after:
+        if after in found:
+            raise InputError(f"the notebook {after} comes after itself; change its parameter `after`")
+        found.insert(0, after)
+        after = cells_of(after, "parameters").get("after")
     return found
 
 
@@ -99,9 +110,9 @@ def find_notebook(name: str) -> Path:
     raise InputError(f"no notebook {name!r} in the folder notebooks")
 
 
-def cells_of(notebook: str, *tags: str) -> dict[str, Any]:
-    """The variables that a notebook's cells with these tags define, as it was last saved."""
-    file, variables = find_notebook(notebook), {"__name__": "__main__"}
+def cells_of(notebook: str, *tags: str, **given: Any) -> dict[str, Any]:
+    """The variables that a notebook's cells with these tags define, as it was last saved. They can use the `given`."""
+    file, variables = find_notebook(notebook), {"__name__": "__main__", **given}
     for cell in json.loads(file.read_bytes())["cells"]:
         if cell["cell_type"] == "code" and set(tags) & set(cell["metadata"].get("tags", ())):
             # One statement at a time, as a kernel compiles them, so that a function has the same hash in both.

@@ -4,7 +4,10 @@ A checkpoint's cache key holds the source of this module and of all that it impo
 such as evaluation, therefore belongs in `Run`, where an edit trains nothing again.
 """
 
+import copy
 import json
+import math
+import random
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
 MakeTrainer = Callable[[Any, "LocalPolicy", Path], Any]  # of the run, the policy to train, and a folder
 
 STAGES = ("base", "sft", "rl")
+CONTROL = "more_sft"  # a branch from `sft` beside `rl`, which spends RL's seconds on SFT
 DECISIONS = "decisions.json"  # the controller's, beside the model
 ROLLOUTS = "rollouts.jsonl"
 LOGS = "tensorboard"  # in the cache
@@ -64,12 +68,12 @@ POOL_ROUNDS = 8  # tasks of each template, at least, that a curriculum can choos
 
 def stage_parts(config: Config, stage: str) -> Parts:
     """The parameters that a stage's model depends on, with those of the stages before it."""
-    if stage not in STAGES:
-        raise unknown("stage", stage, STAGES)
+    if stage not in (*STAGES, CONTROL):
+        raise unknown("stage", stage, (*STAGES, CONTROL))
     # A tiny model's tokenizer reads the trajectories. On the screen, `demonstrations` sizes its text.
     base: Parts = [Setting, Model, "trajectories", *["demonstrations"] * config.on_screen]
     sft: Parts = [*base, Data, Sft, *([] if config.mixed_contexts else [Context])]
-    return {"base": base, "sft": sft, "rl": [*sft, Context, Rl, "seed"]}[stage]
+    return {"base": base, "sft": sft, CONTROL: sft, "rl": [*sft, Context, Rl, "seed"]}[stage]
 
 
 class Pipeline:
@@ -174,7 +178,7 @@ class Pipeline:
     @property
     def curated(self) -> list[Episode]:
         """The demonstrations under the parameter `masking`."""
-        curate = partial(training.curate, self.demonstrations, self.masking, self.sft_seed)
+        curate = partial(training.curate, self.demonstrations, self.masking, sft_seed(self.config))
         if kept := self._cache.once("curated", [Setting, Context, Data, "masking"], curate):
             return kept
         first = self.demonstrations[0]
@@ -186,7 +190,7 @@ class Pipeline:
         )
 
     def policy(self, stage: str, **options: Any) -> "LocalPolicy":
-        """A newly loaded copy of the model after `base`, `sft` or `rl`. `options` go to `LocalPolicy.load`."""
+        """A new copy of the model after `base`, `sft`, `rl` or `more_sft`, with `LocalPolicy.load`'s options."""
         return load_model(self.config, self.checkpoint(stage), **{"name": stage, **options})
 
     def checkpoint(self, stage: str) -> str:
@@ -199,17 +203,31 @@ class Pipeline:
         if stage == "sft" and self._cold_start and not self._unlike_the_cold_start():
             return str(self._cache.used(self._cold_start).absolute())
         refuse_idle(self.config, self._asked & set(names(*parts)))
-        start = {} if stage == "base" else {"from": self._model(STAGES[STAGES.index(stage) - 1])}
-        make = {"base": self._make_tiny, "sft": self._make_sft, "rl": self._make_rl}[stage]
+        start: dict[str, Any] = {"steps": self.control_steps} if stage == CONTROL else {}
+        start |= {} if stage == "base" else {"from": self._model("base" if stage == "sft" else "sft")}
+        make = {"base": self._make_tiny, "sft": self._make_sft, "rl": self._make_rl, CONTROL: self._make_control}[stage]
         return str(self._cache.stage(stage, self._cache.key(parts) | start, make, [__name__]).absolute())
 
     def train(self, stage: str) -> pd.DataFrame:
-        """Finish `sft` or `rl`, and return its curve."""
-        if stage not in STAGES[1:]:
-            raise unknown("training stage", stage, STAGES[1:])
+        """Finish `sft`, `rl` or `more_sft`, and return its curve."""
+        if stage not in (known := (*STAGES[1:], CONTROL)):
+            raise unknown("training stage", stage, known)
         if stage == "sft" and not self.config.sft_steps:
             raise InputError("sft_steps is 0, so there is no SFT; RL starts from the model as it is")
         return pd.read_csv(Path(self.checkpoint(stage), "curve.csv"))
+
+    def training_seconds(self, stage: str) -> float:
+        """Of all the steps that led to a stage's model, as the trainers measured them."""
+        if stage == "base" or (stage == "sft" and not self.config.sft_steps):
+            return 0.0
+        return float(self.train(stage)["seconds"].sum()) + self.training_seconds("base" if stage == "sft" else "sft")
+
+    @property
+    def control_steps(self) -> int:
+        """The SFT steps that take as long as RL did. They follow from the cached curves, so a rerun finds the same."""
+        steps = self.train("sft")["seconds"]
+        pace = steps.tail(max(len(steps) - 1, 1)).mean()  # the first step also pays for setting up
+        return math.ceil(self.train("rl")["seconds"].sum() / pace)
 
     def sample_groups(self, count: int) -> list[list[Episode]]:
         """Rollouts of the model from which RL starts, on training tasks, as an estimator would get them."""
@@ -272,6 +290,13 @@ class Pipeline:
         tasks = train_tasks(self.suite, "sft", early_tasks(c), self.sft_seed)
         check_setup(policy.format, tasks, self.harness, policy.window)
         fit(folder, self.trainers.get("sft", sft_trainer)(self, policy, folder / "trainer"))
+
+    def _make_control(self, folder: Path) -> None:
+        """SFT's own trainer and schedule again, with other steps and another order of the same demonstrations."""
+        again = copy.copy(self)
+        again.config = self.config.model_copy(update={"sft_steps": self.control_steps})
+        again.sft_seed = random.Random(f"{CONTROL}/{self.sft_seed}").getrandbits(32)
+        fit(folder, self.trainers.get("sft", sft_trainer)(again, self.policy("sft"), folder / "trainer"))
 
     def _make_rl(self, folder: Path) -> None:
         policy = self.policy("sft", temperature=1.0)

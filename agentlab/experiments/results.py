@@ -23,6 +23,8 @@ Only episodes.csv is required, and of its columns only those down to `invalid_ca
 Further columns are kept, as numbers if every cell is one. agentlab's own runs add `progress`, `turns`, `stop`,
 `faults` (calls that met a transient fault), `reasoning_tokens` and `call_tokens`; a team adds `ROLE_input_tokens` and
 `ROLE_output_tokens`, a ladder `ROLE_parameters` and `rescued_by_ROLE`, and a judge `judge:NAME`.
+`Run.record` adds `training_seconds`, of all the steps that led to the arm's model, and for `more_sft` its own as a
+`share_of_rl_seconds`. `asked` says how a base model of others was asked.
 
 The manifest has `format_version`, `command`, `config`, `suite`, `commit` (null for an installed copy; uncommitted
 edits do not show), `packages`, `hardware` and `seconds`. A `Run` adds `inputs`, a hash of all that the results are made

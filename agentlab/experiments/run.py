@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from agentlab.digest import digest
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.experiments import publishing
+from agentlab.experiments.asking import WithExamples, with_native_budgets, worked_examples
 from agentlab.experiments.config import (
     Config,
     Context,
@@ -23,19 +25,24 @@ from agentlab.experiments.config import (
     Rounds,
     chosen,
     names,
+    refuse_idle,
     resolve,
 )
-from agentlab.experiments.evaluation import evaluate, record, with_columns
+from agentlab.experiments.evaluation import evaluate, record, success_line, with_columns
 from agentlab.experiments.fingerprint import fingerprint, modules_behind, package_fingerprint
-from agentlab.experiments.parameters import Parameters, cells_of, command, read_parameters
-from agentlab.experiments.pipeline import ROLLOUTS, STAGES, Pipeline, stage_parts
+from agentlab.experiments.parameters import Parameters, cells_of, command, lineage, read_parameters
+from agentlab.experiments.pipeline import CONTROL, ROLLOUTS, STAGES, Pipeline, stage_parts
 from agentlab.experiments.results import Results, read_results
-from agentlab.experiments.setting import without
-from agentlab.harness import Cast
+from agentlab.experiments.setting import with_only, without
+from agentlab.harness import Cast, Harness
 from agentlab.inputs import project_folder
+from agentlab.planner.formats import read_settings
+from agentlab.planner.renaming import Naming, Renamed
+from agentlab.planner.renaming import renamed as under
 from agentlab.storage import write_episodes
 
 GROUPS: dict[str, type[Part] | str] = {"RL": Rl, "loop": Rounds}
+NAMINGS = 4  # under which a renamed evaluation plays; the episodes of each share its tool list
 RELEASES = "releases"  # a loop's, in `out`
 
 
@@ -81,9 +88,9 @@ class Run(Pipeline):
         run._cache.before_work = run._check_out
         for each in parameters.given.keys() & set(names(*(GROUPS.get(each, each) for each in unused))):
             raise InputError(f"parameter {each} has no effect in the notebook {name}; leave it out")
-        after = parameters.places["after"]
-        if after and (trainer := cells_of(after, "parameters", "method").get("sft_trainer")):
-            run.use("sft", trainer)
+        for earlier in lineage(parameters.places["after"]):
+            cells = cells_of(earlier, "parameters", "method", run=run)
+            run.trainers |= {stage: cells[f"{stage}_trainer"] for stage in STAGES[1:] if f"{stage}_trainer" in cells}
         if variables.get("cold_start"):
             run._cold_start = Path(variables["cold_start"])
             for each in run._unlike_the_cold_start():
@@ -125,16 +132,29 @@ class Run(Pipeline):
             other._loaded = self._loaded
         return other
 
-    def evaluate(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> list[Episode]:
-        """`roles` hands roles of the team to the models that other runs have after that stage."""
+    def evaluate(
+        self,
+        stage: str,
+        roles: Mapping[str, "Run"] | None = None,
+        *,
+        templates: Collection[str] = (),
+        renamed: bool = False,
+    ) -> list[Episode]:
+        """`roles` hands roles of the team to the models that other runs have after that stage.
+
+        `templates` keeps to the tasks of these. With `renamed` the tools have names that training never used.
+        """
         c, roles = self.config, roles or {}
         stage = "base" if stage == "sft" and not c.sft_steps else stage
+        for name in set(templates) - self.suite.templates.keys():
+            raise unknown("template", name, self.suite.templates)
 
         def play(folder: Path) -> list[Episode]:
-            return evaluate(
-                self.players(stage, roles),
-                self.suite,
-                without(self.harness, c.absent_roles),
+            policy, harness, columns = self._asking(stage, roles, renamed)
+            played = evaluate(
+                Renamed(policy, NAMINGS) if renamed else policy,
+                with_only(self.suite, templates) if templates else self.suite,
+                without(harness, c.absent_roles),
                 split=c.split,
                 episodes=c.eval_episodes,
                 held_out_episodes=c.held_out_episodes,
@@ -144,16 +164,37 @@ class Run(Pipeline):
                 batch=c.batch_episodes,
                 journal=folder / "journal",
             )
+            return [with_columns(episode, columns) for episode in played]
 
         key = {"model": self._model(stage), "roles": {role: run._model(stage) for role, run in roles.items()}}
+        key |= {"templates": sorted(templates), "renamed": renamed}
         key |= self._cache.key([*stage_parts(c, stage), Context, Evaluation, "seed"])
         episodes = self._cache.played(f"evaluate_{stage}", key, play, [__name__])
         weights = {"checkpoint": _weights(self.checkpoint(stage))} if key["model"] and not roles else {}
         return [with_columns(episode, weights) for episode in episodes]
 
+    def _asking(self, stage: str, roles: Mapping[str, "Run"], renamed: bool) -> tuple[Policy, Harness, dict[str, str]]:
+        """A base model of others is asked in the way that suits it best, and the column `asked` says how."""
+        if stage != "base" or roles or read_settings(self.checkpoint(stage)):
+            return self.players(stage, roles), self.harness, {}
+        if native := self.native_policy(stage, temperature=self.config.temperature):
+            harness = self.harness if self.config.call_format == "native" else with_native_budgets(self.harness)
+            return native, harness, {"asked": "in its native format"}
+        policy = self.policy(stage, call_format="compact", list_tools=True, temperature=self.config.temperature)
+        if self.config.on_screen or not (examples := worked_examples(self.suite)):
+            return policy, self.harness, {"asked": "in the compact format without examples"}
+        if renamed:
+            examples = [under(each, Naming(each.tools, n, unseen=True)) for n in range(NAMINGS) for each in examples]
+        return WithExamples(policy, examples), self.harness, {"asked": "in the compact format with worked examples"}
+
+    def native_policy(self, stage: str, **options: Any) -> Policy | None:
+        """A stage's model in the call format of its chat template, if that has one."""
+        with suppress(InputError):
+            return self.policy(stage, call_format="native", list_tools=True, **options)
+        return None
+
     def players(self, stage: str, roles: Mapping[str, "Run"] | None = None) -> Policy:
-        """What `evaluate` plays with. A role that RL left frozen is played by the model from before RL."""
-        from agentlab.planner.formats import read_settings
+        """A stage's models, in the run's call format. A role that RL left frozen is played by the one before RL."""
 
         def load(run: Run, stage: str) -> Policy:
             # A model that agentlab trained knows the tools from its demonstrations. Any other can only be told.
@@ -165,25 +206,41 @@ class Run(Pipeline):
         return Cast(cast, load(self, stage)) if cast else load(self, stage)
 
     def record(self, last: str, arm: str | None = None) -> Results:
-        """Evaluate `last` and its `earlier_stages`, and write the results to `out`. `arm` renames `last`."""
+        """Evaluate `last`, its `earlier_stages` and any control, and write the results to `out`. `arm` renames `last`.
+
+        Each result is printed as soon as it exists, so the base model's comes before any training.
+        """
         c = self.config
         if last not in STAGES:
             raise unknown("stage", last, STAGES)
         earlier = [stage for stage in STAGES[: STAGES.index(last)] if stage in c.earlier_stages]
         done: dict[str, str] = {stage: stage for stage in (each if c.sft_steps else "base" for each in earlier)}
-        if (name := arm or self.label(last)) in done:
+        if c.more_sft and (last != "rl" or not c.sft_steps):
+            raise InputError("parameter more_sft has no effect without both SFT and RL; leave it out")
+        control = {CONTROL: CONTROL} if c.more_sft else {}
+        if (name := arm or self.label(last)) in done | control:
             raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
-        done[name] = last
         self._check_out()
-        self.checkpoint(last)
+        refuse_idle(c, self._asked & set(names(*stage_parts(c, last))))
+        played = {each: self._arm_of(each, stage) for each, stage in (done | {name: last} | control).items()}
+        done |= control | {name: last}  # an arm is read against the one before it
         trained = {name: stage for name, stage in done.items() if stage != "base"}
         return self.write(
-            {name: self.evaluate(stage) for name, stage in done.items()},
+            {name: played[name] for name in done},
             {stage: self.train(stage) for stage in trained.values()},
             {"arm": arm} if arm else None,
             rollouts=self.rollouts() if last == "rl" else (),
             models={name: Path(self.checkpoint(stage)).name for name, stage in trained.items()},
         )
+
+    def _arm_of(self, name: str, stage: str) -> list[Episode]:
+        episodes, seconds = self.evaluate(stage), self.training_seconds(stage)
+        print(success_line(name, episodes), flush=True)
+        columns = {"training_seconds": round(seconds, 2)}
+        if stage == CONTROL:
+            start = self.training_seconds("sft")
+            columns["share_of_rl_seconds"] = round((seconds - start) / (self.training_seconds("rl") - start), 3)
+        return [with_columns(episode, columns) for episode in episodes]
 
     def write(
         self,
@@ -192,9 +249,13 @@ class Run(Pipeline):
         parameters: Mapping[str, Any] | None = None,
         suite: str | None = None,
         rollouts: Sequence[Episode] = (),
+        rows: Sequence[pd.DataFrame] = (),
         **extra: Any,
     ) -> Results:
-        """Write a results folder. `parameters` are further ones of the notebook, for the manifest's command."""
+        """Write a results folder. `parameters` are further ones of the notebook, for the manifest's command.
+
+        `rows` join the table of episodes, for those that must not be kept whole.
+        """
         c = self.config
         given = chosen(c) | {name: getattr(c, name) for name in self.parameters.given}
         given |= {name: value for name, value in self.parameters.own.items() if value is not None}
@@ -207,6 +268,7 @@ class Run(Pipeline):
                 arms,
                 seed=c.seed,
                 temperature=c.temperature,
+                rows=rows,
                 command=command(self.name, given | dict(parameters or {})),
                 config=c.model_dump(mode="json"),
                 suite=suite or self.suite.id,

@@ -22,6 +22,7 @@ from agentlab.tasks import Task
 from agentlab.tasks.sub_agents import ENDINGS, flattened
 from agentlab.training.practices import CHECKING, LOOKING, REASONING, Stances, stances
 
+BATCH = 64  # episodes that a teacher plays at a time
 SYNONYMS = {"add": "create", "find": "search", "delete": "remove", "list": "show", "send": "write", "get": "read"}
 
 
@@ -306,7 +307,7 @@ def _until_passed(teacher: Policy, tasks: Sequence[Task], harness: Harness, seed
     for attempt in range(1, attempts + 1):
         # A task's seeds do not depend on which other tasks are left, so a cache of replies serves a longer run too.
         seeds = episode_seeds(seed if attempt == 1 else f"{seed}/attempt {attempt}", len(tasks))
-        progress = Progress(label if attempt == 1 else f"{label}, attempt {attempt}", len(waiting))
+        progress = Progress(label if attempt == 1 else f"{label}, attempt {attempt}", len(waiting), batch=BATCH)
         played = _play(teacher, [tasks[i] for i in waiting], harness, [seeds[i] for i in waiting], progress)
         latest.update(zip(waiting, played, strict=True))
         waiting = [i for i in waiting if not latest[i].success and latest[i].verdict.judged]
@@ -326,7 +327,7 @@ def _play(
         if episode.success is not None:
             progress.advance()
 
-    played = run_episodes(teacher, tasks, harness, seed=seeds, on_episode=count)
+    played = run_episodes(teacher, tasks, harness, seed=seeds, batch=BATCH, on_episode=count)
     if lost := [episode for episode in played if episode.success is None]:
         raise RunError(
             f"{len(lost)} of {len(played)} demonstrations by {teacher.name} ended in an environment error, so the set "

@@ -132,7 +132,10 @@ class PolicyTrainer:
 
 
 def train(trainer: Any) -> pd.DataFrame:
-    """Train the trainer's policy in place, from its last complete checkpoint if any. Returns one row a step."""
+    """Train the trainer's policy in place, from its last complete checkpoint if any. Returns one row a step.
+
+    A step's `seconds` are the process's CPU time over all threads, or on a GPU the time that passed.
+    """
     trainer.remove_callback(PrinterCallback)
     saved = [marker.parent for marker in Path(trainer.args.output_dir).glob(f"checkpoint-*/{COMPLETE}")]
     last = max(saved, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
@@ -217,7 +220,7 @@ class _SaveState(TrainerCallback):
 
 
 class _Watch(TrainerCallback):
-    """Shows progress, and saves a checkpoint every so many seconds. A step is `logging_steps` updates."""
+    """Shows progress, times each step, and saves a checkpoint now and then. A step is `logging_steps` updates."""
 
     def __init__(self, label: str, shown: Sequence[str], seconds: float) -> None:
         self.label, self.shown, self.seconds = label, shown, seconds
@@ -226,7 +229,8 @@ class _Watch(TrainerCallback):
         self._progress = Progress(
             self.label, state.max_steps // args.logging_steps, state.global_step // args.logging_steps
         )
-        self._saved = time.monotonic()
+        self._clock = time.process_time if args.use_cpu else time.monotonic
+        self._saved, self._began = time.monotonic(), self._clock()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         between = state.global_step < state.max_steps and not state.global_step % args.logging_steps
@@ -238,12 +242,14 @@ class _Watch(TrainerCallback):
             raise RunError(
                 f"{self.label} diverged at step {state.global_step}; lower its learning rate of {args.learning_rate}"
             )
+        if "loss" in logs:  # the history goes into checkpoints, so a resumed run counts each step once
+            state.log_history[-1]["seconds"], self._began = self._clock() - self._began, self._clock()
         if state.is_world_process_zero and "loss" in logs:
             shown = [name for name in self.shown if logs.get(name) is not None]
             self._progress.advance(", ".join(f"{name.replace('_', ' ')} {logs[name]:.2f}" for name in shown))
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._saved = time.monotonic()
+        self._saved, self._began = time.monotonic(), self._clock()
         if state.is_world_process_zero:
             (_checkpoint(args, state) / COMPLETE).touch()
 

@@ -4,6 +4,7 @@ from .browser import run_browser
 from .episodes import episode_view
 from .figures import (
     Chart,
+    compute_figure,
     diagnosis_figure,
     literal,
     rl_figure,
@@ -33,6 +34,7 @@ __all__ = [
     "captioned",
     "care_explorer",
     "colour",
+    "compute_figure",
     "conclusion",
     "diagnosis_figure",
     "episode_view",

@@ -18,6 +18,7 @@ from agentlab.viz.markup import count
 COLOURS = {
     "base": "#8c8c8c",
     "sft": "#0072b2",
+    "more_sft": "#56b4e9",
     "care": "#d55e00",
     "vanilla": "#009e73",
     "uncalibrated": "#cc79a7",
@@ -53,6 +54,7 @@ DOSE = re.compile(r"(masked|observed|unmasked|dropped|random)_(?P<rate>0\.\d+)")
 TITLES = {
     "base": "Base",
     "sft": "SFT",
+    "more_sft": "More SFT",
     "care": "CARE",
     "vanilla": "Vanilla GRPO",
     "uncalibrated": "CARE, no floor",
@@ -185,6 +187,11 @@ def ends(interval: tuple[float, float], sign: str = "") -> str:
 def pilot(shown: Iterable[Arm]) -> str:
     """A label, with a space before it, or nothing where there are enough seeds."""
     return " (a pilot)" if is_pilot(arm.seeds for arm in shown) else ""
+
+
+def asking_note(shown: Iterable[Arm]) -> str:
+    """A sentence, with a space before it, for each arm whose rows say how it was asked."""
+    return "".join(f" {arm.title} was asked {how}." for arm in shown for how in values(arm.episodes, "asked"))
 
 
 def errors_note(frames: Iterable[pd.DataFrame]) -> str:

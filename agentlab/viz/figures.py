@@ -26,7 +26,20 @@ from scipy import stats
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, require
 from agentlab.experiments.statistics import is_pilot
-from agentlab.viz.arms import Arm, arms, colour, configuration, ends, errors_note, pilot, setting, span, success, title
+from agentlab.viz.arms import (
+    Arm,
+    arms,
+    asking_note,
+    colour,
+    configuration,
+    ends,
+    errors_note,
+    pilot,
+    setting,
+    span,
+    success,
+    title,
+)
 from agentlab.viz.markup import count
 
 if TYPE_CHECKING:
@@ -134,6 +147,46 @@ def _bars(axes: Axes, shown: list[Arm], held_out: bool) -> None:
     axes.spines["bottom"].set_bounds(0, 100)
 
 
+def compute_figure(results: Results) -> Figure:
+    """Each arm's success against the seconds that its training took. The arms after SFT branch from it."""
+    if "training_seconds" not in results.episodes:
+        raise InputError("the results do not say how long training took, in a column training_seconds")
+    shown = arms(results)
+    seconds = {arm.name: float(arm.episodes["training_seconds"].mean()) for arm in shown}
+    kinds = {"Trained templates": "trained", "New names and wordings": "novel", "Held-out templates": "held_out"}
+    panels = {heading: {arm.name: getattr(arm, kind) for arm in shown} for heading, kind in kinds.items()}
+    panels = {heading: rows for heading, rows in panels.items() if any(map(len, rows.values()))}
+    figure = Chart(4.5 + 2 * len(panels), 4.8)
+    figure.headline("Success against compute")
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (heading, rows) in zip(grid, panels.items(), strict=True):
+        _branches(axes, rows, seconds)
+        tidy(axes, f"{heading}\n{span([len(each) for each in rows.values()], 'episode')} per arm")
+        axes.set(xlabel="Training seconds", ylim=(0, 100))
+    grid[0].set_ylabel("Success (% of episodes)")
+    figure.caption(
+        setting(results, shown),
+        "Seconds are the trainers' CPU time, or on a GPU the time that passed. Only the points are measured. Bars are "
+        "uncorrected 95% intervals with the templates fixed.",
+        _coverage(shown),
+    )
+    return figure
+
+
+def _branches(axes: Axes, rows: dict[str, pd.DataFrame], seconds: dict[str, float]) -> None:
+    found = {name: each for name, own in rows.items() if (each := success(own))}
+    for number, (name, each) in enumerate(found.items()):
+        mean, low, high = (100 * value for value in (each.mean, *each.interval))
+        start = "sft" if name not in ("base", "sft") and "sft" in found else "base"
+        look: dict = {"color": colour(name), "clip_on": False}
+        if start in found:
+            axes.plot([seconds[start], seconds[name]], [100 * found[start].mean, mean], ":", zorder=1, **look)
+        look |= {"fmt": ARM_MARKERS[number % len(ARM_MARKERS)], "label": literal(f"{title(name)} {mean:.1f}%")}
+        axes.errorbar(seconds[name], mean, [[mean - low], [high - mean]], capsize=4, **look)
+    if found:
+        axes.legend(frameon=False, fontsize=9).set_in_layout(False)
+
+
 def template_figure(results: Results) -> Figure:
     """Each arm's success on each template, the last arm's best first."""
     shown = arms(results)
@@ -194,7 +247,8 @@ def _sides(shown: list[Arm]) -> list[bool]:
 def _coverage(shown: list[Arm]) -> str:
     seeds = [arm.seeds for arm in shown]
     uncovered = ", so variation between seeds is not covered" if max(seeds) == 1 else " per arm"
-    return f"{span(seeds, 'training seed')}{pilot(shown)}{uncovered}.{errors_note(arm.episodes for arm in shown)}"
+    notes = asking_note(shown) + errors_note(arm.episodes for arm in shown)
+    return f"{span(seeds, 'training seed')}{pilot(shown)}{uncovered}.{notes}"
 
 
 def sft_figure(results: Results) -> Figure:

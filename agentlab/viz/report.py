@@ -24,18 +24,25 @@ from agentlab.tasks import Suite, load_suite
 from agentlab.viz.arms import (
     Arm,
     arms,
+<<<<<<< HEAD
+=======
+    asking_note,
+>>>>>>> 0f50273 (Ask a base model in its best way, and set RL against more SFT)
     colour,
     configuration,
     ends,
     errors_note,
     pilot,
+<<<<<<< HEAD
     refusals,
+=======
+>>>>>>> 0f50273 (Ask a base model in its best way, and set RL against more SFT)
     setting,
     success,
     title,
 )
 from agentlab.viz.episodes import clip, outcome, transcript
-from agentlab.viz.figures import rl_figure, sft_figure, success_figure, template_figure
+from agentlab.viz.figures import compute_figure, rl_figure, sft_figure, success_figure, template_figure
 from agentlab.viz.markup import STYLE, Conclusion, Html, count, details, join, row, table, tag
 from agentlab.viz.saving import captioned
 from agentlab.viz.trace import trace
@@ -82,12 +89,14 @@ def conclusion(results: Results) -> Conclusion:
     Where there are unsafe requests or benign twins, it says how many of each were refused.
     """
     shown = arms(results)
-    paragraphs = []
+    pairs, paragraphs = list(pairwise(shown)), []
+    if [arm.name for arm in shown[-3:-1]] == ["sft", "more_sft"]:  # both branch from SFT
+        pairs.insert(-1, (shown[-3], shown[-1]))
     if any(len(arm.trained) for arm in shown):
         paragraphs.append(("Trained templates.", _rates(shown, held_out=False)))
-        paragraphs += [(f"{b.title} against {a.title}.", _against(a, b, held_out=False)) for a, b in pairwise(shown)]
+        paragraphs += [(f"{b.title} against {a.title}.", _against(a, b, held_out=False)) for a, b in pairs]
     if any(len(arm.held_out) for arm in shown):
-        sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairwise(shown))]
+        sentences = [_rates(shown, held_out=True), *(_against(a, b, held_out=True) for a, b in pairs)]
         paragraphs.append(("Held-out templates.", " ".join(sentences)))
     if said := _refusals(shown):
         paragraphs.append(("Refusal.", said))
@@ -98,7 +107,8 @@ def conclusion(results: Results) -> Conclusion:
         who = "Each arm" if len(single) == len(shown) else " and ".join(single)
         verb = "has" if len(single) in (1, len(shown)) else "have"
         limits.append(f"{who} {verb} one training seed, so variation between seeds is not covered.")
-    return Conclusion((*paragraphs, ("Limits.", " ".join(limits) + errors_note(arm.episodes for arm in shown))))
+    notes = asking_note(shown) + errors_note(arm.episodes for arm in shown)
+    return Conclusion((*paragraphs, ("Limits.", " ".join(limits) + notes)))
 
 
 def _rates(shown: list[Arm], held_out: bool) -> str:
@@ -184,6 +194,9 @@ def write_report(folder: str | Path, suite: str | Suite | None = None) -> Path:
         tag("h2", "Conclusion"),
         *(tag("p", tag("b", lead), " ", text) for lead, text in conclusion(results).paragraphs),
         _image(success_figure(results), "Success of each arm, with 95% intervals"),
+        _image(compute_figure(results), "Success against training seconds")
+        if "training_seconds" in results.episodes
+        else None,
         _summary(summary_table(results)),
         tag("h2", "Episodes"),
         _episodes(results, episodes, load_suite(suite) if suite else None)

@@ -493,7 +493,7 @@ def played(run: Run, model: Path, harness: Harness, tasks: list[Task], seed: int
 
     def play() -> list[Episode]:
         policy = pipeline.load_model(c, model, name=model.name.rpartition("-")[0], temperature=temperature)
-        progress = Progress(f"Playing {tasks[0].split} tasks", len(tasks))
+        progress = Progress(f"Playing {tasks[0].split} tasks", len(tasks), batch=c.batch_episodes)
         return run_episodes(
             policy, tasks, harness, seed=seed, batch=c.batch_episodes, on_episode=lambda _: progress.advance()
         )

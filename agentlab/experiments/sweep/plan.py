@@ -87,7 +87,7 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
     if spec.notebook.reads_every_parameter:
         _excuse_idle_parameters(list(runs.values()))
     if spec.notebook.takes_text("arm"):  # any other notebook names its arms itself, once it runs
-        known = [*dict.fromkeys(run.arm for run in runs.values()), "base", "sft"]
+        known = [*dict.fromkeys(run.arm for run in runs.values()), "base", "sft", "more_sft"]
         for name, place in spec.named_arms:
             if name not in known and name.partition("@")[2] not in known:
                 raise InputError(f"{place}: {unknown('arm', name, known)}")
