@@ -24,19 +24,13 @@ from agentlab.tasks import Suite, load_suite
 from agentlab.viz.arms import (
     Arm,
     arms,
-<<<<<<< HEAD
-=======
     asking_note,
->>>>>>> 0f50273 (Ask a base model in its best way, and set RL against more SFT)
     colour,
     configuration,
     ends,
     errors_note,
     pilot,
-<<<<<<< HEAD
     refusals,
-=======
->>>>>>> 0f50273 (Ask a base model in its best way, and set RL against more SFT)
     setting,
     success,
     title,
