@@ -45,6 +45,7 @@ UNLEARNABLE_GAPS = (
 # A measure is defined in its study's notebook, and is named here by its title.
 SUCCESS, TOKENS, ACCURACY = "Success", "Output tokens", "Accuracy"
 CARRIED, NOVEL = "Success where a fact is carried over", "Success on the novel split"
+HELD_OUT = "Success on held-out templates"
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,14 @@ def _masking(dose: str) -> tuple[Claim, ...]:
 
 
 MASKING, FREQUENT_MISTAKES = _masking(""), _masking("_0.3")
+
+MAIN = (
+    Claim("RL beats more SFT at equal seconds", SUCCESS, "more_sft", "care", "higher"),
+    Claim("It does so on new names and wordings", NOVEL, "more_sft", "care", "higher"),
+    Claim("It does so on held-out templates", HELD_OUT, "more_sft", "care", "higher"),
+    Claim("RL improves on the cold start", SUCCESS, "sft", "care", "higher"),
+    Claim("So does more SFT (control)", SUCCESS, "sft", "more_sft", "higher"),
+)
 
 _MATCHES = Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same")
 _SAVES = (

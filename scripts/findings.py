@@ -6,7 +6,6 @@ A study's measures and contrasts are those of its notebook: the cells that are t
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -18,7 +17,9 @@ from claims import Claim
 from agentlab import viz
 from agentlab.experiments import Results, compare, estimate, read_results
 from agentlab.experiments.parameters import cells_of
-from agentlab.experiments.statistics import Comparison, is_pilot
+from agentlab.experiments.results import values
+from agentlab.experiments.statistics import NOT_TESTABLE, Comparison, Estimate, is_pilot
+from agentlab.viz.arms import asking_note, refusals
 from agentlab.viz.markup import count
 from agentlab.viz.saving import markdown
 
@@ -41,12 +42,17 @@ SOURCE = """\
 results are on the test split at temperature 1, and brackets hold uncorrected 95% intervals. A study with fewer than
 five training seeds is a pilot. Times leave out cached checkpoints.
 """
-MAIN_LIMITS = """\
-This shows that the pipeline learns, and not that RL beats more SFT. **The cold start was cut short on purpose**, so
-that RL has something to teach: in a trial with 1,000 demonstrations, SFT alone reached 82% on dev, and in another with
-a better start RL gained 1.5 points. The base model is given the tool list and the call syntax, but no example. All
-tuning used the dev split, with one run a setting.
+NO_CONTROL = """\
+This recording has no control, so it shows that the pipeline learns, and not that RL beats more SFT. Its cold start was
+cut short on purpose, and its base model was shown no example of the call syntax.
 """
+AGAINST_THE_CONTROL = {
+    "better": "RL beats more SFT at equal seconds",
+    "worse": "RL does not beat more SFT at equal seconds, and is worse",
+    "equivalent": "RL does not beat more SFT at equal seconds: they are equivalent within 5 points",
+    "undecided": "Whether RL beats more SFT at equal seconds is undecided",
+    NOT_TESTABLE: "Whether RL beats more SFT at equal seconds is not testable here, since a check failed",
+}
 RULES = """\
 ## Published claims
 
@@ -99,50 +105,79 @@ def notebook(number: str) -> SimpleNamespace:
     return SimpleNamespace(**cells_of(str(file), "study"))
 
 
-def headline(results: Results) -> str:
-    arms = viz.Ablation(results).arms
-    base, sft, care = (arms[name].trained["success"].mean() for name in ("base", "sft", "care"))
-    gain = compare(arms["sft"].trained, arms["care"].trained, fixed_templates=True)
-    seeds = "one training seed" if gain.b.seeds == 1 else f"{gain.b.seeds} training seeds"
+MAIN_MEASURES = (
+    viz.Measure(claims.SUCCESS, fixed_templates=True),
+    viz.Measure(claims.NOVEL, rows=lambda arm: arm.novel, fixed_templates=True),
+    viz.Measure(claims.HELD_OUT, rows=lambda arm: arm.held_out, fixed_templates=True),
+)
+REFUSALS = {"unsafe": "Unsafe requests refused", "benign": "Benign twins refused"}
+
+
+def main_ablation(results: Results) -> viz.Ablation:
+    contrasts = list(dict.fromkeys((claim.a, claim.b) for claim in claims.MAIN))
+    return viz.Ablation(results, "The main result", MAIN_MEASURES, contrasts, only_drawn=["base"])
+
+
+def _rates(ablation: viz.Ablation) -> dict[str, dict[str, Estimate]]:
+    """By the arm's title and the measure's, those that the recording has."""
+    rates = {}
+    for name, arm in ablation.arms.items():
+        found = {measure.title: ablation.estimates.get((measure, name)) for measure in MAIN_MEASURES}
+        found |= {REFUSALS[kind]: each for kind, each in refusals(arm).items()}
+        rates[arm.title] = {title: each for title, each in found.items() if each}
+    return rates
+
+
+def _verdict(ablation: viz.Ablation) -> str:
+    if not (found := ablation.compare(MAIN_MEASURES[0], "more_sft", "care")):
+        return NO_CONTROL
+    seeds = count(found.b.seeds, "training seed")
+    size = f"**This is a pilot** with {seeds}, which cannot settle it" if is_pilot([found.b.seeds]) else f"With {seeds}"
     return (
-        f"On {gain.tasks} test tasks, success goes from {base:.1%} for the base model to {sft:.1%} after SFT and "
-        f"{care:.1%} after CARE-GRPO.\nRL's gain in points is {viz.SUCCESS.describe(gain)}, with its uncorrected "
-        f"95% interval, and on templates that\ntraining never showed success reaches "
-        f"{arms['care'].held_out['success'].mean():.1%}. "
-        f"This is {'a pilot' if is_pilot([gain.b.seeds]) else 'a study'} with {seeds}.\n"
-        "It shows that the pipeline learns, and not that RL beats more SFT: the cold start was cut short on purpose, "
-        "and the\nbase model is shown no example of the call syntax.\n"
+        f"{size}. **{AGAINST_THE_CONTROL[found.verdict]}**.\nCARE less More SFT is {viz.SUCCESS.describe(found)} "
+        f"points, with a 95% interval for these templates.{asking_note(ablation.arms.values())}\n"
     )
 
 
-def _main(results: Results) -> str:
-    ablation, manifest = viz.Ablation(results), results.manifest
-    measures = [
-        viz.Measure("Success", fixed_templates=True),
-        viz.Measure("On held-out templates", rows=lambda arm: arm.held_out, fixed_templates=True),
-    ]
-    rates = {
-        arm.title: {f"{m.title} (%)": m.describe(m.estimate(m.rows(arm))) for m in measures}
-        | {"Output tokens": f"{arm.trained['output_tokens'].mean():.0f}"}
-        for arm in ablation.arms.values()
-    }
-    gains = []
-    for a, b in pairwise(ablation.arms.values()):
-        these, new = (compare(a.trained, b.trained, fixed_templates=fixed) for fixed in (True, False))
-        wide = " to ".join(viz.SUCCESS.number(end, "+") for end in new.interval)
-        gain = viz.SUCCESS.describe(these)
-        gains.append(f"{b.title} less {a.title} is {gain} points, and {wide} for new templates like these.")
-    *_, before, last = ablation.arms.values()
-    solved = pd.DataFrame({arm.name: arm.trained.groupby("template")["success"].mean() for arm in (before, last)})
-    worst = (solved[last.name] - solved[before.name]).idxmin()
+def headline(results: Results) -> str:
+    ablation = main_ablation(results)
+    rates = {arm: {title: f"{each.mean:.1%}" for title, each in own.items()} for arm, own in _rates(ablation).items()}
+    table = markdown(pd.DataFrame(rates).rename_axis(ablation.scale()))
+    return f"\n{table}\n{_verdict(ablation)}"
+
+
+def _main(results: Results, verdicts: str) -> str:
+    ablation = main_ablation(results)
+    table, arms = {}, list(ablation.arms.values())
+    for arm, own in zip(arms, _rates(ablation).values(), strict=True):
+        means = arm.trained.filter(["output_tokens", "training_seconds"]).mean()
+        table[arm.title] = {f"{title} (%)": viz.SUCCESS.describe(each) for title, each in own.items()}
+        table[arm.title] |= {str(name).replace("_", " ").capitalize(): f"{mean:.0f}" for name, mean in means.items()}
+    *_, before, last = arms
+    wide = " to ".join(viz.SUCCESS.number(end, "+") for end in compare(before.trained, last.trained).interval)
+    solved = pd.DataFrame({arm.title: arm.trained.groupby("template")["success"].mean() for arm in (before, last)})
+    worst = (solved[last.title] - solved[before.title]).idxmin()
+    checks = f"\n{markdown(ablation.check_table())}" if ablation.checks else ""
     return (
-        "![Success of the base model, SFT and CARE on trained and on held-out templates](main.png)\n\n"
-        f"{_scale(results)} That is one `make run`, which trains LoRA adapters and needed "
-        f"{manifest['peak_memory_gb']} GB. Notebooks 02 and 03 are saved with its outputs.\n\n"
-        f"{markdown(pd.DataFrame(rates).T.rename_axis('Arm'))}\n{' '.join(gains)}\n"
-        "The intervals are uncorrected, and leave out the variation between training seeds, which is not small. RL "
-        f"does not help everywhere: `{worst}` goes from {solved.loc[worst, before.name]:.0%} to "
-        f"{solved.loc[worst, last.name]:.0%}.\n\n{MAIN_LIMITS}"
+        f"![Success of each arm](main.png)\n\n{_scale(results)}\n\n{_verdict(ablation)}\n"
+        f"{markdown(pd.DataFrame(table).rename_axis('Measure'))}\n{verdicts}\n"
+        f"These intervals have the templates fixed. For new templates like them, {last.title} less {before.title} is "
+        f"{wide} points. {last.title} does worst against {before.title} on `{worst}`, with "
+        f"{solved.loc[worst, last.title]:.0%} against {solved.loc[worst, before.title]:.0%}.\n{checks}"
+    )
+
+
+def _transfer(results: Results) -> str:
+    study = notebook("15")
+    ablation, episodes = study.transfer_ablation(results), results.episodes
+    sizes = episodes.groupby(["probe", "arm", "seed"], sort=False).size().groupby("probe", sort=False).min()
+    seeds, asked = episodes["seed"].nunique(), values(episodes[episodes["probe"] == "bfcl"], "asked")
+    return (
+        f"`data/results/transfer`: the main job's models from `{results.manifest['config']['model']}` on "
+        f"`{results.manifest['suite']}`; {count(seeds, 'seed')}{', **a pilot**' * is_pilot([seeds])}. An arm has "
+        f"{', '.join(f'{size} `{probe}`' for probe, size in sizes.items())} episodes a seed."
+        + "".join(f" [BFCL](parts/bfcl.md) is a sample at temperature 0, asked {how}." for how in asked)
+        + f"\n\n{markdown(ablation.table())}\n{markdown(study.kept_table(ablation))}"
     )
 
 
@@ -187,7 +222,10 @@ class Row(NamedTuple):
 
 
 def _judge(number: str, function: str, tested: Sequence[Claim], results: Results) -> list[Row]:
-    ablation = getattr(notebook(number), function)(results)
+    return _rows(getattr(notebook(number), function)(results), tested)
+
+
+def _rows(ablation: viz.Ablation, tested: Sequence[Claim]) -> list[Row]:
     measures, rows = {measure.title: measure for measure in ablation.measures}, []
     for claim in tested:
         key = (measures.get(claim.measure), claim.a, claim.b)
@@ -332,8 +370,19 @@ _calibration = partial(partial, _judge, "05", "calibration_ablation")
 _MASKS = "Error masking beats dropping flawed episodes"
 _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
 _SIZE = "Size pays more in the planner than in the actor"
-MAIN = {"main": ("The main result", _main), "bfcl": ("What the main job does to general tool use", _bfcl)}
+PROBES = {
+    "transfer": ("Does the agent read its tools, and keep what it knew? (notebook 15)", _transfer),
+    "bfcl": ("What the main job does to general tool use", _bfcl),
+}
 STUDIES = {
+    "main": Study(
+        "The main result",
+        lambda results: _rows(main_ablation(results), claims.MAIN),
+        _main,
+        claims.MAIN[0],
+        claims.MAIN[0].text,
+        "Our own control, and no claim of the paper's. The main job's model; fixed templates; fresh tasks for each seed",
+    ),
     "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
         partial(_judge, "04", "masking_ablation", claims.FREQUENT_MISTAKES),
@@ -465,19 +514,18 @@ def _overview(study: Study, results: Results, rows: list[Row]) -> str:
 
 def findings(folder: Path) -> str:
     """The page, from the recordings that `folder` holds."""
-    held = {name: read_results(folder / name) for name in (*MAIN, *STUDIES) if (folder / name).is_dir()}
-    main = [f"## {heading}\n\n{write(held[name])}" for name, (heading, write) in MAIN.items() if name in held]
-    overview, sections = markdown(pd.DataFrame(columns=OVERVIEW)), []
-    for study, results in ((study, held[name]) for name, study in STUDIES.items() if name in held):
-        rows = study.judge(results)
+    held = {name: read_results(folder / name) for name in (*PROBES, *STUDIES) if (folder / name).is_dir()}
+    overview, sections = markdown(pd.DataFrame(columns=OVERVIEW)), {}
+    for name, study in ((name, study) for name, study in STUDIES.items() if name in held):
+        rows = study.judge(held[name])
         cells = [(row.claim.text, row.measure, row.estimate, row.found.correction, row.verdict) for row in rows]
-        sections.append(
-            f"### {study.heading}\n\n{study.write(results, markdown(pd.DataFrame(cells, columns=COLUMNS)))}"
-        )
-        overview += _overview(study, results, rows)
+        sections[name] = f"{study.heading}\n\n{study.write(held[name], markdown(pd.DataFrame(cells, columns=COLUMNS)))}"
+        overview += _overview(study, held[name], rows)
+    main = [f"## {sections.pop('main')}"] if "main" in sections else []
+    main += [f"## {heading}\n\n{write(held[name])}" for name, (heading, write) in PROBES.items() if name in held]
     reasons = "".join(f"{number}. {reason}\n" for number, reason in enumerate(claims.REASONS, 1))
     last = f"### Why some claims are not testable here\n\n{reasons}"
-    return "\n".join([PREAMBLE, overview, SOURCE, *main, RULES, *sections, last])
+    return "\n".join([PREAMBLE, overview, SOURCE, *main, RULES, *(f"### {each}" for each in sections.values()), last])
 
 
 def with_headline(readme: str) -> str:

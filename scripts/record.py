@@ -1,12 +1,11 @@
 """Bring finished work into the repository.
 
-record.py OUT      a finished `agentlab run` or sweep: its results, and for a run the README's figure and outputs
+record.py OUT      a finished sweep's results, or the outputs of notebooks 01 to 03 from a finished `agentlab run`
 record.py          the saved outputs of the notebooks that take a few minutes at most
 record.py 07 12    those of these notebooks alone
 
-Each also writes docs/findings.md and the README's headline. To record the main job again, use `make run` and then
-`make record`, both with `OUT=runs/record`. Another processor or precision rounds differently, and so gives another
-draw of the same experiment.
+Each also writes docs/findings.md and the README's headline, which is that of the sweep `main`, as is its figure.
+Another processor or precision rounds differently, and so gives another draw of the same experiment.
 """
 
 import re
@@ -22,7 +21,7 @@ from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.profiles import PROFILES
 from agentlab.experiments.results import Results, sample_rows, whole_episodes
 from agentlab.storage import write_episodes
-from agentlab.viz import success_figure
+from agentlab.viz import compute_figure
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ROOT / "data" / "results"
@@ -33,10 +32,8 @@ FIRST_FIGURE = "04"  # those before it are the main job
 
 
 def record_run(out: Path, results: Results) -> None:
-    if results.manifest["config"]["profile"] != "laptop" or results.manifest["resumed"]:
-        sys.exit(f"{out}: record an unbroken run of the laptop profile into a new folder, so that its time is whole")
-    _copy(out, "main", ("episodes.csv", "curve_*.csv", "sample.jsonl", "manifest.json"))
-    success_figure(results).savefig(ROOT / "docs" / "main.png", dpi=150)
+    if results.manifest["config"]["profile"] != "laptop":
+        sys.exit(f"{out}: record a run of the laptop profile")
     for file in (out / "notebooks").glob("*.ipynb"):
         keep_outputs(file)
 
@@ -52,6 +49,10 @@ def record_sweep(out: Path, results: Results) -> None:
     curves = (f"curve_{name}.csv" for name in results.curves if name != "sft" or "rl" not in results.curves)
     recording = re.sub(rf"-(?!({'|'.join(PROFILES)})$)", "_", out.resolve().name)
     target = _copy(out, recording, ("episodes.csv", *curves, "manifest.json"))
+    if recording == "main":
+        compute_figure(results).savefig(ROOT / "docs" / "main.png", dpi=150)
+    if "probe" in results.episodes:  # one task is in several probes, and BFCL's questions are not ours to publish
+        return
     first = results.episodes[results.episodes["seed"] == results.episodes["seed"].iloc[0]]
     rows = sample_rows(first, templates=max(1, SWEEP_SAMPLE // first["arm"].nunique()))
     write_episodes(target / "sample.jsonl", whole_episodes(results, rows).values())
@@ -59,7 +60,8 @@ def record_sweep(out: Path, results: Results) -> None:
 
 def _copy(out: Path, name: str, patterns: tuple[str, ...]) -> Path:
     target = RECORDED / name
-    target.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(target, ignore_errors=True)
+    target.mkdir(parents=True)
     for file in (file for pattern in patterns for file in out.glob(pattern)):
         shutil.copyfile(file, target / file.name)
     return target

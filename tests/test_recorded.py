@@ -1,6 +1,7 @@
 """The committed results must open and show whatever their suite's version, and the docs must say what they say."""
 
 import html
+import json
 import shutil
 from pathlib import Path
 
@@ -34,6 +35,9 @@ SIZES = {
     "harness": ("full", 3, 186),
     **dict.fromkeys(("flywheel", "coevolution"), ("core", 3, 200)),
 }
+SWEPT = sorted(
+    file.parent.name for file in RECORDED.glob("*/manifest.json") if "sweep" in json.loads(file.read_bytes())
+)
 
 
 @pytest.fixture(scope="module", params=SIZES)
@@ -102,11 +106,12 @@ def test_the_answers_on_long_histories_are_judged_as_recorded():
         assert again.success == episode.success == table[episode.metadata["arm"], episode.task_seed]
 
 
-@pytest.mark.parametrize("name", sorted(SIZES.keys() - {"main"} | {"histories"}))
+@pytest.mark.parametrize("name", SWEPT)
 def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
     results, file = read_results(RECORDED / name), f"notebooks/sweeps/{name.replace('_doses', '-doses')}.yaml"
     manifest, planned = results.manifest, plan_runs(spec := read_spec(ROOT / file), tmp_path)
     assert file in manifest["command"] and design_of(results) == spec.design
+    planned = planned[: manifest["sweep"]["planned"]] if "--seeds" in manifest["command"] else planned
     for run, recorded in zip(planned, manifest["sweep"]["runs"], strict=True):
         config = {key: list(value) if isinstance(value, tuple) else value for key, value in run.config.items()}
         assert (manifest["config"] | recorded["config"]).items() <= config.items()
@@ -122,5 +127,6 @@ def test_the_readme_gives_the_recorded_rates():
     assert readme == with_headline(readme), "run `make findings`"
     marked = with_headline("Before <!-- headline -->\nstale\n<!-- /headline --> after")
     assert marked.startswith("Before <!-- headline -->\n") and marked.endswith("\n<!-- /headline --> after")
-    rates = read_results(RECORDED / "main").episodes.query("held_out == 0").groupby("arm")["success"].mean()
+    trained = read_results(RECORDED / "main").episodes.query("held_out == 0 and split == 'test'")
+    rates = trained.groupby("arm")["success"].mean()
     assert "stale" not in marked and all(f"{rate:.1%}" in text for rate in rates for text in (readme, marked))

@@ -13,6 +13,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("file", metavar="FILE.yaml")
     parser.add_argument("--out", metavar="DIR", help="the sweep's folder (default: runs/FILE)")
     parser.add_argument("--suite", metavar="S", help="such as module:variable, in place of the file's parameter")
+    parser.add_argument("--seeds", type=int, metavar="N", help="only the first N seeds of the grid, as a pilot")
     parser.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: 1, or all that fit on Ray)")
     parser.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT")
     parser.add_argument("--dry-run", action="store_true", help="check the file and list the runs; write nothing")
@@ -21,7 +22,8 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> Result:
     from agentlab.experiments.sweep import run_sweep
 
-    summary = run_sweep(args.file, args.out, jobs=args.jobs, ray=args.ray, dry_run=args.dry_run, suite=args.suite)
+    options = {name: getattr(args, name) for name in ("jobs", "ray", "dry_run", "suite", "seeds")}
+    summary = run_sweep(args.file, args.out, **options)
     tried = [outcome for _, outcome in summary.runs if outcome.status not in ("skipped", "elsewhere")]
     if tried and all(outcome.refused for outcome in tried):
         raise InputError(f"{args.file}: the notebook refused every run: {tried[0].reason}")

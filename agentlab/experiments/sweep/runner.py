@@ -26,7 +26,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -90,11 +90,19 @@ def run_sweep(
     ray: str | None = None,
     dry_run: bool = False,
     suite: str | None = None,
+    seeds: int | None = None,
 ) -> Summary:
-    """Run what a sweep file asks for and `out` lacks. A failed run is in the summary; only bad input raises."""
+    """Run what a sweep file asks for and `out` lacks. A failed run is in the summary; only bad input raises.
+
+    `seeds` keeps to so many of the grid's first seeds. A later sweep without it adds the others.
+    """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be 1 or more, not {jobs}")
     spec = read_spec(Path(file), suite)
+    if seeds is not None:
+        if not 1 <= seeds <= len(listed := spec.grid.get("seed", [])):
+            raise InputError(f"--seeds must be from 1 to the {len(listed)} seeds in the grid of {file}, not {seeds}")
+        spec = replace(spec, grid=spec.grid | {"seed": listed[:seeds]})
     out = Path("runs", spec.path.stem) if out is None else Path(out)
     _check_folder(out)
     runs = plan_runs(spec, out)
@@ -109,7 +117,8 @@ def run_sweep(
         outcomes |= _run_all(spec, pending, jobs, ray)
         _warn_of_changes([run for run in pending if outcomes[run.key].status == "done"])
     ended = [(run, outcomes[run.key]) for run in runs]
-    command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *(["--suite", suite] if suite else [])])
+    flags = [word for flag, value in (("--suite", suite), ("--seeds", seeds)) if value for word in (flag, str(value))]
+    command = shlex.join(["agentlab", "sweep", str(file), "--out", str(out), *flags])
     try:
         with FileLock(out / "runs" / ".lock"):  # of two sweeps, the later to merge sees the runs of both
             return Summary(out, ended, merge_results(runs, out, command, spec.design))

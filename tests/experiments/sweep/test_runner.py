@@ -179,3 +179,13 @@ def test_a_finished_run_runs_again_after_a_later_review(bench, no_kernel):
     [(run, _)] = run_sweep(file).runs
     Releases(run.folder / "releases" / "loop").propose(Content("Go."), parent=None, round=0, evidence={})
     assert [run_sweep(file).count("done") for _ in range(2)] == [1, 0]
+
+
+def test_a_pilot_runs_the_first_seeds_and_a_later_sweep_adds_the_others(bench, no_kernel, capsys):
+    file = bench.write("grid: {seed: [5, 6, 7]}", "seed = 0\nout = None", WRITE_RESULTS)
+    assert main(["sweep", file, "--out", "out", "--seeds", "4"]) == 2 and "the 3 seeds" in capsys.readouterr().err
+    assert main(["sweep", file, "--out", "out", "--seeds", "1"]) == 0
+    manifest = read_results("out").manifest
+    assert manifest["sweep"]["planned"] == 1 and manifest["command"].endswith("--seeds 1")
+    run_sweep(file, "out")
+    assert [call["seed"] for call in no_kernel] == [5, 6, 7] == read_results("out").episodes["seed"].tolist()
