@@ -381,7 +381,7 @@ STUDIES = {
         _main,
         claims.MAIN[0],
         claims.MAIN[0].text,
-        "Our own control, and no claim of the paper's. The main job's model; fixed templates; fresh tasks for each seed",
+        "Our own control, not a claim of the paper's. The main job's model; fixed templates; fresh tasks each seed",
     ),
     "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
