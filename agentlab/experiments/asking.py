@@ -83,5 +83,5 @@ def _as_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Mes
             return write_reply(message.reply, tools)
         return "Result: " * (message.role == "tool") + "".join(message_texts(message))
 
-    turns = groupby(messages, lambda message: "assistant" if message.reply else "user")
-    return [Message(role, ("\n".join(map(text, said)),)) for role, said in turns]
+    turns = groupby(messages, lambda message: bool(message.reply))
+    return [Message("assistant" if own else "user", ("\n".join(map(text, said)),)) for own, said in turns]

@@ -166,8 +166,8 @@ class Run(Pipeline):
             )
             return [with_columns(episode, columns) for episode in played]
 
-        key = {"model": self._model(stage), "roles": {role: run._model(stage) for role, run in roles.items()}}
-        key |= {"templates": sorted(templates), "renamed": renamed}
+        key: dict[str, Any] = {"model": self._model(stage), "templates": sorted(templates), "renamed": renamed}
+        key |= {"roles": {role: run._model(stage) for role, run in roles.items()}}
         key |= self._cache.key([*stage_parts(c, stage), Context, Evaluation, "seed"])
         episodes = self._cache.played(f"evaluate_{stage}", key, play, [__name__])
         weights = {"checkpoint": _weights(self.checkpoint(stage))} if key["model"] and not roles else {}
