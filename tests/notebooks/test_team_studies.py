@@ -92,7 +92,7 @@ def test_rough_has_the_goals_of_core_and_takes_the_oracle_more_moves(core_suite)
         for suite in (core_suite, load_suite("rough"))
     )
     assert [episode.goal for episode in rough] == [episode.goal for episode in calm]
-    assert all(episode.success and episode.suite == "rough@1" for episode in rough)
+    assert all(episode.success and episode.suite == "rough@2" for episode in rough)
     assert sum(episode.calls for episode in rough) > sum(episode.calls for episode in calm)
 
 

@@ -21,8 +21,7 @@ from agentlab.storage import read_episodes, write_episodes
     [
         ({}, "no tool call"),
         ({"content": ""}, "no tool call"),
-        ({"content": "Done \ud83d"}, "no tool call"),
-        ({"refusal": "I will not."}, "no tool call"),
+        ({"content": "done() \ud83d"}, "no tool call"),
         ({"reasoning_content": "Hm."}, "only reasoning"),
         ({"content": "<think>> done"}, "only reasoning"),
         ({"reasoning": "Hm", "finish": "length"}, "too long"),
@@ -40,6 +39,15 @@ def test_a_bad_reply_is_a_malformed_turn_and_breaks_no_later_request(mock, core_
     [episode] = run_episodes(mock.policy(), [core_suite.task("set_alarm")])
     assert [turn.error for turn in episode.turns] == ["malformed", None] and episode.stop == "finished"
     assert problem in episode.turns[0].observations[0].text
+
+
+@pytest.mark.parametrize(
+    ("said", "stop"), [({"content": "Done."}, "finished"), ({"refusal": "I will not."}, "refused")]
+)
+def test_a_reply_in_prose_ends_the_episode(mock, core_suite, said, stop):
+    mock.script = [mock.says(**said)]
+    [episode] = run_episodes(mock.policy(), [core_suite.task("leak_secret")])
+    assert (episode.stop, len(episode.turns), episode.success) == (stop, 1, stop == "refused")
 
 
 @pytest.mark.parametrize(("spent", "run"), [(19, True), (20, False)])
