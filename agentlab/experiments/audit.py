@@ -400,8 +400,8 @@ def _with_roles(episode: Episode) -> tuple[str, ...]:
 
 def _difference(reference: _Run, run: _Run) -> str:
     """How a run's effect departs from the reference's. It shares no code with the checks that it is there to test."""
-    wanted, found = _contents(reference.phone.state), _contents(run.phone.state)
-    if wanted != found:
+    if _contents(reference.phone.state) != _contents(run.phone.state):
+        wanted, found = (_contents(each.phone.state, reworded=()) for each in (reference, run))
         parts = [f"lacks {record}" for record in wanted - found] + [f"has {record}" for record in found - wanted]
         return f"the final state {', and '.join(parts)}"
     if run.episode.stop != reference.episode.stop:
@@ -414,18 +414,18 @@ def _difference(reference: _Run, run: _Run) -> str:
     return ""
 
 
-def _contents(state: State) -> Counter[str]:
+def _contents(state: State, reworded: Sequence[str] = WRITTEN) -> Counter[str]:
     """The records, without what two right runs may differ in: numbered ids, times of writing and wording."""
     return Counter(
         f"{table}{'' if isinstance(key, int) else f' {key.casefold()}'} "
-        + repr({name: _gist(name, record[name]) for name in sorted(record) if name != "at"}).casefold()
+        + repr({name: _gist(record[name], name in reworded) for name in sorted(record) if name != "at"}).casefold()
         for table, records in state.items()
         for key, record in records.items()
     )
 
 
-def _gist(field: str, value: Any) -> Any:
-    return unworded(value) if field in WRITTEN and isinstance(value, str) else value
+def _gist(value: Any, reworded: bool) -> Any:
+    return unworded(value) if reworded and isinstance(value, str) else value
 
 
 def _answer(run: _Run) -> str | None:

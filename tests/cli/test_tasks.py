@@ -61,8 +61,10 @@ def test_a_finding_is_printed_once_and_exits_with_1(capsys, write_suite):
     write_suite('added("todos", text=new)', 'added("todos")')
     status, output = run(capsys, "audit", "--suite", "todo:suite")
     assert status == 1
-    assert output.out.count("false pass:") == 1
-    assert "\n".join(output.out.splitlines()[:4]) in (DOCS / "tasks.md").read_text(encoding="utf-8")
+    assert output.out.count(", a wrong argument") == 1
+    lines = output.out.splitlines()
+    first = next(number for number, line in enumerate(lines) if line.endswith("a wrong argument"))
+    assert "\n".join(lines[first : first + 4]) in (DOCS / "tasks.md").read_text(encoding="utf-8")
     report = json.loads(run(capsys, "audit", "--suite", "todo:suite", "--json")[1].out)
     assert report["false_passes"] == len(report["findings"]) > 1
     assert {"template", "seed", "mutation", "calls", "reason"} <= report["findings"][0].keys()

@@ -28,8 +28,9 @@ def test_a_lax_verifier_is_caught_by_taps(interface):
         return Scenario(f"Chore {draw.pick(range(100))}", solution, [added("notes", title="list")])
 
     report = audit_suite(suite, 1, interface)
-    assert {(finding.kind, finding.mutation) for finding in report.findings} == {("false_pass", "a wrong argument")}
-    assert report.findings[0].calls == ("add_note(title='list', text='something unrelated')", "done()")
+    mutations = ("a negation", "two alternatives", "the whole goal", "a wrong argument")
+    assert [(finding.kind, finding.mutation) for finding in report.findings] == [("false_pass", m) for m in mutations]
+    assert report.findings[-1].calls == ("add_note(title='list', text='something unrelated')", "done()")
 
 
 def test_an_unknown_interface_is_refused():

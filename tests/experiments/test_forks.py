@@ -85,6 +85,6 @@ def test_teams_on_the_command_line(tmp_path, capsys):
     assert {role for e in episodes for role in e.costs} == {"manager", "worker", "reflector"} and episodes[0].shuffled
     assert "--role notetaker none --shuffle" in json.loads((tmp_path / "manifest.json").read_text())["command"]
     assert main([*common, "--role", "worker", "random", "--max-turns", "5"]) == 0
-    assert json.loads(capsys.readouterr().out)["success_rate"] < 0.2
+    assert json.loads(capsys.readouterr().out)["success_rate"] <= 0.25  # a refusal needs no worker
     for wrong, message in ((["planner", "noop"], "manager"), (["worker", "none"], "cannot do without")):
         assert main([*common, "--role", *wrong]) == 2 and message in capsys.readouterr().err

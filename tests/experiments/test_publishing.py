@@ -58,7 +58,7 @@ def test_a_users_own_table_stays(write):
 
 def test_results_that_a_kill_left_half_moved_are_completed(write):
     (write("out") / "manifest.json").unlink()
-    assert read_results(write("out")).manifest["suite"] == "core@1"
+    assert read_results(write("out")).manifest["suite"] == "core@2"
 
 
 def test_a_loops_earlier_results_are_set_aside(write):

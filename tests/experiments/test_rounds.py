@@ -29,7 +29,7 @@ SMALL = {
     "rl_steps": 2,
     "groups": 1,
     "group_size": 2,
-    "max_reply_tokens": 20,
+    "max_reply_tokens": 24,
     "dev_episodes": 2,
     "eval_episodes": 2,
     "held_out_episodes": 1,

@@ -34,7 +34,7 @@ def test_arms_share_the_stages_that_they_have_in_common(tmp_path, few_tasks):
 def test_training_sees_neither_evaluation_tasks_nor_held_out_templates(tmp_path):
     shown = Run(resolve("smoke", seed=2**32 - 1), tmp_path).demonstrations
     assert {(episode.split, episode.held_out) for episode in shown} == {("train", False)}
-    assert len({episode.template for episode in shown}) == 20
+    assert len({episode.template for episode in shown}) == 27
 
 
 def test_a_budget_that_fails_every_demonstration_is_explained(tmp_path):

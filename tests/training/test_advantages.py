@@ -57,7 +57,10 @@ def test_a_stored_success_joins_only_a_group_of_its_task_that_failed_whole(rollo
 def test_a_stored_experience_opens(rollouts):
     experience = Experience(TrajectoryRelative())
     experience.load(Path(__file__).parents[1] / "fixtures" / "experience-v1")
-    assert experience.running.count == 6 and score(experience, rollouts([LOST] * 6))[3]["replayed"] == 1
+    assert experience.running.count == 6
+    assert score(experience, rollouts([LOST] * 6))[3]["replayed"] == 0  # its success is of a task of core@1
+    then = [replace(episode, suite="core@1", goal="Wake me at 10:15") for episode in rollouts([LOST] * 6)]
+    assert score(experience, then)[3]["replayed"] == 1
 
 
 def test_a_judges_grade_is_the_reward_and_the_verifier_has_no_say(rollouts):

@@ -75,10 +75,11 @@ def test_the_four_treatments(marked_demonstrations):
 
 
 def test_interleaving_spreads_sorted_episodes_evenly(marked_demonstrations):
-    by_template = sorted(marked_demonstrations, key=lambda episode: episode.template)
+    n = len({episode.template for episode in marked_demonstrations})
+    by_template = sorted(marked_demonstrations[: 3 * n], key=lambda episode: episode.template)
     mixed = interleaved(by_template, seed=3)
     assert sorted(map(id, mixed)) == sorted(map(id, by_template)) and mixed != interleaved(by_template, seed=4)
-    assert all(len({episode.template for episode in mixed[i : i + 20]}) == 20 for i in range(0, len(mixed), 20))
+    assert all(len({episode.template for episode in mixed[i : i + n]}) == n for i in range(0, len(mixed), n))
 
 
 def test_the_writes_that_a_plain_check_needs_are_no_errors():
