@@ -11,6 +11,7 @@ import torch
 
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
+from agentlab.harness.harness import conversation
 from agentlab.planner import LocalPolicy, load_policy
 from agentlab.planner.models import pick_precision
 
@@ -37,11 +38,19 @@ def test_an_adapter_plays_the_same_after_saving(folder, core_suite, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_version_1_settings_open(folder, encoding):
     (folder / "agentlab.json").write_text(FIXTURE.read_text(), encoding=encoding, newline="\r\n")
-    assert LocalPolicy.load(folder).format.list_tools
+    assert LocalPolicy.load(folder).format.list_tools == "names"
+
+
+@pytest.mark.parametrize(("version", "line"), [(1, "\nadd_alarm time\n"), (2, "\n> add_alarm time (24-hour time")])
+def test_a_checkpoint_keeps_the_list_that_it_was_trained_on(folder, core_suite, version, line):
+    (folder / "agentlab.json").write_text((FIXTURE.parents[1] / f"checkpoint-v{version}" / FIXTURE.name).read_text())
+    LocalPolicy.load(folder).save(folder.with_name("again"))
+    messages, tools = conversation("Help.", "Wake me", ()), core_suite.task("set_alarm").phone().tools
+    assert line in LocalPolicy.load(folder.with_name("again")).format.render(messages, tools)
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"format_version": 2}', "version 2"), ("{", "not valid JSON"), ("[]", "object")]
+    ("text", "cause"), [('{"format_version": 3}', "version 3"), ("{", "not valid JSON"), ("[]", "object")]
 )
 def test_bad_settings_name_the_file(folder, text, cause):
     (folder / "agentlab.json").write_text(text)
