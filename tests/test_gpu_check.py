@@ -23,8 +23,8 @@ def test_agreement_fails_when_the_update_attends_wrongly(script, monkeypatch, pr
         return script("gpu_agreement").one_case("random-small", torch.device("cpu"), precision, lora)["passed"]
 
     assert passed()
-    attend = update.scaled_dot_product_attention
-    monkeypatch.setattr(update, "scaled_dot_product_attention", lambda q, k, v, mask, **rest: attend(q, k, v, **rest))
+    attend = update._attention
+    monkeypatch.setattr(update, "_attention", lambda q, k, v, mask, scale: attend(q, k, v, mask.clamp(min=0), scale))
     assert not passed()
 
 

@@ -148,7 +148,8 @@ class Renamed:
 
         def shown(message: Message) -> Message:
             if message.reply:
-                return replace(message, reply=next(written))
+                own = next(written)  # prose is kept as the harness read it, with the call that it stands for
+                return message if own.prose else replace(message, reply=own)
             if message.role == "user":
                 return message
             return replace(message, parts=tuple(naming.text(p) if type(p) is str else p for p in message.parts))

@@ -285,3 +285,7 @@ def _styled(words: str, style: str) -> str:
 
 def _pick(rng: random.Random, choices: str) -> str:
     return rng.choice(choices.split("/"))
+
+
+def is_general(episode: Episode) -> bool:
+    return (episode.template, episode.suite, episode.stop) == ("general", "", IMPORTED)

@@ -1,6 +1,9 @@
 """Supervised fine-tuning on episodes, with the masked turns left out of the loss (eq. 4)."""
 
+import copy
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from datasets import Dataset
@@ -9,7 +12,10 @@ from trl import SFTConfig, SFTTrainer
 
 from agentlab.episode import Episode
 from agentlab.errors import InputError, unknown
+from agentlab.planner.formats import CallFormat, declared_stops
 from agentlab.planner.local import LocalPolicy
+from agentlab.planner.native import NativeFormat
+from agentlab.training.general import is_general
 from agentlab.training.masking import interleaved
 from agentlab.training.mixture import mixture
 from agentlab.training.preflight import check_round_trip, check_supervision
@@ -91,9 +97,23 @@ def _rows_to_train(
         raise unknown("role of these demonstrations", role, sorted(present))
     without = set() if roles is None else present - set(roles)
     episodes = [e for e in episodes if not without or any(turn.role not in without for turn in e.turns)]
-    episodes = [tokenise(episode, policy.format, without) for episode in episodes]
+    general = partial(_in_own_format, policy, _own_format(policy) if any(map(is_general, episodes)) else None)
+    episodes = [general(e) if is_general(e) else tokenise(e, policy.format, without) for e in episodes]
     check_supervision(episodes, without)
-    for episode in {episode.template: episode for episode in episodes}.values():
+    for episode in {e.template: e for e in episodes if not is_general(e)}.values():
         check_round_trip(policy.format, episode)
     episodes = episodes if interleave_seed is None else interleaved(episodes, interleave_seed)
     return [row for episode in episodes for row in rows(episode, without) if row.trained]
+
+
+def _own_format(policy: LocalPolicy) -> CallFormat | None:
+    with suppress(InputError):  # its chat template has no tool calls
+        return NativeFormat(copy.copy(policy.tokenizer), True, declared_stops(policy.tokenizer, policy.model))
+    return None
+
+
+def _in_own_format(policy: LocalPolicy, own: CallFormat | None, episode: Episode) -> Episode:
+    """General calls are written as the model's makers had them, since that is the skill which it is to keep."""
+    with suppress(InputError):  # some templates take only one call a turn
+        return tokenise(episode, own or policy.format)
+    return tokenise(episode, policy.format)

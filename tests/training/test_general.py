@@ -65,3 +65,11 @@ def test_sft_trains_on_each_reply_and_nothing_else(make_policy, tmp_path, templa
         text = policy.format.decode([label for label in labels if label != -100][:-1])
         assert policy.format.parse(text, "", episode.tools).actions == calls(episode)
         assert episode.turns[0].reply.thought in text
+
+
+def test_a_compact_agent_rehearses_general_calls_in_its_models_own_format(make_policy, tmp_path):
+    template, trained = templates.qwen3_instruct_2507_chat_template, {}
+    for call_format in ("compact", "native"):
+        policy = make_policy(template=template, call_format=call_format)
+        trained[call_format] = list(sft_trainer(policy, EPISODES[:20], Training(tmp_path, 1, 1e-3)).train_dataset)
+    assert trained["compact"] == trained["native"]

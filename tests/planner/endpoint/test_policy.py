@@ -44,7 +44,7 @@ def test_compact_text_needs_no_tool_support(mock, core_suite):
     [played] = run_episodes(mock.policy(call_format="compact"), [task])
     assert played.success and moves(played) == moves(wanted)
     last = mock.requests[-1]
-    assert "tools" not in last and "send_message number | text" in last["messages"][0]["content"]
+    assert "tools" not in last and "> send_message number (" in last["messages"][0]["content"]
     assert [m["role"] for m in last["messages"][1:4]] == ["user", "assistant", "user"]
 
 
