@@ -85,7 +85,8 @@ The sweep file fixed the primary contrast, the arms and the seeds before any run
 secondary measures were set while it ran, before any result was read. A fourth arm, `random_0.3`, was taken out to save
 time, also before any result was read, and finished no run. The primary contrast stood in a comment when the sweep
 started, so the manifest got its `primary` and `checks` afterwards. Each seed has test tasks of its own. A difference
-after a fault is over the tasks on which both arms met one, so it need not be that of their means.
+after a fault is over the tasks on which both arms met one, so it need not be that of their means. The checks on the
+demonstrations are computed on the suite's current version, which they name, and so is the share below the table.
 """
 MASKING_NOTE = """\
 This recording declared no primary contrast, and the turn budgets were chosen after it was made. Every seed has the same

@@ -11,6 +11,7 @@ from notebook_cells import script
 from agentlab import viz
 from agentlab.cli import main
 from agentlab.experiments import read_results
+from agentlab.experiments.config import Data, Rl, Sft, names
 from agentlab.experiments.histories import question
 from agentlab.experiments.results import last_round
 from agentlab.experiments.sweep.design import design_of
@@ -114,7 +115,9 @@ def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
     planned = planned[: manifest["sweep"]["planned"]] if "--seeds" in manifest["command"] else planned
     for run, recorded in zip(planned, manifest["sweep"]["runs"], strict=True):
         config = {key: list(value) if isinstance(value, tuple) else value for key, value in run.config.items()}
-        assert (manifest["config"] | recorded["config"]).items() <= config.items()
+        then = manifest["config"] | recorded["config"]
+        unread = () if results.curves else names(Data, Sft, Rl, "list_tools", "eval_episodes", "pack_tokens")
+        assert {key: value for key, value in then.items() if key not in unread}.items() <= config.items()
 
 
 def test_the_findings_are_those_of_the_recordings():

@@ -22,7 +22,7 @@ from pydantic import (
 from agentlab.credentials import refuse_secrets
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.experiments.fingerprint import input_fingerprint
-from agentlab.experiments.profiles import ON_FULL, ON_SCREEN, PROFILES, SHORT
+from agentlab.experiments.profiles import LARGE_WEIGHTS, ON_FULL, ON_SCREEN, PROFILES, SHORT
 from agentlab.inputs import in_project
 from agentlab.planner.loading import SCRIPTED
 from agentlab.tasks.loading import FULL_NAMES, SUITES, load_function, load_suite
@@ -136,7 +136,7 @@ class Context(Part):
 class Model(Part):
     """The model that training starts from."""
 
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model: str = "ibm-granite/granite-4.0-350m"
     """A hub name, a folder, or `tiny` for new weights. `tiny-72x3` is 72 wide and has 3 layers."""
     call_format: Literal["compact", "native"] = "compact"
     """agentlab's short calls, or those of the model's chat template."""
@@ -157,7 +157,7 @@ class Data(Part):
     """Tries that the teacher has for each task, until its checks pass."""
     trajectories: str | None = None
     """A file of your own episodes to train on. Give `demonstrations` too for a mix."""
-    wordiness: Share = 0.5
+    wordiness: Share = 0.0
     """The chance that a demonstration gives its reason before a call."""
     mistake_rate: Share = 0.1
     """The demonstrator's chance of a mistake before each step."""
@@ -174,7 +174,7 @@ class Sft(Part):
     """0 trains every weight. A `model` that is an adapter keeps its own rank."""
     frozen_layers: Annotated[float, Field(ge=0, lt=1)] = 0.35
     """The share of the layers, from the bottom, that get no adapter."""
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon"] = "muon"
     """Of both SFT and RL."""
     masking: Masking = "masked"
     """What becomes of erroneous turns: `masked`, `observed`, `unmasked`, `dropped`, `random`, or `module:function`."""
@@ -182,20 +182,20 @@ class Sft(Part):
     """Spread each template evenly over the steps, in place of a plain shuffle."""
     thin: bool = False
     """Of n > 50 rows with one reply, keep about 50 (n / 50)^0.25, so that routine turns leave room for the rest."""
-    renamed_share: Share = 0.4
+    renamed_share: Share = 0.3
     """The share of the batches whose tools are renamed, and their arguments permuted."""
-    general_share: Share = 0.15
+    general_share: Share = 0.1
     """The share of the batches that are single calls on generated tools, which have nothing to do with the phone."""
     sft_roles: tuple[str, ...] = ()
     """The roles whose tokens SFT trains. By default all."""
-    sft_steps: Annotated[int, Field(ge=0)] = 150
+    sft_steps: Annotated[int, Field(ge=0)] = 96
     """Demonstrations repeat if the steps need more. 0 starts RL from the model as it is, with `list_tools`."""
-    sft_batch: Count = 4
+    sft_batch: Count = 8
     """Rows in a batch."""
     sft_accumulation: Count = 1
     """Batches in a step."""
-    sft_learning_rate: Positive = 2.5e-3
-    """The peak of its schedule."""
+    sft_learning_rate: Positive = 2.5e-4
+    """The peak of its schedule. SmolLM2 has larger weights than most, and on `laptop` gets six times both rates."""
 
 
 class Rl(Part):
@@ -223,13 +223,13 @@ class Rl(Part):
     """The roles whose tokens RL trains. The SFT model plays the others. By default all."""
     rl_tasks: Count | None = None
     """The number of tasks, which then come up in turn. By default every task is new."""
-    rl_steps: Count = 20
+    rl_steps: Count = 10
     """In a loop, of each round."""
-    groups: Count = 5
+    groups: Count = 8
     """Tasks in a step."""
-    group_size: Annotated[int, Field(ge=2)] = 8
+    group_size: Annotated[int, Field(ge=2)] = 4
     """Rollouts of each task."""
-    rl_learning_rate: Positive = 2.5e-4
+    rl_learning_rate: Positive = 3e-5
     """The peak of its schedule."""
     rl_masking: Rule | None = None
     """Your own `module:function` that gives the turns which RL leaves out of the loss."""
@@ -287,7 +287,7 @@ class Evaluation(Part):
 
     split: Literal["dev", "test", "novel"] = "test"
     """Use `dev` while tuning. `novel` has unseen names and phrasings."""
-    eval_episodes: Count = 240
+    eval_episodes: Count = 108
     """For each arm, on the trained templates."""
     held_out_episodes: Annotated[int, Field(ge=0)] = 40
     """For each arm, on the held-out templates."""
@@ -308,7 +308,7 @@ class Incidental(Part):
     """`smoke` takes seconds, `tiny` trains from scratch, `laptop` is the main job, and `gpu` never ran on a GPU."""
     batch_episodes: Count = 64
     """Episodes played at a time."""
-    pack_tokens: Count = 1024
+    pack_tokens: Count = 640
     """Tokens in one forward and backward pass."""
     gradient_checkpointing: bool = False
     """Recompute activations in the backward pass."""
@@ -481,13 +481,15 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     texts = {name: text for name in FREE_TEXT if type(text := given.get(name)) is str and not _is_built_in(text)}
     given |= {name: in_project(text) for name, text in texts.items()}
     defaults = PROFILES[profile]
-    if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
-        defaults = {**defaults, "list_tools": True}
+    if profile == "laptop" and "smollm2" in str(given.get("model")).lower():
+        defaults = {**defaults, **LARGE_WEIGHTS}
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     if given.get("suite") in FULL_NAMES:
         defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
+    if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
+        defaults = {**defaults, "list_tools": True}
     defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}
     if given.get("trajectories") and not given.get("teacher"):
         defaults = {**defaults, "demonstrations": 0}
@@ -518,6 +520,7 @@ def chosen(config: Config) -> dict[str, Any]:
         "trajectories": None,
     }  # they move other defaults
     moved = {name: getattr(config, name) for name in steering} | ({} if config.sft_steps else {"sft_steps": 0})
-    defaults = dict(resolve(config.profile, **moved))
+    defaults = dict(resolve(config.profile, **moved, model=config.model))
+    defaults["model"] = resolve(config.profile, **moved).model
     defaults |= {"profile": None, **steering} | ({} if config.sft_steps else {"sft_steps": None})
     return {name: value for name, value in config if value != defaults[name]}

@@ -9,8 +9,9 @@ _FROM_SCRATCH = {
     "list_tools": False,  # it has no language to read them with
     "renamed_share": 0.0,
     "general_share": 0.0,
+    "wordiness": 0.5,
     "lora_rank": 0,
-    "optimizer": "muon",
+    "group_size": 8,
     "precision": "float32",
     "pack_tokens": 4096,
     "batch_episodes": 128,
@@ -65,6 +66,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "sft_learning_rate": 2e-4,
         "rl_steps": 100,
         "groups": 16,
+        "group_size": 8,
         "rl_learning_rate": 2e-5,
         "eval_episodes": 1000,
         "held_out_episodes": 200,
@@ -72,6 +74,23 @@ PROFILES: dict[str, dict[str, Any]] = {
         "dev_episodes": 500,
         "new_tasks": 500,
     },
+}
+
+# SmolLM2's weights are several times as large as those of most models, so it needs larger steps.
+LARGE_WEIGHTS = {"sft_learning_rate": 1.5e-3, "rl_learning_rate": 1.8e-4}
+# Screens, and the tools of `full`, take too many tokens for the main job's model and a list on a CPU.
+_WITHOUT_LIST = {
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "list_tools": False,
+    "wordiness": 0.5,
+    "optimizer": "adamw",
+    "sft_batch": 4,
+    "sft_learning_rate": 2.5e-3,
+    "rl_steps": 20,
+    "groups": 5,
+    "group_size": 8,
+    "rl_learning_rate": 2.5e-4,
+    "pack_tokens": 1024,
 }
 
 # Templates of `core` that take few moves on the screen. The last carries a fact from one app to another.
@@ -99,7 +118,7 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
         "group_size": 6,
         "eval_episodes": 120,
     },
-    "laptop": {**_SHORT_TASKS, "list_tools": False, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
+    "laptop": {**_SHORT_TASKS, **_WITHOUT_LIST, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
 # What each profile changes for the suite `full`, which has five times the templates of `core`.
@@ -107,7 +126,7 @@ _FULL_SIZES = {"eval_episodes": 186, "held_out_episodes": 62, "dev_episodes": 37
 ON_FULL: dict[str, dict[str, Any]] = {
     "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
     "tiny": _FULL_SIZES,
-    "laptop": {**_FULL_SIZES, "demonstrations": 2000, "sft_steps": 500},
+    "laptop": {**_FULL_SIZES, **_WITHOUT_LIST, "demonstrations": 2000, "sft_steps": 500},
     "gpu": {
         "demonstrations": 4000,
         "sft_steps": 250,

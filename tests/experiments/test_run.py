@@ -2,12 +2,22 @@ import pytest
 
 from agentlab.errors import InputError
 from agentlab.experiments import Run, resolve
+from agentlab.experiments.config import chosen
 from agentlab.experiments.profiles import PROFILES
 
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_every_profile_resolves(profile):
     assert resolve(profile, seed=3, model=None).model_dump().items() >= {**PROFILES[profile], "seed": 3}.items()
+
+
+def test_the_rates_follow_the_model_and_a_command_gives_them_again():
+    smol, usual = "HuggingFaceTB/SmolLM2-360M-Instruct", resolve()
+    for rate in ("sft_learning_rate", "rl_learning_rate"):
+        assert getattr(resolve(model=smol), rate) == pytest.approx(6 * getattr(usual, rate))
+    assert chosen(resolve(model=smol)) == {"profile": "laptop", "model": smol}
+    for more in ({"sft_learning_rate": usual.sft_learning_rate}, {"suite": "full"}, {"interface": "gui"}):
+        assert resolve(**chosen(config := resolve(model=smol, **more))) == config
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
