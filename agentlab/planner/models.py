@@ -54,7 +54,12 @@ def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextMan
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc returns large buffers to the system after every step, and the next step faults them in again."""
+    """glibc returns large buffers to the system after every step, and the next step faults them in again.
+
+    Torch's CPU kernels for bfloat16 are kept by shape, and few of our shapes recur. By default they fill gigabytes.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "256")
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
@@ -62,9 +67,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, (2 << 30) - 1)
 
 
+def release_freed_memory() -> None:
+    """What is kept breaks into pieces that no later buffer fits, so now and then it must go back after all."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
     """A model and its tokenizer, from a hub name, a model folder or an adapter folder. Weights must be safetensors."""
     logging.disable_progress_bar()
+    release_freed_memory()
     adapter = Path(name, "adapter_config.json")
     if not adapter.is_file():
         model = pretrained(AutoModelForCausalLM, name, dtype=dtype, use_safetensors=True)

@@ -30,12 +30,14 @@ from transformers.integrations import TensorBoardCallback, get_available_reporti
 
 from agentlab.errors import InputError, RunError, unknown
 from agentlab.planner.local import LocalPolicy
+from agentlab.planner.models import release_freed_memory
 from agentlab.progress import Progress
 
 COMPLETE = "complete"  # a checkpoint without this file was interrupted while it was being written
 # These follow from the arguments of `Training` and of the trainers.
 OURS = ("output_dir", "max_steps", "per_device_train_batch_size", "gradient_accumulation_steps", "logging_steps")
 MOMENTUM = 0.95  # Muon's
+RELEASE_SECONDS = 10  # between two returns of freed memory, each of which slows the next step
 
 
 @dataclass(frozen=True)
@@ -231,8 +233,12 @@ class _Watch(TrainerCallback):
         )
         self._clock = time.process_time if args.use_cpu else time.monotonic
         self._saved, self._began = time.monotonic(), self._clock()
+        self._released = -math.inf
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if time.monotonic() - self._released >= RELEASE_SECONDS:
+            release_freed_memory()
+            self._released = time.monotonic()
         between = state.global_step < state.max_steps and not state.global_step % args.logging_steps
         due = [between and time.monotonic() - self._saved >= self.seconds]
         control.should_save = broadcast_object_list(due)[0]  # every process must take part in a save

@@ -145,7 +145,7 @@ def test_picking_and_stepping_through_episodes(lab, markup):
     expect(view).to_contain_text("The phone after turn 5")
     press(view, "Previous")
     expect(view.locator("tr.now")).to_contain_text("added messages")
-    expect(view.locator("mark")).to_contain_text("bring the keys")
+    expect(view.locator("mark")).to_contain_text("well done")
     photograph(view, "episode_view")
     slide(view, "Turn", "0")
     expect(view.locator(".phone")).to_contain_text("airplane on")
@@ -156,10 +156,10 @@ def test_picking_and_stepping_through_episodes(lab, markup):
 def test_a_call_by_hand_and_then_the_oracle(lab):
     view = lab["playground"]
     view.get_by_label("Task", exact=True).select_option(label="text_offline")
-    expect(view).to_contain_text("Please message Ruth")
-    view.get_by_label("name", exact=True).fill("Ruth")  # and no Enter: the click alone must send it
+    expect(view).to_contain_text("Write to Jack")
+    view.get_by_label("name", exact=True).fill("Jack")  # and no Enter: the click alone must send it
     press(view, "Call")
-    expect(view.locator("tr.now")).to_contain_text("Ruth Miller")
+    expect(view.locator("tr.now")).to_contain_text("Jack Park")
     press(view, "One turn")
     expect(view.locator("tr.now")).to_contain_text("airplane mode is on")
     view.get_by_label("Tool", exact=True).select_option(label="switch")
