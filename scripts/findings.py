@@ -42,10 +42,6 @@ SOURCE = """\
 results are on the test split at temperature 1, and brackets hold uncorrected 95% intervals. A study with fewer than
 five training seeds is a pilot. Times leave out cached checkpoints.
 """
-NO_CONTROL = """\
-This recording has no control, so it shows that the pipeline learns, and not that RL beats more SFT. Its cold start was
-cut short on purpose, and its base model was shown no example of the call syntax.
-"""
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
     "worse": "RL does not beat more SFT at equal seconds, and is worse",
@@ -130,8 +126,7 @@ def _rates(ablation: viz.Ablation) -> dict[str, dict[str, Estimate]]:
 
 
 def _verdict(ablation: viz.Ablation) -> str:
-    if not (found := ablation.compare(MAIN_MEASURES[0], "more_sft", "care")):
-        return NO_CONTROL
+    found = ablation.compare(MAIN_MEASURES[0], "more_sft", "care")
     seeds = count(found.b.seeds, "training seed")
     size = f"**This is a pilot** with {seeds}, which cannot settle it" if is_pilot([found.b.seeds]) else f"With {seeds}"
     return (
@@ -179,25 +174,6 @@ def _transfer(results: Results) -> str:
         f"{', '.join(f'{size} `{probe}`' for probe, size in sizes.items())} episodes a seed."
         + "".join(f" [BFCL](parts/bfcl.md) is a sample at temperature 0, asked {how}." for how in asked)
         + f"\n\n{markdown(ablation.table())}\n{markdown(study.kept_table(ablation))}"
-    )
-
-
-def _bfcl(results: Results) -> str:
-    arms = dict(list(results.episodes.groupby("arm", sort=False)))
-    rows = {
-        name: {
-            "Correct (%)": viz.SUCCESS.describe(estimate(own, fixed_templates=True)),
-            "The right functions, whatever their arguments": f"{own['right_function'].sum()} of {len(own)}",
-        }
-        for name, own in arms.items()
-    }
-    change = viz.SUCCESS.describe(compare(arms["base"], arms["care"], fixed_templates=True))
-    return (
-        "`data/results/bfcl`: a sample of [BFCL](parts/bfcl.md) v4's `simple_python` and `multiple`, at temperature "
-        f"0, scored as `{results.manifest['suite']}`.\nThe checkpoint is from a further run of the main job, with one "
-        f"seed.\n\n{markdown(pd.DataFrame(rows).T.rename_axis('Arm'))}\nThe change is {change} points. The main job "
-        "trains without a tool list, and the model stops reading one: it calls the phone's tools, or makes up names "
-        "like theirs. Whether `list_tools` would keep more has not been measured.\n"
     )
 
 
@@ -373,7 +349,6 @@ _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
 _SIZE = "Size pays more in the planner than in the actor"
 PROBES = {
     "transfer": ("Does the agent read its tools, and keep what it knew? (notebook 15)", _transfer),
-    "bfcl": ("What the main job does to general tool use", _bfcl),
 }
 STUDIES = {
     "main": Study(

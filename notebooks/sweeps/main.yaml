@@ -11,7 +11,7 @@ notebook: ../03_care_grpo.ipynb
 parameters:
   profile: laptop
   more_sft: true
-  eval_episodes: 270
+  eval_episodes: 216
   held_out_episodes: 200
   novel_episodes: 108
   fresh_tasks: true
