@@ -42,6 +42,9 @@ SOURCE = """\
 results are on the test split at temperature 1, and brackets hold uncorrected 95% intervals. A study with fewer than
 five training seeds is a pilot. Times leave out cached checkpoints.
 """
+MAIN_NOTE = """\
+SFT ends with its time budget while it is still improving, so this does not test RL from a cold start that has levelled off.
+"""
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
     "worse": "RL does not beat more SFT at equal seconds, and is worse",
@@ -131,7 +134,7 @@ def _verdict(ablation: viz.Ablation) -> str:
     size = f"**This is a pilot** with {seeds}, which cannot settle it" if is_pilot([found.b.seeds]) else f"With {seeds}"
     return (
         f"{size}. **{AGAINST_THE_CONTROL[found.verdict]}**.\nCARE less More SFT is {viz.SUCCESS.describe(found)} "
-        f"points, with a 95% interval for these templates.{asking_note(ablation.arms.values())}\n"
+        f"points, with a 95% interval for these templates.{asking_note(ablation.arms.values())}\n{MAIN_NOTE}"
     )
 
 

@@ -56,7 +56,10 @@ class Measure:
         return replace(found, interval=(max(low, 0.0), min(high, 1.0))) if self.column in RATES else found
 
     def number(self, value: float, sign: str = "") -> str:
-        return f"{self.scale * value:{sign}z.{2 if self.column == 'invalid_calls' else 1}f}"
+        scaled, places = self.scale * value, 2 if self.column == "invalid_calls" else 1
+        if sign and round(scaled, 4) and not round(scaled, places):  # a verdict may rest on its side of zero
+            return f"{round(scaled, 4):+.1g}"
+        return f"{scaled:{sign}z.{places}f}"
 
     def with_interval(self, value: float, interval: tuple[float, float], sign: str = "") -> str:
         return f"{self.number(value, sign)} ({' to '.join(self.number(end, sign) for end in interval)})"

@@ -198,3 +198,7 @@ def test_loading_says_where_the_results_are_from(folders, capsys):
     assert viz.load_results("calibration", profile="smoke").folder.name == "calibration"
     with pytest.raises(InputError, match="did you mean 'masking'"):
         viz.load_results("maskng")
+
+
+def test_a_difference_near_zero_shows_on_which_side_it_is():
+    assert [viz.SUCCESS.number(value, "+") for value in (-0.00042, -1e-12, 0.0312)] == ["-0.04", "+0.0", "+3.1"]
