@@ -15,7 +15,7 @@ import pandas as pd
 from claims import Claim
 
 from agentlab import viz
-from agentlab.experiments import Results, compare, estimate, read_results
+from agentlab.experiments import Results, compare, read_results
 from agentlab.experiments.parameters import cells_of
 from agentlab.experiments.results import values
 from agentlab.experiments.statistics import NOT_TESTABLE, Comparison, Estimate, is_pilot
@@ -43,7 +43,7 @@ results are on the test split at temperature 1, and brackets hold uncorrected 95
 five training seeds is a pilot. Times leave out cached checkpoints.
 """
 MAIN_NOTE = """\
-SFT ends with its time budget while it is still improving, so this does not test RL from a cold start that has levelled off.
+SFT ends with its time budget while it still improves, so RL from a cold start that has levelled off is untested.
 """
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
