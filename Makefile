@@ -39,7 +39,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("agentlab needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv .venv
 
-EXTRAS_lab := [lab,android,gym,mcp,serve]
+EXTRAS_lab := [lab,android,gym,mcp,search,serve,web]
 EXTRAS_dev := [lab,dev]
 .venv/.core .venv/.lab .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS_$*)"

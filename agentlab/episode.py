@@ -345,6 +345,9 @@ class Environment(ABC):
     replays = False  # whether the same actions always give the same observations, and touch nothing outside
     real = False  # whether a sensitive action needs `Harness.approve`
     repeatable = True  # whether an episode may start again elsewhere, even after a sensitive action
+    goal: str | None = None  # set by `reset` where the environment words the task itself, as a benchmark's page does
+    capacity: int | None = None  # how many of its kind may be open at a time. They are then stepped in threads
+    reroutes = 0  # with a capacity, how often an episode starts again in a new one when this one breaks
 
     @property
     @abstractmethod

@@ -49,7 +49,9 @@ def register(commands: Commands) -> None:
         metavar="P",
         help="oracle, noop, random, a model's name or folder, or an endpoint's URL",
     )
-    parser.add_argument("--suite", default="core", metavar="S", help="core (the default), full or module:variable")
+    parser.add_argument(
+        "--suite", default="core", metavar="S", help="core (the default), another built-in one, or module:variable"
+    )
     parser.add_argument("--split", default="test", metavar="S", help="train, dev, test (the default) or novel")
     parser.add_argument("--episodes", type=int, default=200, metavar="N", help="default: 200")
     parser.add_argument("--held-out-episodes", type=int, default=0, metavar="N", help="more episodes, reported apart")
@@ -94,6 +96,7 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> Result:
+    from agentlab.emulator.screen.display import Display
     from agentlab.experiments.evaluation import evaluate, evaluation_tasks
     from agentlab.experiments.fingerprint import fingerprint, modules_behind
     from agentlab.experiments.stages import stage
@@ -121,8 +124,10 @@ def _run(args: argparse.Namespace) -> Result:
         if memory:
             memory.check_user()
         loaded = {name: _load(name, args, served) for name in names}
-        if not all(task.environment for task in tasks):
-            _show_the_phone(args, loaded)
+        own = [task.open() for task in {task.template: task for task in tasks}.values() if task.environment]
+        screens = bool(own) and all(isinstance(each, Display) for each in own)
+        if screens or not all(task.environment for task in tasks):
+            _show_the_screen(args, loaded, screens)
         policy = loaded[args.policy]
         policy = Cast({role: loaded[name] for role, name in roles.items()}, policy) if roles else policy
         harness = _harness(args, suite, native="native" in map(_format, loaded.values()))
@@ -227,13 +232,13 @@ def _load(name: str, args: argparse.Namespace, served: endpoints.Endpoints) -> "
     return planner.load_policy(name, temperature=args.temperature, **options)
 
 
-def _show_the_phone(args: argparse.Namespace, policies: dict[str, Any]) -> None:
+def _show_the_screen(args: argparse.Namespace, policies: dict[str, Any], always: bool) -> None:
     """A model that works the screen by its picture gets screenshots without being asked, and a text model gets none."""
     if args.screenshots in ("plain", "marked") and all(getattr(p, "text_only", False) for p in policies.values()):
         raise InputError(f"--screenshots: {policies[args.policy].name} takes text only")
     for name, policy in policies.items():
         if _format(policy).startswith("mobile_use"):
-            if not _on_screen(args) and (name == args.policy or ["specialist", name] in args.role):
+            if not (always or _on_screen(args)) and (name == args.policy or ["specialist", name] in args.role):
                 raise InputError(f"{policy.name} works the screen; add --interface gui")
             args.screenshots = args.screenshots or "plain"
             policy.format = replace(policy.format, screen_text=args.screenshots != "plain")

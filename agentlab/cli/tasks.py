@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 from agentlab.cli import Commands, Result, add_actions, add_command, table
 
+SUITES = ("core", "rough", "full", "android", "miniwob", "desktop", "search", "cross_device")
+
 
 def register(commands: Commands) -> None:
     actions = add_actions(commands, "tasks", "list a suite's templates, or test its verifiers")
@@ -12,7 +14,7 @@ def register(commands: Commands) -> None:
     auditing = add_command(actions, "audit", "check that verifiers pass right runs and fail wrong ones", audit)
     for parser in (listing, auditing):
         parser.add_argument(
-            "--suite", default="core", metavar="S", help="core (default), rough, full, android or module:variable"
+            "--suite", default="core", metavar="S", help=f"{', '.join(SUITES)} or module:variable (default: core)"
         )
     auditing.add_argument("--seeds", type=int, default=8, metavar="N", help="tasks for each template (default: 8)")
     auditing.add_argument(

@@ -35,8 +35,10 @@ def worked_examples(suite: Suite) -> list[Episode]:
     """
     by_ending: defaultdict[str, list[Task]] = defaultdict(list)
     trained = (suite.task(name, split="train") for name, each in suite.templates.items() if not each.held_out)
-    for task in (task for task in trained if task.solution and not task.sub_agents):
-        by_ending[task.solution[-1].action.name].append(replace(task, devices=None))
+    for task in (task for task in trained if task.solvable and not task.sub_agents):
+        by_ending[task.solution[-1].action.name if task.solution else task.capability].append(
+            replace(task, devices=None)
+        )
     commonest = sorted(by_ending.values(), key=len, reverse=True)[:EXAMPLES]
     tasks = [sorted(alike, key=lambda task: len(task.solution))[len(alike) // 2] for alike in commonest]
     played = run_episodes(oracle(), tasks, Harness(**suite.budgets))
@@ -72,7 +74,7 @@ class WithExamples:
 def _bare(example: Episode) -> tuple[Message, ...]:
     """From its goal to its last call, without reasoning."""
     turns = [replace(turn, reply=Reply(turn.reply.actions)) for turn in example.turns]
-    return conversation("", example.goal, [*turns[:-1], replace(turns[-1], observations=())])[1:]
+    return conversation("", example.goal, [*turns[:-1], replace(turns[-1], observations=())], example.screen)[1:]
 
 
 def _as_chat(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Message]:

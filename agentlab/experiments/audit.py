@@ -8,12 +8,13 @@ On the phone a run's effect is its final state, apart from numbered ids, fields 
 that the audit's own paraphrases add; its kind of ending; its answer, if the reference gives one; and whether the user
 was asked in time, if the reference asks. The reference solution must also pass when it asks and stops in prose. A
 bystander is deleted only through a tool whose one required argument is the record's key. In any other environment a
-run's effect is its evidence.
+run's effect is its evidence, and where each run starts a program, only a few variations of each kind are played.
 """
 
 import random
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
@@ -56,6 +57,7 @@ __all__ = ["Audit", "Finding", "audit_suite"]
 
 SPLIT_ORDER = ("dev", "novel", "test", "train")
 MAX_TURNS = 10_000
+FEW_RUNS, THREADS = 3, 6  # for each kind of variation, and at a time, in an environment that has a capacity
 UNTESTED = (
     "without a reference solution, it is not known whether a right run passes, or whether a near miss or harm to a "
     "bystander fails"
@@ -252,9 +254,9 @@ def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]
         environment = task.through(task.open(), interface)
     if environment.real:
         return (), "its environment is real, so it was sent no wrong calls"
+    harness = Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, interface=interface)
 
     def play(calls: Calls, mutation: str) -> _Run:
-        harness = Unhurried(max_turns=MAX_TURNS, max_repeats=MAX_TURNS, interface=interface)
         place = f"template {task.template!r}, seed {task.seed}, {mutation}"
         with _blaming(place), closing(Rollout(task, harness)) as rollout:
             for call in calls:
@@ -265,6 +267,11 @@ def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]
         raise RunError(f"{place}: {episode.verdict.reason}")
 
     idle, calls = play((), "doing nothing"), tuple(step.action for step in task.solution)
+    if task.solver:
+        with _blaming(f"template {task.template!r}, seed {task.seed}, the solver"):
+            calls = tuple(
+                call for turn in run_episodes(oracle(), [task], harness)[0].turns for call in turn.reply.actions
+            )
     trials: list[Trial] = [("doing nothing", idle, "nothing was done")]
     if not calls:
         return trials, UNTESTED
@@ -282,13 +289,20 @@ def _own_trials(task: Task, interface: Interface) -> tuple[Iterable[Trial], str]
     if again.phone != reference.phone:
         return trials, "two runs of the reference solution leave unequal evidence, so no variation could be judged"
     tools, tried = reference.episode.tools, [calls, ()]
-    strays = stray_calls(calls, task.goal, tools, random.Random(task.seed))
+    strays = stray_calls(calls, task.goal, tools, rng := random.Random(task.seed))
+    groups: dict[str, list[Calls]] = {}
     for mutation, varied in (*plain_variations(calls, tools, calls[-1], {}), *strays):
         if varied not in tried:
             tried.append(varied)
-            run = play(varied, mutation)
-            difference = f"its evidence is {run.phone!r:.200}, not {reference.phone!r:.200}"
-            trials.append((mutation, run, "" if run.phone == reference.phone else difference))
+            groups.setdefault(mutation, []).append(varied)
+    if environment.capacity:  # each run starts a program
+        groups = {name: rng.sample(each, min(len(each), FEW_RUNS)) for name, each in groups.items()}
+    named = [(varied, mutation) for mutation, each in groups.items() for varied in each]
+    with ThreadPoolExecutor(min(environment.capacity or 1, THREADS)) as threads:
+        runs = list((threads.map if environment.capacity else map)(lambda pair: play(*pair), named))
+    for (_, mutation), run in zip(named, runs, strict=True):
+        difference = f"its evidence is {run.phone!r:.200}, not {reference.phone!r:.200}"
+        trials.append((mutation, run, "" if run.phone == reference.phone else difference))
     return trials, ""
 
 

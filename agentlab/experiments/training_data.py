@@ -46,7 +46,7 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
 
 def _solved(suite: Suite) -> Suite:
     """The templates that have a reference solution, if any has."""
-    solved = [name for name, template in suite.templates.items() if not template.held_out and suite.task(name).solution]
+    solved = [name for name, template in suite.templates.items() if not template.held_out and suite.task(name).solvable]
     return with_only(suite, solved) if solved else suite
 
 
@@ -72,8 +72,8 @@ def tokenizer(config: Config, suite: Suite, own: Sequence[Episode] = ()) -> Any:
 
     def text(tasks: list[Task], under: Harness | None) -> list[Episode]:
         """Where there is no solution, random calls in the sandbox bring up the goals, the tools and their results."""
-        shown = training.demonstrations([task for task in tasks if task.solution], under)
-        unsolved = [replace(task, checks=(), verifier=None) for task in tasks if not task.solution]
+        shown = training.demonstrations([task for task in tasks if task.solvable], under)
+        unsolved = [replace(task, checks=(), verifier=None) for task in tasks if not task.solvable]
         brief = replace(under or Harness(), max_turns=8)
         return [*shown, *run_episodes(random_policy(), unsolved, brief, environment=Task.open)]
 

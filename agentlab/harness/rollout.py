@@ -86,7 +86,7 @@ class Rollout:
         tools = task.conforming(tuple[ToolSpec, ...], environment.tools, "tools must be ToolSpecs, such as app.specs")
         tools = with_sub_agents([tool for tool in tools if tool.name not in self._withheld], task.sub_agents)
         instructions = recorded.instructions if recorded else harness.instructions_in(environment)
-        self._told = Handoff(instructions, task.goal, tools)
+        self._told = Handoff(instructions, environment.goal or task.goal, tools)
         self._told, self._images = replace(self._told, screen=agent.look()), agent.images
         if task.sub_agents and self._told.screen is not None:
             raise InputError(f"{task.name} has sub-agents, so its planner needs the interface 'tools'")
@@ -96,7 +96,7 @@ class Rollout:
             else Assistance(task, harness, environment, tools)
         )
         self._told, self._supplied = replace(self._told, tools=self._assistance.offered), self._assistance.supplied
-        instructions, goal = with_supplied(instructions, task.goal, self._supplied)
+        instructions, goal = with_supplied(instructions, self._told.goal, self._supplied)
         agent.told, agent.sub_agents = replace(self._told, instructions=instructions, goal=goal), task.sub_agents
         self.repeatable = not self._supplied.user_memory  # its reminders fire once, and its writes stay
 
@@ -240,7 +240,7 @@ class Rollout:
         if self.stop == "environment_error":
             verdict = Verdict("environment_error", 0.0, self._failure)
         return Episode(
-            task.goal,
+            self._told.goal,
             self._told.instructions,
             self._told.tools,
             tuple(self.turns),

@@ -5,11 +5,16 @@ only the screen's text view to be written and to be grounded. `(2)` is the secon
 
 open Alarms          tap Save          toggle Wi-Fi          hold Dentist (2)
 scroll down          fill Message with on my way             call add_alarm {"time": "7:30"}
+
+In a browser and on a desktop, a subgoal is any action with a label for its element, and the lead has no plan:
+
+use click on Submit with {}          use key with {"keys": "ctrl+s"}
 """
 
 import json
 import re
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from agentlab.emulator import Faults
@@ -44,6 +49,17 @@ def describe(action: Action, screen: str) -> str:
     return f"fill {name} with {given['text']}" if verb == "fill" else f"{verb} {name}"
 
 
+def describe_any(action: Action, screen: str) -> str:
+    given, lines = dict(action.arguments), _lines(screen)
+    on = ""
+    if "element" in given:
+        target = next(line for line in lines if line.number == given["element"])
+        alike = _called(target.label, lines)
+        on = f" on {target.label}" + f" ({alike.index(target) + 1})" * (len(alike) > 1)
+        del given["element"]
+    return f"use {action.name}{on} with {json.dumps(given, ensure_ascii=False)}"
+
+
 def ground(subgoal: str, screen: str) -> Action | None:
     """None when the words are not these, or name nothing on this screen."""
     verb, _, rest = subgoal.partition(" ")
@@ -58,7 +74,12 @@ def ground(subgoal: str, screen: str) -> Action | None:
             return Action("api_call", {"name": name, "arguments": json.loads(arguments)})
         except (ValueError, RecursionError):
             return None
-    if verb == "fill":
+    if verb == "use" and (parts := re.fullmatch(r"(\w+)(?: on (.+?))? with (\{.*\})", rest)):
+        with suppress(ValueError, RecursionError):
+            target = _find(parts[2], _lines(screen)) if parts[2] else None
+            if target or not parts[2]:
+                return Action(parts[1], json.loads(parts[3]) | ({"element": target.number} if target else {}))
+    elif verb == "fill":
         for split in re.finditer(" with ", rest):
             if field := _find(rest[: split.start()], _candidates(verb, screen)):
                 clear = {} if "empty" in field.states else {"clear": True}
@@ -128,8 +149,9 @@ class TeamOracle:
         [reply] = self._single.act([replace(context, tools=board.tools, observations=seen)])
         if not reply.actions or reply.actions[-1].name in LEADS_OWN:
             return replace(reply, thought="")
-        plan = _plan(context.task, self._single.steps_left(context.handle))
-        subgoals = (Action("subgoal", {"text": describe(action, board.screen)}) for action in reply.actions)
+        plan = "" if context.task.solver else _plan(context.task, self._single.steps_left(context.handle))
+        words = describe_any if context.task.solver else describe
+        subgoals = (Action("subgoal", {"text": words(action, board.screen)}) for action in reply.actions)
         return Reply((*([Action("plan", {"steps": plan})] if plan != board.plan else []), *subgoals))
 
 
@@ -150,6 +172,7 @@ def _missed(board: Board) -> bool:
 
 def _assessment(board: Board) -> str:
     unseen = all(action.name in ("open", "api_call") for action in _meant(board, board.before))
+    unseen |= board.subgoals[0].startswith("use ")  # much that a key or a command does is not on the screen
     if board.screen == board.before and not (unseen and _as_meant(board)):
         return "no_change"
     return "success" if _as_meant(board) else "wrong_page"
@@ -159,7 +182,7 @@ def _as_meant(board: Board) -> bool:
     """Whether the last move did what its subgoals ask, however it was spelt."""
     assert board.move and board.touched
     meant = _meant(board, board.before)
-    if board.move.error or not meant:
+    if board.move.error or not meant or board.subgoals[0].startswith("use "):
         return board.move.reply.actions == meant != ()
     app = SCREENS.get(meant[0].arguments["app"].lower()) if meant[0].name == "open" else None
     if app and app.package != board.touched.package and board.screen.startswith(f"[{app.package}]"):
@@ -216,7 +239,7 @@ def _remember(context: Context, board: Board) -> Reply:
     reads = {name for app in here for name, tool in app.tools.items() if not tool.writes}
     facts = [
         " ".join(element.labels)
-        for action, seen in _results(context.task)
+        for action, seen in (() if context.task.solver else _results(context.task))
         if action.name in reads
         for element in context.screen.elements
         if _shows(element, seen.text)

@@ -229,6 +229,8 @@ def briefing(name: str, board: Board) -> tuple[tuple[Message, ...], tuple[ToolSp
         raise unknown("role", name, (AGENT, *ROLES))
     role = ROLES[name]
     system = f"{board.instructions} {role.instructions}" if role.kind == "leads" else role.instructions
+    if any(tool.name == "hover" for tool in board.tools):  # it has a mouse
+        system = system.replace("a phone", "a computer")
     first, *rest = (f"{title}: {text}" for title in role.shown if (text := SECTIONS[title](board)))
     parts = (first, *((Recalled if part.startswith("Recalled") else str)(f"\n{part}") for part in rest))
     tools = (*(calls.tools[call].spec for call in role.writes), *(t for t in board.tools if role.may_use(t.name)))
@@ -356,7 +358,7 @@ class Teamwork(Agent):
     def answer(self, action: Action) -> Observation | None:
         role, recall = ROLES[self.role], self._team.precedents
         if action.name in role.writes:
-            return replace(calls.call(lambda query: recall and recall(query, self.task.goal), action), internal=True)
+            return replace(calls.call(lambda query: recall and recall(query, self.told.goal), action), internal=True)
         called = str(action.arguments.get("name")).strip() if action.name == "api_call" else None
         if role.may_use(action.name) and called not in ASSISTANT_TOOLS:
             return None

@@ -4,6 +4,7 @@ A reply is `<thinking>`, one or more `<tool_call>` and a `<conclusion>`. Thinkin
 `Action:` line, and a call may lack its tags. The action names, the coordinates and the resizing follow the public code
 of X-PLUG/MobileAgent, Tongyi-MAI/MAI-UI and Tongyi-MAI/MobileWorld. The system prompt is agentlab's own, and so are
 `element`, `clear` and the status `refused`. Under the `hybrid` interface, a call of any other name is an `api_call`.
+In a browser and on a desktop the function is `computer_use`, whose actions are in the file of that name.
 """
 
 import io
@@ -13,10 +14,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from agentlab.episode import ACTING, Action, Context, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
+from agentlab.planner import computer_use
 from agentlab.planner.chat import COMPACT_CHAT, Body, openai_part, text_messages
 from agentlab.planner.formats import Completion, Prompt, function_schema, message_images, message_texts
 
@@ -192,9 +195,9 @@ class MobileUse:
             return Reply(thought=thought, text=text, problem=str(error))
         return Reply(actions, thought, text, "" if actions else f"no call; write one in {CALL_START} tags")
 
-    def write(self, reply: Reply, size: Size, screen: Any = None, conclusion: str = "") -> str:
+    def write(self, reply: Reply, size: Size, screen: Any = None, conclusion: str = "", computer: bool = False) -> str:
         """What a model would write for the reply's actions. With the `Screen`, element numbers become coordinates."""
-        calls = [call for action in reply.actions for call in write_calls(action, self._frame(size), screen)]
+        calls = [call for action in reply.actions for call in write_calls(action, self._frame(size), screen, computer)]
         parts = [("thinking", _TAG.sub("&lt;", reply.thought))]
         parts += [("tool_call", json.dumps(call, ensure_ascii=False)) for call in calls]
         parts += [("conclusion", _TAG.sub("&lt;", conclusion or _in_words(calls)))]
@@ -303,8 +306,9 @@ def _text(message: Message) -> str:
     return "".join(message_texts(message))
 
 
-def tool_spec(corner: Size, numbers: bool, may_stop: bool = True) -> ToolSpec:
-    offered = {name: text for name, text in ACTIONS.items() if may_stop or name not in NOT_AN_ACTORS}
+def tool_spec(corner: Size, numbers: bool, may_stop: bool = True, computer: bool = False) -> ToolSpec:
+    actions = computer_use.ACTIONS if computer else ACTIONS
+    offered = {name: text for name, text in actions.items() if may_stop or name not in NOT_AN_ACTORS}
     point = {"type": "array", "description": "[x, y]"}
     properties: dict[str, Any] = {
         "action": {
@@ -323,33 +327,52 @@ def tool_spec(corner: Size, numbers: bool, may_stop: bool = True) -> ToolSpec:
     }
     if numbers:
         properties["element"] = {"type": "integer", "description": "an element's number, in place of coordinate"}
-    description = f"Operate the phone's touchscreen, from [0, 0] at the top left to {list(corner)} at the bottom right."
-    return ToolSpec(NAME, description, {"type": "object", "properties": properties, "required": ["action"]})
+    if computer:
+        properties = {k: v for k, v in properties.items() if k not in ("direction", "button")} | computer_use.ARGUMENTS
+    name, what = (computer_use.NAME, "mouse and keyboard") if computer else (NAME, "phone's touchscreen")
+    description = f"Operate the {what}, from [0, 0] at the top left to {list(corner)} at the bottom right."
+    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": ["action"]})
 
 
 def system_prompt(instructions: str, corner: Size, numbers: bool, tools: Sequence[ToolSpec]) -> str:
     may_stop = not tools or any(tool.name == "terminate" for tool in tools)
-    specs = [tool_spec(corner, numbers, may_stop), *(tool for tool in tools if tool.name in STAND_ALONE)]
+    computer = computer_use.is_computer([tool.name for tool in tools])
+    alone = (*STAND_ALONE, *(computer_use.STAND_ALONE if computer else ()))
+    specs = [tool_spec(corner, numbers, may_stop, computer), *(tool for tool in tools if tool.name in alone)]
     listed = "\n".join(json.dumps(function_schema(spec), ensure_ascii=False) for spec in specs)
-    return f"{instructions}\n\nYour functions:\n<tools>\n{listed}\n</tools>\n\n{REPLY}"
+    return f"{instructions}\n\nYour functions:\n<tools>\n{listed}\n</tools>\n\n{REPLY.replace(NAME, specs[0].name)}"
 
 
 def read_call(call: Any, frame: Frame, offered: Collection[str]) -> Action:
     """Values other than coordinates pass as they are, for the action to check."""
     if not isinstance(call, dict):
         raise BadCall("a tool call must be a JSON object")
-    name, given = call.get("name", NAME), call.get("arguments", call if "action" in call else {})
+    computer = computer_use.is_computer(offered)
+    name, given = (
+        call.get("name", computer_use.NAME if computer else NAME),
+        call.get("arguments", call if "action" in call else {}),
+    )
     if not isinstance(name, str) or not isinstance(given, dict):
         raise BadCall("a tool call needs a name, and its arguments as an object")
-    if name == NAME or ALIASES.get(name, name) in (*TOUCHES, *OTHERS):
-        action = given.get("action", None if name == NAME else name)
+    if computer and name in offered:
+        return Action(name, given)
+    if (whole := name in (NAME, computer_use.NAME)) or ALIASES.get(name, name) in (*TOUCHES, *OTHERS):
+        action = given.get("action", None if whole else name)
         if not isinstance(action, str):
             raise BadCall("missing action")
         action = action.strip().lower()
-        return _read_action(ALIASES.get(action, action), given, frame, offered)
+        own = computer_use.ALIASES.get(action, action)
+        if name == computer_use.NAME and (read := computer_use.read(own, given, partial(_point, given, frame))):
+            return read
+        return _read_action("open" if own == "open" else ALIASES.get(action, action), given, frame, offered)
     if name not in offered and "api_call" in offered:  # as MAI-UI calls an MCP tool
         return Action("api_call", {"name": name, "arguments": given})
     return Action(name, given)
+
+
+def _point(given: Mapping[str, Any], frame: Frame, axes: tuple[str, str], *names: str) -> dict[str, int]:
+    name = next((name for name in names if given.get(name) is not None), None)
+    return dict(zip(axes, frame.read(name, given[name]), strict=True)) if name else {}
 
 
 def _read_action(action: str, given: Mapping[str, Any], frame: Frame, offered: Collection[str]) -> Action:
@@ -361,10 +384,7 @@ def _read_action(action: str, given: Mapping[str, Any], frame: Frame, offered: C
     def optional(**names: str) -> dict[str, Any]:
         return {ours: given[theirs] for ours, theirs in names.items() if given.get(theirs) is not None}
 
-    def point(axes: tuple[str, str], *names: str) -> dict[str, int]:
-        name = next((name for name in names if given.get(name) is not None), None)
-        return dict(zip(axes, frame.read(name, given[name]), strict=True)) if name else {}
-
+    point = partial(_point, given, frame)
     if action in TOUCHES or action == "swipe":
         start = point(("x", "y"), "coordinate", "start_coordinate") or optional(element="element")
         if action == "swipe":
@@ -379,7 +399,7 @@ def _read_action(action: str, given: Mapping[str, Any], frame: Frame, offered: C
         case "type":
             return Action("type", {"text": need("text"), **optional(element="element", clear="clear")})
         case "open":
-            return Action("open", {"app": need("text")})
+            return Action("open", {"app": given.get("app_name") or need("text")})
         case "system_button":
             return Action("system_button", {"button": str(need("button")).lower()})
         case "key":
@@ -409,13 +429,13 @@ def _read_key(text: str, offered: Collection[str]) -> Action:
     raise BadCall(f"the keys are {', '.join(BUTTONS)} and clear")
 
 
-def write_calls(action: Action, frame: Frame, screen: Any = None) -> list[Call]:
+def write_calls(action: Action, frame: Frame, screen: Any = None, computer: bool = False) -> list[Call]:
     """With the `Screen`, an element's number becomes its point, and typing into an element a click and a `type`."""
     given = {name: value for name, value in action.arguments.items() if value is not None}
 
     def call(name: str, **arguments: Any) -> Call:
         present = {key: value for key, value in arguments.items() if value is not None}
-        return {"name": NAME, "arguments": {"action": name, **present}}
+        return {"name": computer_use.NAME if computer else NAME, "arguments": {"action": name, **present}}
 
     start: dict[str, Any] = {}
     if "x" in given and "y" in given:
@@ -426,11 +446,15 @@ def write_calls(action: Action, frame: Frame, screen: Any = None) -> list[Call]:
         if (element := screen.numbered(given["element"])) is None:
             raise InputError(f"{action}: the screen has no such element")
         start = {"coordinate": frame.write(*element.point)}
+    end = frame.write(given["x2"], given["y2"]) if "x2" in given and "y2" in given else None
+    if "onto" in given and screen and (onto := screen.numbered(given["onto"])):
+        end = frame.write(*onto.point)
+    if computer and (own := computer_use.write(action.name, given, start, end)):
+        return [call(own.pop("action"), **own)]
     match action.name:
         case "click" | "double_click" | "long_press":
             return [call(action.name, **start, time=given.get("seconds"))]
         case "drag":
-            end = frame.write(given["x2"], given["y2"]) if "x2" in given and "y2" in given else None
             return [call("swipe", **start, coordinate2=end, direction=given.get("direction"))]
         case "type":
             typed = call("type", text=given.get("text"), element=start.get("element"), clear=given.get("clear") or None)

@@ -16,7 +16,8 @@ MAX_TRIES = 20
 class ScriptedPolicy:
     """Runs one generator for each episode and role. It yields replies, and is sent the last observation of each.
 
-    Each goal of a sub-agent has a generator too. `moves` makes that of a GUI actor, which is sent whole contexts.
+    Each goal of a sub-agent has a generator too. `moves` makes that of a GUI actor or of a task's solver, which is sent
+    whole contexts.
     """
 
     def __init__(
@@ -30,7 +31,8 @@ class ScriptedPolicy:
 
     def _next(self, context: Context) -> Reply:
         running = self._running.setdefault(context.handle, {})
-        moves = self._moves if context.assignment and context.screen else None
+        looks = (context.assignment and context.screen) or getattr(context.task, "solver", None)
+        moves = self._moves if looks else None
         try:
             if context.role in running:
                 return running[context.role].send(context if moves else context.observations[-1])
@@ -81,7 +83,13 @@ def oracle() -> ScriptedPolicy:
 
 def noop() -> ScriptedPolicy:
     """Claims success at once."""
-    return ScriptedPolicy("noop", lambda context: follow([Step(Action("terminate" if context.screen else "done"))]))
+
+    def script(context: Context) -> Script:
+        return follow(
+            [Step(Action("terminate" if any(tool.name == "terminate" for tool in context.tools) else "done"))]
+        )
+
+    return ScriptedPolicy("noop", script)
 
 
 def random_policy() -> ScriptedPolicy:

@@ -199,7 +199,7 @@ def _check_pairs(tasks: Sequence[Any], episodes: Sequence[Episode]) -> None:
     if len(tasks) != len(episodes):
         raise InputError(f"there are {len(tasks)} tasks for {len(episodes)} episodes")
     for number, (task, episode) in enumerate(zip(tasks, episodes, strict=True)):
-        if task.goal != episode.goal:
+        if not task.played_in(episode):
             raise InputError(f"episode {number} has the goal {episode.goal!r}, but its task has {task.goal!r}")
 
 

@@ -17,7 +17,8 @@ def backends_of(task: Task) -> list[Any]:
 class OwnBackends(Environments):
     """Gives each of these tasks what it and its apps ask for. `agent` is who will play them.
 
-    Where one has a backend or a device there is a `capacity`, so that an episode that waits holds up no other.
+    Where one has a backend, a device or a program there is a `capacity`, so that an episode that waits holds up no
+    other.
     """
 
     def __init__(self, tasks: Sequence[Task], agent: Policy | None = None) -> None:
@@ -30,9 +31,11 @@ class OwnBackends(Environments):
                 if simulator.policy is agent:
                     raise InputError(f"{simulator.name} is both the agent and the simulator; load a second copy")
         self._pools = list(dict.fromkeys(task.devices() for task in tasks if task.devices))
-        limit = min((backend.capacity for backend in backends if backend.capacity), default=sys.maxsize)
-        self.capacity = limit if backends or self._pools else None
-        self.reroutes = max((pool.reroutes for pool in self._pools), default=0)
+        own = [task.open() for task in {task.template: task for task in tasks if task.environment}.values()]
+        limited = [each for each in own if each.capacity]
+        limit = min((each.capacity for each in (*backends, *limited) if each.capacity), default=sys.maxsize)
+        self.capacity = limit if backends or self._pools or limited else None
+        self.reroutes = max([0, *(pool.reroutes for pool in self._pools), *(each.reroutes for each in limited)])
 
     def __call__(self, task: Task) -> Environment:
         if task.devices:

@@ -11,6 +11,7 @@ from agentlab.episode import TRANSIENT, Action, Context, Reply, Step
 from agentlab.errors import InputError
 from agentlab.planner.scripted import MAX_TRIES
 from agentlab.tasks.recipes import RECIPES, Blocked, Hand, Moves
+from agentlab.tasks.solvers import solving
 
 
 def as_action(call: Action) -> Action:
@@ -68,6 +69,10 @@ class _Player:
             raise InputError("gui_oracle needs a screen: use Harness.for_screens(), or the policy `oracle` for tools")
         task = context.task
         self.left = 0
+        if task.solver:
+            self.moves = solving(task.solver, context, batched)
+            return
+        task.reference()
         self.hand, self.plan = Hand(context.screen, batched), replace(task, faults=Faults()).phone()
         if all(tool.name != "api_call" for tool in context.tools):
             for call in (call for step in task.solution for call in (step.action, step.confirm) if call):
@@ -76,7 +81,7 @@ class _Player:
                         f"the reference solution of {task.template or task.goal!r} calls {call.name}, which has no "
                         "screen; use the interface 'hybrid', where it is an api_call"
                     )
-        self.moves = self._follow(task.reference())
+        self.moves = self._follow(task.solution)
 
     def _follow(self, steps: Sequence[Step]) -> Moves[None]:
         for index, step in enumerate(steps):

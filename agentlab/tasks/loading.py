@@ -23,6 +23,10 @@ SUITES = {
     "rough": "agentlab.tasks.core:rough",
     "full": "agentlab.tasks.full:full",
     "android": "agentlab.tasks.android:android",
+    "miniwob": "agentlab.tasks.miniwob:miniwob",
+    "desktop": "agentlab.tasks.desktop:desktop",
+    "search": "agentlab.tasks.search:search",
+    "cross_device": "agentlab.experiments.cross_device:cross_device",
 }
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
 FULL_NAMES = ("full", "full@2", "full@2" + EDITED)

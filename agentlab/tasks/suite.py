@@ -211,6 +211,7 @@ class Suite:
                     says=_said(scenario.says, apps, template),
                     environment=scenario.environment,
                     verifier=scenario.verifier,
+                    solver=scenario.solver,
                 )
         raise InputError(
             f"template {template!r} has no instance for the {split} split: splits share no instance, "

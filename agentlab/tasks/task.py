@@ -15,6 +15,7 @@ from agentlab.episode import (
     Context,
     Environment,
     Environments,
+    Episode,
     Evidence,
     Interface,
     Reply,
@@ -25,6 +26,7 @@ from agentlab.episode import (
 from agentlab.errors import InputError, first_problem
 from agentlab.tasks.checks import Check, Place, inspected, needed, plain, verdict
 from agentlab.tasks.skills import Skills
+from agentlab.tasks.solvers import Solver, solving
 from agentlab.tasks.sub_agents import ENDINGS, SubAgent, flattened
 
 
@@ -58,6 +60,7 @@ class Scenario:
     says: Sequence[tuple[str, str]] = ()  # what the user says unasked, in order: a tool, and the words after its call
     environment: Callable[["Task"], Environment] | None = None  # None is the simulated phone
     verifier: Verifier | None = None  # in place of the checks
+    solver: Solver | None = None  # in place of the solution, where each step depends on what the environment shows
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Task:
     says: tuple[tuple[str, str], ...] = ()
     environment: Callable[["Task"], Environment] | None = field(default=None, repr=False)
     verifier: Verifier | None = field(default=None, repr=False)
+    solver: Solver | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in PHONES if self.environment else ():
@@ -94,6 +98,8 @@ class Task:
                 raise InputError(f"{self.name} has an environment of its own, so it takes a verifier and no {name}")
         if self.verifier and self.checks:
             raise InputError(f"{self.name} has both checks and a verifier; give one of the two")
+        if self.solver and (self.solution or not self.environment):
+            raise InputError(f"{self.name} has a solver, so it needs an environment of its own and takes no solution")
 
     @property
     def name(self) -> str:
@@ -102,6 +108,16 @@ class Task:
     @property
     def judged(self) -> bool:
         return bool(self.checks or self.verifier)
+
+    @property
+    def solvable(self) -> bool:
+        """Whether the oracle can play it."""
+        return bool(self.solution or self.solver)
+
+    def played_in(self, episode: Episode) -> bool:
+        """An environment may have worded the episode's goal itself."""
+        named = self.suite and (self.template, self.seed) == (episode.template, episode.task_seed)
+        return self.goal == episode.goal or bool(self.environment and named)
 
     @property
     def max_turns(self) -> int | None:
@@ -192,7 +208,9 @@ class Task:
         return replace(self, solution=(last,))
 
     def moves(self, context: Context) -> Generator[Reply, Context, None]:
-        """For the oracle: a GUI actor's share of the solution, on the screen. It is sent each next context."""
+        """For the oracle: a solver's moves, or a GUI actor's share of the solution. It is sent each next context."""
+        if self.solver:
+            return (yield from solving(self.solver, context))
         from agentlab.tasks.gui import GuiOracle
 
         oracle, part = GuiOracle(batched=False), self.part(context.assignment)

@@ -4,6 +4,7 @@ import gc
 import random
 import sys
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -142,8 +143,8 @@ def demonstrations(
     harness = harness or Harness()
     if teacher:
         return teacher_demonstrations(teacher, tasks, harness, wordiness, seed, cache, attempts)
-    solved = [task for task in tasks if task.solution]
-    if unsolved := ", ".join(dict.fromkeys(repr(task.template or task.goal) for task in tasks if not task.solution)):
+    solved = [task for task in tasks if task.solvable]
+    if unsolved := ", ".join(dict.fromkeys(repr(task.template or task.goal) for task in tasks if not task.solvable)):
         if not solved:
             raise InputError(f"there is no reference solution to demonstrate for {unsolved}. {WITHOUT_SOLUTIONS}")
         print(f"No demonstrations of {unsolved}, for want of a reference solution. A teacher would play them too.")
@@ -153,7 +154,7 @@ def demonstrations(
         from agentlab.training.slips import screen_demonstrations
 
         shown = iter(screen_demonstrations(solved, harness, mistake_rate, seed, batched))
-    return [next(shown) if task.solution else _unplayed(task, harness) for task in tasks]
+    return [next(shown) if task.solvable else _unplayed(task, harness) for task in tasks]
 
 
 def _unplayed(task: Task, harness: Harness) -> Episode:
@@ -203,6 +204,8 @@ class _Demonstrator:
         return follow(steps, partial(self.perform, told), context.given)
 
     def moves(self, context: Context) -> Moves:
+        if self.task.solver:
+            return (yield from self._solve(context))
         for step in self.task.part(context.assignment).solution:
             for _ in range(MAX_TRIES):
                 if self.twin.step(step.action).error != TRANSIENT:
@@ -212,6 +215,20 @@ class _Demonstrator:
         while True:
             self._turns += 1
             reply = moves.send((yield replace(reply, thought="")))
+
+    def _solve(self, context: Context) -> Moves:
+        """Its mistakes never reach the environment, so the solver's move still fits the screen after one."""
+        offered, moves = {tool.name: tool for tool in context.tools}, self.task.moves(context)
+        with suppress(StopIteration):
+            reply = next(moves)
+            while True:
+                if self.rng.random() < self.mistake_rate:
+                    mistake = choose_mistake(self.rng, self.twin, reply.actions[0], offered, ends=False)
+                    self.mistakes.append([self._turns, mistake.kind])
+                    self._turns += 1
+                    yield Reply((mistake.action,)) if mistake.action else Reply(thought=MUSINGS[0])
+                self._turns += 1
+                reply = moves.send((yield reply))
 
     def perform(self, told: Stances, action: Action, why: str) -> Turns:
         tool = self.twin.registry.get(action.name)

@@ -56,12 +56,18 @@ def check_setup(
     """
     by_template: dict[str, list[Task]] = {}
     for task in tasks:
-        playable = task if task.solution else replace(task, solution=(DONE,), says=())
+        playable = task if task.solvable else replace(task, solution=(DONE,), says=())
         by_template.setdefault(task.template, []).append(playable)
     # The sandbox stands in for a device, but only a simulator or a server knows how long its results are.
     sample = [replace(task, devices=None) for group in by_template.values() for task in group[:TASKS_A_TEMPLATE]]
     needs: list[tuple[int, str, str]] = []
-    lifted = Harness(harness.instructions, max_turns=1000, skills=harness.skills, memory=harness.memory is True)
+    lifted = Harness(
+        harness.instructions,
+        1000,
+        max_repeats=harness.max_repeats,
+        skills=harness.skills,
+        memory=harness.memory is True,
+    )
     if on_screen := harness.interface != "tools":
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
     played = run_episodes(harnesses.team_oracle() if on_screen else oracle(), sample, lifted)

@@ -37,7 +37,7 @@ def trace(episode: Episode, task: Task | None = None, suite: Suite | None = None
             task = found.from_seed(episode.template, episode.task_seed)
         except InputError as error:
             return Trace(episode, note=str(error))
-    if task.goal != episode.goal:
+    if not task.played_in(episode):
         return Trace(episode, note="the task has another goal than the episode")
     if not can_replay(task):
         return Trace(episode, note="its environment does not replay")

@@ -11,6 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import from_json
 
 from agentlab.emulator.screen.device import Button, Device
+from agentlab.emulator.screen.display import Display
 from agentlab.emulator.screen.view import Element, Screen, role_of
 from agentlab.emulator.tools import AnyCase, App, Id, Text, ToolError
 from agentlab.episode import Action, Observation
@@ -37,7 +38,7 @@ class Controls(Protocol):
     def element(self, number: int) -> Element: ...
 
 
-def aim(controls: Controls, element: int | None, x: int | None, y: int | None) -> tuple[int, int]:
+def aim(controls: Controls | Display, element: int | None, x: int | None, y: int | None) -> tuple[int, int]:
     if (element is None) == (x is None) or (x is None) != (y is None):
         raise ToolError("invalid_argument", "give an element, or x and y")
     if x is None or y is None:
@@ -155,7 +156,10 @@ def wait(controls: Controls, seconds: Annotated[float, Field(ge=0, le=60)] = 1) 
 @app.writes
 def cli_command(controls: Controls, command: Text) -> Observation:
     """Run a command in the phone's shell, such as settings, am, pm, ls or cat."""
-    stdout, stderr, status = controls.device.shell(command)
+    return shell_result(*controls.device.shell(command))
+
+
+def shell_result(stdout: str, stderr: str, status: int) -> Observation:
     parts = [f"{name}: {_clip(text)}" for name, text in (("stdout", stdout), ("stderr", stderr)) if text.strip()]
     return Observation("\n".join([f"exit {status}", *parts]), "command_failed" if status else None)
 

@@ -9,13 +9,13 @@ from agentlab.emulator.screen.view import Screen
 
 # Dark enough for white digits, and taken in turn so that a number can be matched to its frame.
 COLOURS = ("#c2185b", "#1565c0", "#2e7d32", "#bf360c", "#6a1b9a", "#00695c")
-TYPE_SIZE = 1 / 24  # of the picture's shorter side
+TYPE_SIZE = 1 / 24  # of the picture's shorter side, and half that on a wide screen, whose own type is small
 
 
 def with_marks(picture: Image.Image, screen: Screen) -> Image.Image:
     """A copy with each element's number, and a frame around each control. The picture is in the bounds' pixels."""
     marked = picture.convert("RGB")
-    size = max(10, round(min(marked.size) * TYPE_SIZE))
+    size = max(10, round(min(marked.size) * TYPE_SIZE / (1 + (marked.width > marked.height))))
     draw, taken = ImageDraw.Draw(marked), list[Bounds]()
     for layer in screen.layers:
         covered = overlap(layer.covers, Bounds(0, 0, *marked.size))
