@@ -349,7 +349,7 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
     )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return listed(value.replace(" ", ",")) if isinstance(value, str) else value
+        return listed(",".join(value.split())) if isinstance(value, str) else value
 
     @field_validator("trajectories", mode="before")
     @classmethod

@@ -15,7 +15,10 @@ parameters:
   held_out_episodes: 200
   novel_episodes: 108
   fresh_tasks: true
+  earlier_stages: sft
   cache: runs/laptop/cache
+first_seed:
+  earlier_stages: [base, sft] # no seed changes the base model, which takes longer to evaluate than the others together
 arms:
   care: {}
 grid:

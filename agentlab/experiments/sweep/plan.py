@@ -57,7 +57,8 @@ def plan_runs(spec: Spec, out: Path) -> list[Run]:
     names = sorted(spec.grid, key=lambda name: name != "seed")
     for *values, arm in product(*(spec.grid[name] for name in names), spec.arms or [""]):
         varied: dict[str, Any] = dict(zip(names, values, strict=True))
-        settings = spec.parameters | spec.arms.get(str(arm), {}) | varied
+        first = spec.first_seed if spec.first_seed and varied["seed"] == spec.grid["seed"][0] else {}
+        settings = spec.parameters | spec.arms.get(str(arm), {}) | first | varied
         config = _resolve(spec, settings)
         inputs = {text: found for text in _possible_paths(spec, config) if (found := stamp(text))}
         try:

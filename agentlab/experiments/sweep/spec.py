@@ -29,7 +29,7 @@ from agentlab.experiments.sweep.design import Design, cause_of
 from agentlab.files import read_text
 
 KEYS = (
-    *("notebook", "parameters", "grid", "arms", "outputs", "timeout", "cpus", "gpus", "format_version"),
+    *("notebook", "parameters", "grid", "arms", "first_seed", "outputs", "timeout", "cpus", "gpus", "format_version"),
     *Design.model_fields,
 )
 FORMAT_VERSION = 1
@@ -310,6 +310,7 @@ class Spec:
     parameters: dict[str, Setting]
     grid: dict[str, list[Setting]]
     arms: dict[str, dict[str, Setting]]
+    first_seed: dict[str, Setting]
     outputs: list[str]
     timeout: float | None
     cpus: float | None
@@ -347,6 +348,9 @@ def read_spec(path: Path, suite: str | None = None) -> Spec:
         if any(name in fixed for fixed in (parameters, *arms.values())):
             raise entry.error(f"{name} is in the grid and also has a fixed value; keep one of them")
         grid[name] = [setting(name, value) for value in entry.content]
+    first_seed = settings(given["first_seed"], "'first_seed'")
+    if first_seed and ("seed" not in grid or first_seed.keys() & grid.keys()):
+        raise given["first_seed"].error("first_seed needs a grid with seeds, and takes no parameter of the grid")
     if suite is not None:
         entry = Entry(suite, "--suite", quoted=True)
         if "suite" in grid or any("suite" in arm for arm in arms.values()):
@@ -360,6 +364,7 @@ def read_spec(path: Path, suite: str | None = None) -> Spec:
         parameters,
         grid,
         arms,
+        first_seed,
         outputs=_outputs(given["outputs"], notebook),
         timeout=_seconds(given["timeout"]),
         cpus=_need(given["cpus"], "cpus", least=0.01),

@@ -15,7 +15,13 @@ from agentlab.errors import InputError
 
 SIZE = (160, 210)  # the benchmark's task area
 SECONDS_AN_ACTION = 1.0
-START = """([seed, mode]) => {
+# An icon has no size until its picture has come, so the pictures are waited for.
+START = """async ([seed, mode]) => {
+  window.__icons = [...document.styleSheets].flatMap(sheet => [...sheet.cssRules].flatMap(rule => {
+    const path = rule.style?.content.match(/^url."(.*)"/)?.[1];
+    return path ? Object.assign(new Image(), {src: new URL(path, sheet.href ?? location)}) : [];
+  }));
+  await Promise.allSettled(__icons.map(icon => icon.decode()));
   core.EPISODE_MAX_TIME = 1e9;
   document.head.insertAdjacentHTML("beforeend", "<style>#reward-display, #click-canvas { display: none }</style>");
   Math.seedrandom(seed);
@@ -24,8 +30,9 @@ START = """([seed, mode]) => {
   const said = core.getUtterance();
   return said.utterance ?? said;
 }"""
-ADVANCE = """([milliseconds, skip]) => {
+ADVANCE = """async ([milliseconds, skip]) => {
   __advance(milliseconds);
+  await Promise.allSettled([...document.images].filter(image => !image.complete).map(image => image.decode()));
   const view = JSON.stringify({...__agentlab.view(skip), title: "page"});
   return JSON.stringify([WOB_DONE_GLOBAL, WOB_RAW_REWARD_GLOBAL, view]);
 }"""
