@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -54,6 +55,9 @@ def verify(reward: Reward) -> Verdict:
     return Verdict(outcome, min(max(reward.raw, 0.0), 1.0), f"the page gave the reward {reward.raw:.3g}")
 
 
+_starting = threading.Lock()
+
+
 @cache
 def _server() -> LocalServer:
     """The package is found and not imported, since that would load Selenium."""
@@ -75,7 +79,8 @@ class MiniWob(Browser):
         self._sound = False  # whether the tab is fit for another episode
 
     def reset(self) -> None:
-        self.site = Site(f"{_server().url}/miniwob/{self._instance['name']}.html", size=SIZE)
+        with _starting:  # a tab that serves again must find the same port
+            self.site = Site(f"{_server().url}/miniwob/{self._instance['name']}.html", size=SIZE)
         super().reset()
 
     async def start(self) -> None:
