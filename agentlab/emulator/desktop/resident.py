@@ -49,7 +49,8 @@ SETTINGS = {
     '<property name="last-side-pane" type="string" value="void"/></channel>',
 }
 MAX_OUTPUT, MAX_TEXT, MAX_NODES, MAX_CHILDREN = 100_000, 2000, 600, 200
-POLL, CALM, SETTLE = 0.025, 4, 5.0  # seconds between looks, looks at which nothing ran, and seconds at most
+POLL, CALM, SETTLE = 0.04, 0.08, 5.0  # seconds: between looks, in which nothing runs, and at most after an action
+AFTER_INPUT = 0.35  # GTK lets up to a quarter of a second pass before it checks a typed name, or a button acts
 PRESSED = ("push button", "toggle button", "menu", "page tab", "combo box", "table cell", "table column header", "link")
 CHECKED = ("check box", "radio button", "check menu item", "radio menu item")
 FIELDS = ("text", "password text", "entry", "spin button", "terminal")
@@ -92,23 +93,27 @@ def start(size: list[int]) -> None:
 
 
 def activity() -> tuple[bool, int]:
-    """Whether any other thread wants the processor, and the time that all have had. So a busy machine only slows it."""
-    busy, spent = False, 0
+    """Whether any other thread wants the processor, and how often all have woken. So a busy machine only slows it."""
+    busy, woken = False, 0
     for process in (name for name in os.listdir("/proc") if name.isdigit() and name != "1"):
-        with suppress(OSError):
+        with suppress(OSError, IndexError):
             for thread in os.listdir(f"/proc/{process}/task"):
-                with open(f"/proc/{process}/task/{thread}/stat", "rb") as file:
-                    fields = file.read().rpartition(b") ")[2].split()
-                busy, spent = busy or fields[0] in (b"R", b"D"), spent + int(fields[11]) + int(fields[12])
-    return busy, spent
+                with open(f"/proc/{process}/task/{thread}/status", "rb") as file:
+                    status = file.read()
+                busy |= b"\nState:\tR" in status or b"\nState:\tD" in status
+                woken += int(status.partition(b"\nvoluntary_ctxt_switches:")[2].split(None, 1)[0])
+    return busy, woken
 
 
-def settle() -> None:
-    end, calm, last = time.monotonic() + SETTLE, 0, -1
-    while calm < CALM and time.monotonic() < end:
+def settle(calm: float = CALM) -> None:
+    """Until nothing has run for so many seconds."""
+    began, last = time.monotonic(), -1
+    since = began
+    while (now := time.monotonic()) - since < calm and now - began < SETTLE:
+        busy, woken = activity()
+        if busy or woken != last:
+            since, last = now, woken
         time.sleep(POLL)
-        busy, spent = activity()
-        calm, last = 0 if busy or spent != last else calm + 1, spent
 
 
 def write(files: dict[str, str | None]) -> None:
@@ -126,7 +131,7 @@ def launch(command: list[str]) -> None:
 
 def xdotool(words: list[str]) -> None:
     subprocess.run(["xdotool", *words], capture_output=True, timeout=40)
-    settle()
+    settle(AFTER_INPUT)
 
 
 def shell(command: str) -> tuple[str, str, int]:

@@ -36,7 +36,6 @@ KEYSYMS = {
 }
 SETTINGS = ".config/glib-2.0/settings/keyfile"
 DRAG_STEPS = 5
-PRESSING = 0.6  # seconds. A button that a key presses is shown down for a quarter of one, twice in a file dialog
 
 app = computer.extended("desktop")
 _windows = TypeAdapter(Windows)
@@ -154,17 +153,17 @@ class Desktop(Computer):
             each.focused and each.resource_id == "terminal" for each in self.screen.elements
         ):
             self._xdotool("key", *(("ctrl+a", "BackSpace") if caret == "all" else ("ctrl+End",)))
-        for plain, other in re.findall(r"([\t -~]+)|(.)", text, re.DOTALL):
+        for plain, other in re.findall(r"([\t -~]+)|(\n|[^\t\n -~]+)", text):
             if plain:
                 self._xdotool("type", "--delay", 4, "--", plain)
             elif other == "\n":
                 self.press(["Enter"])
             else:  # xdotool would change the keymap for a moment, which programs miss. GTK takes a character's number
-                self._xdotool("key", "ctrl+shift+u", *f"{ord(other):x}", "space")
+                self._xdotool("key", *(k for each in other for k in ("ctrl+shift+u", *f"{ord(each):x}", "space")))
 
     def press(self, keys: list[str]) -> None:
         names = (hex(ord(key)) if len(key) == 1 else KEYSYMS.get(key, key.removeprefix("Arrow")) for key in keys)
-        self._xdotool("key", "+".join(names), *(("sleep", PRESSING) if {"Enter", "Space", "Alt"} & set(keys) else ()))
+        self._xdotool("key", "+".join(names))
 
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -245,3 +245,10 @@ def test_input_fingerprint(tmp_path):
             file.truncate(size)
         seen.add(hashes.input_fingerprint(str(tmp_path / "weights")))
     assert len(seen - {None}) == 2
+
+
+def test_the_first_seed_may_have_values_of_its_own(bench):
+    runs = plan(bench.write("parameters: {count: 2}\nfirst_seed: {count: 3}\ngrid: {seed: [5, 6]}", CELL))
+    assert [(run.seed, run.config["count"]) for run in runs] == [(5, 3), (6, 2)] and runs[0].arm == runs[1].arm
+    with pytest.raises(InputError, match="line 2: first_seed needs a grid with seeds"):
+        plan(bench.write("first_seed: {count: 3}", CELL))
