@@ -66,7 +66,7 @@ def project(tmp_path_factory, installed):
 
 def test_the_wheel_is_whole_and_is_what_ran(project, installed, pytestconfig):
     def stubs(root):
-        return {file.relative_to(root) for file in root.glob("agentlab/**/*.pyi")}
+        return {file.relative_to(root) for kind in ("pyi", "js") for file in root.glob(f"agentlab/**/*.{kind}")}
 
     assert stubs(installed) == stubs(pytestconfig.rootpath) != set()
     files = json.loads((project[0] / "modules.json").read_text())

@@ -488,6 +488,8 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     if given.get("suite") in FULL_NAMES:
         defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
+    if profile == "laptop" and not re.search(r"smollm2|^tiny(-\d|$)", str(given.get("model", "smollm2")).lower()):
+        defaults = {name: value for name, value in defaults.items() if name not in LARGE_WEIGHTS}  # it would diverge
     if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
         defaults = {**defaults, "list_tools": True}
     defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}

@@ -162,9 +162,12 @@ def test_a_real_site_sends_and_confirms_nothing_unasked(serve):
 def test_a_crashed_browser_is_an_environment_error_and_is_replaced(serve):
     def script(context):
         if not killed:
-            killed.extend(p for p in psutil.Process().children(True) if "--remote-debugging-pipe" in p.cmdline())
-            killed[0].kill()
-            killed[0].wait(60)
+            started = {p: " ".join(p.cmdline()) for p in psutil.Process().children(True) if programs.running(p)}
+            killed.extend(p for p, line in started.items() if "debugging-pipe" in line and "--type=" not in line)
+            for process in killed:
+                process.kill()
+            psutil.wait_procs(killed, 60)
+            yield Reply((Action("hover", {"element": 8}),))  # a click on Send would not be tried twice
         yield Reply((Action("click", {"element": 8}),))
         yield Reply((STOP,))
 

@@ -127,3 +127,11 @@ def test_a_command_gives_papermill_the_same_values_in_the_projects_folder(tmp_pa
         else:
             found |= {next(words): (_resolve_type if flag == "-p" else str)(next(words))}
     assert found == plain | {"trajectories": "mine.jsonl", "sample": "data/samples/trajectories.jsonl"}
+
+
+@pytest.mark.parametrize("setting", [{"interface": "gui"}, {"suite": "full"}])
+def test_only_smollm2_gets_its_large_rates(setting):
+    usual, own = resolve("laptop"), resolve("laptop", **setting)
+    other = resolve("laptop", model="ibm-granite/granite-4.0-350m", **setting)
+    assert (other.sft_learning_rate, other.rl_learning_rate) == (usual.sft_learning_rate, usual.rl_learning_rate)
+    assert own.sft_learning_rate == resolve("laptop", model=own.model, **setting).sft_learning_rate == 2.5e-3

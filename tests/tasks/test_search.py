@@ -10,7 +10,7 @@ from agentlab.experiments.audit import audit_suite
 from agentlab.harness import run_episodes
 from agentlab.planner import ScriptedPolicy, noop
 from agentlab.tasks import Task, mcp_app
-from agentlab.tasks.search import Corpus, Search, citing, search
+from agentlab.tasks.search import Corpus, Document, Search, citing, search
 from agentlab.tasks.search.questions import corpus_of
 
 
@@ -50,6 +50,11 @@ def test_an_answer_needs_its_sources_opened_and_cited():
         "does not rest on"
         in play(task, *work, Action("answer", {"text": text, "sources": f"{sources}, d1"})).verdict.reason
     )
+
+
+def test_a_word_is_found_however_its_letters_are_encoded():
+    corpus = Corpus({"a": Document("", "Zoe\u0308\u2019s o\ufb03ce"), "b": Document("", "Caf\u00e9")})
+    assert [corpus.search(word) for word in ("Zo\u00eb", "office", "cafe\u0301")] == [["a"], ["a"], ["b"]]
 
 
 def test_a_folder_is_read_as_people_save_it(tmp_path):

@@ -1,6 +1,7 @@
 """Documents behind BM25, and the environment in which an agent searches them, opens them and cites them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +77,8 @@ class Corpus:
 
 
 def _terms(text: str) -> list[str]:
-    return [word.removesuffix("'s") for word in words(UNSPACED.sub(r" \g<0> ", text))]
+    plain = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    return [word.removesuffix("'s") for word in words(UNSPACED.sub(r" \g<0> ", plain))]
 
 
 class Cited(NamedTuple):
