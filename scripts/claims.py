@@ -27,11 +27,6 @@ NO_CHECK_PAYS = (
     "A check hardly pays on these tasks. None of the evaluated `flaky_contact` tasks loses its write, and after a lost "
     "write the cold start recovers only 40% of the time."
 )
-NOTHING_TO_CUT = "These demonstrations have no reasoning, so the output is the calls that the tasks need."
-WEIGHT_CANCELS = (
-    "Where a whole group succeeds, dividing by the group's deviation cancels the weight. That is arithmetic, so this "
-    "checks the code and not the method."
-)
 TOO_LITTLE_RL = "RL had 720 rollouts, over which no arm's training success rose. There is no gain to compare."
 NO_OTHER_WAY = "Without notes the fact has no way to reach the second app, so that arm must score 0."
 FEWER_BY_DEFINITION = "A batch is several actions in one model call, so a model that imitates batches makes fewer."
@@ -72,12 +67,8 @@ class Claim:
                 yes, no = least > 0, most < 0 or found.within_margin
             else:
                 no = most < published
-                yes = least > 0 and not no
+                yes = least >= published / 2 and not no
         return "reproduced" if yes else "not reproduced" if no else "undecided"
-
-
-def _weight(estimator: str) -> tuple[str, str]:
-    return f"{estimator},lambda_efficiency=0.01", f"{estimator},lambda_efficiency=0.5"
 
 
 def _foregone(reason: str, *claims: Claim) -> tuple[Claim, ...]:
@@ -109,14 +100,15 @@ MAIN = (
     Claim("So does more SFT (control)", SUCCESS, "sft", "more_sft", "higher"),
 )
 
+_FLOOR = ("care", "uncalibrated")
 _MATCHES = Claim("CARE matches vanilla's success", SUCCESS, "vanilla", "care", "same")
 _SAVES = (
     Claim("CARE writes fewer tokens", TOKENS, "vanilla", "care", "lower"),
     Claim("It writes 32.5% fewer", TOKENS, "vanilla", "care", "lower", size=0.325),
 )
-_SHORTER = Claim("Without calibration, output is shorter still", TOKENS, "care", "uncalibrated", "lower")
-_WORSE = Claim("Without calibration, success is lower", SUCCESS, "care", "uncalibrated", "lower")
-_FLAKY = Claim("The same, where a check pays now and then", "Success on flaky tasks", "care", "uncalibrated", "lower")
+_SHORTER = Claim("Without calibration, output is shorter still", TOKENS, *_FLOOR, "lower")
+_WORSE = Claim("Without calibration, success is lower", SUCCESS, *_FLOOR, "lower")
+_FLAKY = Claim("The same, where a check pays now and then", "Success on flaky tasks", *_FLOOR, "lower")
 CALIBRATION = (
     *_foregone(NOTHING_TO_LEARN, _MATCHES),
     *_foregone(WEAK_COST, *_SAVES),
@@ -131,12 +123,23 @@ PRETRAINED_CALIBRATION = (
     *_foregone(CANNED_REASONING, _WORSE),
     _FLAKY,
 )
-TERSE = (*_foregone(NOTHING_TO_LEARN, _MATCHES), *_foregone(NOTHING_TO_CUT, *_SAVES))
-EFFICIENCY = (
-    *_foregone(
-        WEIGHT_CANCELS, Claim("Without calibration, the weight has no effect", TOKENS, *_weight("uncalibrated"), "same")
+LOSSY_CALIBRATION = (
+    _WORSE,
+    Claim("It is not, where nothing is lost (control)", "Success with 0% of writes lost", *_FLOOR, "same"),
+    *(
+        Claim(f"It is, where {loss}% of writes are lost", f"Success with {loss}% of writes lost", *_FLOOR, "lower")
+        for loss in (10, 30, 60)
     ),
-    Claim("With it, a larger weight shortens the output", TOKENS, *_weight("care"), "lower"),
+    _SHORTER,
+    _MATCHES,
+    *_SAVES,
+    Claim("Vanilla RL raises success (control)", SUCCESS, "sft", "vanilla", "higher"),
+)
+WEB = (
+    Claim("RL improves on the cold start in a browser", "Trained pages", "sft", "care", "higher"),
+    Claim("It does so on held-out pages", "Held-out pages", "sft", "care", "higher"),
+    Claim("SFT improves on the base model", "Trained pages", "base", "sft", "higher"),
+    Claim("It does so on held-out pages", "Held-out pages", "base", "sft", "higher"),
 )
 # Here A and B are series of a ladder, and the measure is the slope. An empty A is a slope of zero.
 SCALING = (
@@ -223,5 +226,5 @@ COEVOLUTION = _foregone(
     Claim("It beats the model alone", SUCCESS, "model_only", "coevolution", "higher"),
 )
 
-_STUDIES = (MASKING, CALIBRATION, TERSE, EFFICIENCY, ROLES, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)
+_STUDIES = (MASKING, CALIBRATION, ROLES, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)
 REASONS = list(dict.fromkeys(claim.foregone for study in _STUDIES for claim in study if claim.foregone))

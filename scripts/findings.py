@@ -67,7 +67,7 @@ The margin is 5 points of success, or 5% of a count.
 | A claim of | Is reproduced when the interval | Is not reproduced when it |
 |---|---|---|
 | A direction | Excludes zero on that side | Excludes zero on the other side, or holds zero and lies within the margin |
-| A size | Excludes zero and reaches that size | Falls short of it |
+| A size | Reaches that size, and excludes everything under half of it | Falls short of it |
 | No difference | Lies within the margin | Lies wholly outside it |
 
 Anything else is undecided. Where a manipulation check failed, or the design left only one outcome possible, the
@@ -90,6 +90,12 @@ demonstrations are computed on the suite's current version, which they name, and
 MASKING_NOTE = """\
 This recording declared no primary contrast, and the turn budgets were chosen after it was made. Every seed has the same
 test tasks, and about half of their goals occur word for word in training.
+"""
+LOSSY_NOTE = """\
+TODO
+"""
+WEB_NOTE = """\
+TODO
 """
 LADDER_NOTE = """\
 The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest
@@ -261,6 +267,21 @@ def _doses(results: Results, verdicts: str) -> str:
     )
 
 
+def _lossy(results: Results, verdicts: str) -> str:
+    study = notebook("05")
+    ablation = study.calibration_ablation(results)
+    means = ablation.table().T.iloc[:, :3].rename_axis("Arm")
+    tables = map(markdown, (means, study.checking_table(ablation).astype(int), ablation.check_table()))
+    return "\n".join([_study(results, verdicts), LOSSY_NOTE, *tables])
+
+
+def _web(results: Results, verdicts: str) -> str:
+    ablation = notebook("16").web_ablation(results)
+    return "\n".join(
+        [_study(results, verdicts), markdown(ablation.table()), WEB_NOTE, markdown(ablation.check_table())]
+    )
+
+
 def _masking(results: Results, verdicts: str) -> str:
     return f"{_study(results, verdicts)}\n{MASKING_NOTE}"
 
@@ -379,8 +400,16 @@ STUDIES = {
         _MASKS,
         "A tiny model; injected mistakes before 10% of steps; the same tasks for every seed",
     ),
-    "calibration": Study(
+    "calibration_doses": Study(
         "Calibration (Fig. 6, notebook 05)",
+        _calibration(claims.LOSSY_CALIBRATION),
+        _lossy,
+        claims.LOSSY_CALIBRATION[0],
+        "Without its floor, CARE loses success",
+        "A tiny model; two jobs on phones that lose 0 to 60% of their writes, so that a check pays; fixed templates",
+    ),
+    "calibration": Study(
+        "Calibration where no check pays",
         _calibration(claims.CALIBRATION),
         _study,
         claims.CALIBRATION[2],
@@ -394,22 +423,6 @@ STUDIES = {
         claims.PRETRAINED_CALIBRATION[2],
         _SAVES,
         "A pretrained model of 135M; 12 RL steps; a weak cost",
-    ),
-    "terse": Study(
-        "Calibration from demonstrations without reasoning",
-        _calibration(claims.TERSE),
-        _study,
-        claims.TERSE[2],
-        _SAVES,
-        "A control, with no reasoning to cut",
-    ),
-    "efficiency": Study(
-        "The efficiency weight (eq. 8)",
-        partial(_judge, "05", "efficiency_ablation", claims.EFFICIENCY),
-        _study,
-        claims.EFFICIENCY[0],
-        "Without calibration, the efficiency weight has no effect",
-        "A tiny model; weights of 0.01 and 0.5",
     ),
     "scaling": Study(
         "Where size pays (notebook 07)",
@@ -474,6 +487,14 @@ STUDIES = {
         claims.COEVOLUTION[1],
         "A harness that evolves with the model beats a fixed one",
         "A tiny model, whose gaps no edit can close; rules decide",
+    ),
+    "web": Study(
+        "A real browser (notebook 16)",
+        partial(_judge, "16", "web_ablation", claims.WEB),
+        _web,
+        claims.WEB[0],
+        claims.WEB[0].text,
+        "Our own question, not a claim of the paper's. The main job's model on 32 fixed pages; 4 RL steps; nothing tuned",
     ),
 }
 

@@ -159,6 +159,14 @@ def test_a_real_site_sends_and_confirms_nothing_unasked(serve):
     assert 'dismissed a dialog: "Sure?"' in alone.turns[0].observations[0].text and asked.success
 
 
+def test_a_control_that_is_partly_covered_is_listed_and_takes_its_click(visit):
+    button = '<button style="position: absolute; left: {}px; width: 40px; height: 40px" onclick="document.title = {!r}">{}</button>'
+    page = visit({"/": "".join(button.format(x, name, name) for x, name in ((8, "C"), (0, "A"), (8, "B")))})
+    assert [label for each in page.look().elements for label in each.labels] == ["A", "B"]
+    do(page, "click", "A")
+    assert page.observe().startswith("[A")
+
+
 def test_a_crashed_browser_is_an_environment_error_and_is_replaced(serve):
     def script(context):
         if not killed:

@@ -19,7 +19,7 @@ def project(tmp_path_factory):
     ("number", "parameters", "files"),
     [
         ("04", {}, {"masking.png", "masking_contrasts.pdf", "masking_means.md", "masking_differences.tex"}),
-        ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "terse.png"}),
+        ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "calibration_floor.pdf"}),
         ("06", {"episodes": 6}, {"interfaces.png", "interfaces.md"}),
         ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
         ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),

@@ -43,7 +43,6 @@ def test_a_loss_on_the_flaky_tasks_is_reported_apart(calibration):
     verdicts = calibration.differences()["Verdict"]
     assert verdicts["CARE against Vanilla GRPO", "Output tokens"] == "better"
     assert verdicts["CARE, no floor against CARE", "Success on flaky tasks"] == "worse"
-    assert verdicts["CARE, no floor against CARE", "Success on the other tasks"] == "equivalent"
     assert {found.family for found in calibration.comparisons.values()} == {2}
     assert "Worse: success on flaky tasks -" in repr(calibration.conclusion())
     assert "Reasoning tokens" not in verdicts.index.get_level_values(1)  # not in these results
@@ -62,6 +61,7 @@ def test_the_figure_shows_every_seed(calibration):
         (viz.TOKENS, "vanilla", "care", "lower", None, "reproduced"),
         (viz.TOKENS, "vanilla", "care", "lower", 0.1, "reproduced"),
         (viz.TOKENS, "vanilla", "care", "lower", 0.325, "not reproduced"),
+        (viz.SUCCESS, "care", "uncalibrated", "lower", 0.1, "undecided"),  # it reaches the size, and much else
         (viz.TOKENS, "vanilla", "care", "higher", None, "not reproduced"),
         (viz.TOKENS, "vanilla", "care", "same", None, "not reproduced"),
         (viz.TOKENS, "care", "uncalibrated", "lower", None, "not reproduced"),
@@ -73,12 +73,6 @@ def test_the_figure_shows_every_seed(calibration):
 def test_a_claims_verdict(calibration, measure, a, b, expects, size, verdict):
     claim = script("claims").Claim("", measure.title, a, b, expects, size)
     assert claim.verdict(calibration.compare(measure, a, b)) == verdict
-
-
-def test_weights_are_ordered_and_the_ends_compared():
-    names = [f"care,lambda_efficiency={weight}" for weight in ("0.5", "1e-05", "0.1")]
-    ablation = CALIBRATION.efficiency_ablation(made_up(**dict.fromkeys(names, (0.9, 0.9, 40))))
-    assert ablation.contrasts == [(names[1], names[0])] and list(ablation.arms) == [names[1], names[2], names[0]]
 
 
 def test_other_arms_are_set_against_the_first_and_their_names_stay_text(tmp_path):

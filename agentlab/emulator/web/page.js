@@ -1,7 +1,7 @@
 // Runs in every page before its own scripts. It describes what is in view as a tree for `read_screen`.
 // The browser's accessibility tree would lose whatever is only a `div` with a listener, so this reads the DOM.
 (() => {
-  const MAX_NODES = 1000, MAX_TEXT = 2000, MAX_OPTIONS = 50;
+  const MAX_NODES = 1000, MAX_TEXT = 2000, MAX_OPTIONS = 50, CELLS = 5;
   const ROLES = /^(button|link|tab|menuitem\w*|option|checkbox|radio|switch|slider|treeitem|combobox)$/;
   const PRESSED = /^(button|submit|reset|image|file|color)$/, SEGMENTED = /^(date|time|month|week|datetime-local)$/;
   const HEARD = new Set(["click", "mousedown", "mouseup", "pointerdown", "dblclick"]);
@@ -41,15 +41,24 @@
     return tidy(given || element.getAttribute("placeholder") || element.getAttribute("alt") || element.getAttribute("title"));
   }
 
-  // Of the first of these rectangles that is in view and that nothing else covers, in the top page's pixels.
+  // Of the first of these rectangles that is in view, in the top page's pixels. Where something covers its middle, they are
+  // those of a part that is free, so that a click lands on it.
   function visible(rectangles, element, frame) {
     for (const r of rectangles) {
       const left = Math.max(r.left, frame.clip[0]), top = Math.max(r.top, frame.clip[1]);
       const right = Math.min(r.right, frame.clip[2]), bottom = Math.min(r.bottom, frame.clip[3]);
       if (right - left < 1 || bottom - top < 1) continue;
-      const hit = element.getRootNode().elementFromPoint((left + right) / 2, (top + bottom) / 2);
-      const own = hit && (element.contains(hit) || hit.contains(element) || hit.closest("label")?.control === element);
-      if (own || element.ownerSVGElement) return [left + frame.x, top + frame.y, right + frame.x, bottom + frame.y].map(Math.round);
+      const width = (right - left) / CELLS, height = (bottom - top) / CELLS, parts = [[left, top, right, bottom]];
+      for (let i = 0; i < CELLS * CELLS; i++) {
+        const x = left + width * (i % CELLS), y = top + height * Math.floor(i / CELLS);
+        if (width >= 2 && height >= 2) parts.push([x, y, x + width, y + height]);
+      }
+      const free = parts.find(([l, t, r, b]) => {
+        const hit = element.getRootNode().elementFromPoint((l + r) / 2, (t + b) / 2);
+        return element.ownerSVGElement
+          || hit && (element.contains(hit) || hit.contains(element) || hit.closest("label")?.control === element);
+      });
+      if (free) return free.map((edge, i) => Math.round(edge + (i % 2 ? frame.y : frame.x)));
     }
     return null;
   }
@@ -102,6 +111,8 @@
     const whole = role === "field" || tag === "select" || tag === "input";
     let children = whole ? [] : contents(element, inner, count);
     const wraps = role && !scrolls && children.length && children.every(child => child.clickable);
+    if (role && bounds && !whole && !children.length && !scrolls && isRun(element) && tidy(element.innerText))
+      children = [{kind: "text", bounds, text: tidy(element.innerText)}];  // the control shows, though its words are covered
     if (!bounds || (wraps && role === "control" && !nameOf(element))) return children;
     if (wraps && children.length === 1 && /link|control/.test(children[0].kind)) children = children[0].children;  // as in a tab
     count.nodes++;

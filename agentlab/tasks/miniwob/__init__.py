@@ -38,7 +38,7 @@ HELD_OUT = """ascending-numbers buy-ticket click-dialog* click-option click-pie*
     unicode-test"""
 GOAL = "Do what the page asks."
 
-miniwob = Suite("miniwob", 1, apps=(), budgets={"max_reply_tokens": 64, "max_episode_tokens": 400})
+miniwob = Suite("miniwob", 2, apps=(), budgets={"max_reply_tokens": 64, "max_episode_tokens": 400})
 
 
 def _add(page: str) -> None:

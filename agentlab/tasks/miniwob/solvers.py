@@ -198,7 +198,9 @@ def last_word(page: Seen) -> Moves:
 
 @solves("copy-paste", "copy-paste-2")
 def copy(page: Seen) -> Moves:
-    yield from focus(page)
+    place = re.search(r"(\d)(?:st|nd|rd)", page.goal)
+    areas = [each for each in page.all(editable=True) if each.resource_id != "answer-input"]
+    yield click(areas[int(place[1]) - 1 if place else 0])
     yield key("ctrl+a")
     yield key("ctrl+c")
     yield page.click(resource_id="answer-input")
