@@ -136,7 +136,7 @@ def _pictures(trace: Trace, images: Sequence[Image], drawn: bool) -> Html | None
     if not drawn:
         return tag("div", tag("small", count(len(images), "image")))
     sources = (f"data:image/png;base64,{base64.b64encode(image.png).decode()}" for image in images)
-    style = "max-width:240px;max-height:320px;border:1px solid #8886"
+    style = "max-width:480px;max-height:360px;border:1px solid #8886"
     return tag("div", *(tag("img", src=source, alt="what the agent was shown", style=style) for source in sources))
 
 
