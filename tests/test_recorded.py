@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from notebook_cells import script
+from notebook_cells import script, study
 
 from agentlab import viz
 from agentlab.cli import main
@@ -29,7 +29,9 @@ SIZES = {
     "main": ("core", 1, 200),
     "masking_doses": ("core", 8, 400),
     **dict.fromkeys(("masking", "calibration"), ("core", 5, 200)),
-    **dict.fromkeys(("calibration-laptop", "efficiency", "terse"), ("core", 3, 200)),
+    "calibration_doses": ("lossy", 8, 400),
+    "calibration-laptop": ("core", 3, 200),
+    "web": ("miniwob", 3, 64),
     "scaling": ("core", 3, 120),
     "scaling-laptop": ("core", 1, 30),
     **dict.fromkeys(("planner_rl", "teams"), ("rough", 3, 120)),
@@ -48,7 +50,8 @@ def results(request):
 
 def test_the_sample_replays_to_the_recorded_rows(results):
     """A recording of an earlier version has the verdicts of its day, and replays only where its seeds still hold."""
-    recorded, suite = results.manifest["suite"], load_suite(SIZES[results.folder.name][0])
+    recorded, name = results.manifest["suite"], SIZES[results.folder.name][0]
+    suite = study("05").lossy if name == "lossy" else load_suite(name)
     table = last_round(results.episodes).query("seed == 0").set_index(["arm", "template", "task_seed"])
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
@@ -66,7 +69,7 @@ def test_every_seed_is_on_the_test_split_at_temperature_1(results):
     splits = {"test", "novel"} if results.manifest["config"].get("novel_episodes") else {"test"}
     assert set(episodes["split"]) == splits and set(episodes["temperature"]) == {1}
     sizes = episodes.query("held_out == 0 and split == 'test'").groupby(["arm", "seed"]).size()
-    assert sizes.min() >= fewest and set(sizes.groupby("arm").size()) == {seeds}
+    assert sizes.min() >= fewest and set(sizes.groupby("arm").size().drop("base", errors="ignore")) == {seeds}
     assert results.manifest["suite"].partition("@")[0] == suite
 
 
