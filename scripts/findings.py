@@ -92,7 +92,7 @@ This recording declared no primary contrast, and the turn budgets were chosen af
 test tasks, and about half of their goals occur word for word in training.
 """
 LOSSY_NOTE = """\
-Without the floor, every seed stops checking its writes and ends below its own start. With it, CARE learns to check as vanilla
+Without the floor, every seed stops checking its writes, and none ends above its start. With it, CARE learns to check as vanilla
 GRPO does. The floor protects only at a small weight: at λ = 0.3 one seed of the eight stops checking, and at 1 all mostly do.
 
 These tasks were made so that a check can pay, and the size of the primary difference follows from the four shares of lost

@@ -30,8 +30,7 @@ def test_an_agent_that_never_checks_fails_just_where_the_write_is_lost(phone, lo
 
 
 @pytest.mark.filterwarnings("ignore:RL step")
-def test_one_switch_trains_a_seed(tmp_path, few_tasks, monkeypatch):
-    monkeypatch.setattr("__main__.lossy", CELLS.lossy, raising=False)
+def test_one_switch_trains_a_seed(tmp_path, few_tasks):
     sizes = {"demonstrations": 20, "sft_steps": 2, "rl_steps": 1, "groups": 1, "eval_episodes": 4, "weights": []}
     found = run_cells(notebook("05"), {"profile": "smoke", "train": True, "out": str(tmp_path), **sizes})["found"]
     assert list(found.episodes["arm"].unique()) == ["sft", *CELLS.ARMS]

@@ -1,5 +1,6 @@
-"""Notebooks 04 to 14 run from top to bottom in a new user's folder, with no network."""
+"""The later notebooks run from top to bottom in a new user's folder, with no network."""
 
+import programs
 import pytest
 from notebook_cells import run_cells
 
@@ -37,13 +38,15 @@ def project(tmp_path_factory):
             {"flywheel_arms.png", "releases"},
         ),
         ("14", {}, {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"}),
+        pytest.param("16", {}, {"web_arms.png", "web_differences.md"}, marks=programs.browser),
+        pytest.param("17", {}, {"cross_device_verdicts.md"}, marks=[programs.browser, programs.desktop]),
     ],
 )
 def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     (source,) = project.glob(f"notebooks/{number}_*.ipynb")
-    given = {"profile": "smoke", "out": str(tmp_path), **parameters}
-    if number == "10":  # its suite is in `__main__`
+    given = {"out": str(tmp_path), **({} if number == "17" else {"profile": "smoke"}), **parameters}
+    if number == "10":  # in a real kernel
         execute_notebook(source, tmp_path / source.name, given, cwd=project)
     else:
         monkeypatch.chdir(project)

@@ -4,12 +4,13 @@ import ast
 import importlib
 import sys
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from unittest.mock import patch
 
 from matplotlib.figure import Figure
 from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
+from pytest import MonkeyPatch
 
 from agentlab.experiments.parameters import cells_of
 
@@ -35,7 +36,13 @@ def script(name):
 def run_cells(source, parameters):
     """All of them, with the parameters as papermill injects them. A figure is drawn when it is exported."""
     cells = parameterize_notebook(load_notebook_node(str(source)), parameters).cells
-    variables = {"__name__": "__main__", "In": [], "display": lambda *_: None}
+    with MonkeyPatch.context() as patched:
+        patched.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
+        return _run(cells, source, vars(main))
+
+
+def _run(cells, source, variables):
+    variables |= {"In": [], "display": lambda *_: None}
     for cell in (cell.source for cell in cells if cell.cell_type == "code"):
         variables["In"].append(cell)
         *first, last = ast.parse(cell).body
