@@ -92,15 +92,17 @@ This recording declared no primary contrast, and the turn budgets were chosen af
 test tasks, and about half of their goals occur word for word in training.
 """
 LOSSY_NOTE = """\
-Without the floor, every seed stops checking its writes, and none ends above its start. With it, CARE learns to check as vanilla
-GRPO does. The floor protects only at a small weight: at λ = 0.3 one seed of the eight stops checking, and at 1 all mostly do.
+Without the floor, every seed stops checking its writes, and none ends above its start. With it, CARE learns to check as
+vanilla GRPO does. The floor protects only at a small weight: at λ = 0.3 one seed of the eight stops checking, and at 1
+all mostly do.
 
-These tasks were made so that a check can pay, and the size of the primary difference follows from the four shares of lost
-writes that we chose. One model serves all four phones, and it learns nearly one habit for all, although the goal names the
-phone. So the rows by phone give the price of that habit, and not what training on that phone alone would do. The rollouts of a
-group meet the same losses. The cost is an episode's tokens over its reference solution's, which is stronger than the library's
-default. The reasoning is canned, so it is free to cut. Vanilla GRPO's length varies widely between seeds, which leaves CARE's
-saving undecided. The runs shared their cores, so the time is above the 100 core-minutes that the study takes.
+These tasks were made so that a check can pay, and the size of the primary difference follows from the four shares of
+lost writes that we chose. One model serves all four phones, and it learns nearly one habit for all, although the goal
+names the phone. So the rows by phone give the price of that habit, and not what training on that phone alone would do.
+The rollouts of a group meet the same losses. The cost is an episode's tokens over its reference solution's, which is
+stronger than the library's default. The reasoning is canned, so it is free to cut. Vanilla GRPO's length varies widely
+between seeds, which leaves CARE's saving undecided. The runs shared their cores, so the time is above the 90 core-
+minutes that the study takes.
 """
 WEB_NOTE = """\
 TODO
@@ -502,7 +504,7 @@ STUDIES = {
         _web,
         claims.WEB[0],
         claims.WEB[0].text,
-        "Our own question, not a claim of the paper's. The main job's model on 32 fixed pages; 4 RL steps; nothing tuned",
+        "Our own question, and no paper's claim. The main job's model on 32 fixed pages; 4 RL steps; nothing tuned",
     ),
 }
 

@@ -160,7 +160,8 @@ def test_a_real_site_sends_and_confirms_nothing_unasked(serve):
 
 
 def test_a_control_that_is_partly_covered_is_listed_and_takes_its_click(visit):
-    button = '<button style="position: absolute; left: {}px; width: 40px; height: 40px" onclick="document.title = {!r}">{}</button>'
+    style = "position: absolute; left: {}px; width: 40px; height: 40px"
+    button = f'<button style="{style}"' + ' onclick="document.title = {!r}">{}</button>'
     page = visit({"/": "".join(button.format(x, name, name) for x, name in ((8, "C"), (0, "A"), (8, "B")))})
     assert [label for each in page.look().elements for label in each.labels] == ["A", "B"]
     do(page, "click", "A")
