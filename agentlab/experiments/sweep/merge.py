@@ -99,8 +99,11 @@ def _read_part(run: Run) -> Part | None:
     results = read_results(run.folder)
     arms, seeds = results.episodes["arm"].unique(), results.episodes["seed"].unique()
     labels = {"arm": arms[0] if len(arms) == 1 else record["arm"], "seed": seeds[0] if len(seeds) == 1 else run.seed}
+    # Where the run's label is none of its arms, a stage's curve is that of the arm whose model the stage made.
+    models = {} if labels["arm"] in arms else results.manifest.get("models", {})
+    owners = {str(model).partition("-")[0]: {"arm": arm} for arm, model in models.items()}
     curves = {
-        name: curve.assign(**{column: value for column, value in labels.items() if column not in curve})
+        name: curve.assign(**{key: value for key, value in (labels | owners.get(name, {})).items() if key not in curve})
         for name, curve in results.curves.items()
     }
     return Part(run, results.manifest, record, {EPISODES: results.episodes, **curves})
