@@ -106,10 +106,10 @@ minutes that the study takes.
 """
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says
-little about a longer run. The held-out pages that it solves take a click or two, and it solves none of the four with
-forms. The base model was asked in its native format, at one seed, and its differences are on that seed's tasks.
-`miniwob@1` left a control out of the text view if its middle was covered, which made about one in eight instances of
-`click_button_sequence` impossible. The runs shared their cores; alone, a seed takes about 35 minutes without bfloat16.
+little about a longer run. The held-out pages that it solves take a click or two. It solves none of the four that need
+typing. The base model was asked in its native format, at one seed, and its differences are on that seed's tasks.
+`miniwob@1` left a control out of the text view if its middle was covered, which hid a button in about one of eight
+instances of `click_button_sequence`. The runs shared their cores; alone, a seed takes about 35 minutes in float32.
 """
 LADDER_NOTE = """\
 The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest

@@ -46,7 +46,7 @@ def test_a_changed_grid_reuses_finished_runs_under_their_new_labels(bench):
 def test_a_curve_goes_to_its_model_where_the_notebook_names_its_own_arms(bench):
     folder = run_sweep(sweep := bench.write("grid: {seed: [0]}"), "out").runs[0][0].folder
     table, manifest = folder / "episodes.csv", folder / "manifest.json"
-    table.write_text(table.read_text().replace("default", "mine"))
+    table.write_text(table.read_text().replace("care", "mine"))
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"models": {"sft": "sft-1a", "mine": "rl-2b"}}))
     run_sweep(sweep, "out")
     assert arm_sizes() == {"sft": 6, "mine": 6} and set(read_results("out").curves["rl"]["arm"]) == {"mine"}
