@@ -3,7 +3,7 @@
 Run it as `python benchmarks/browser.py [--json]`. It needs chromedriver (on Debian: apt-get install chromium-driver).
 Both sides play the same pages and seeds with the same clicks and typed text, one episode at a time, with an observation
 after every action. Resets are in the time: agentlab loads the page afresh, and Selenium's does not.
- Starting the browser is not, although Selenium's starts one for each page.
+Starting the browser is not, although Selenium's starts one for each page.
 """
 
 import argparse
@@ -12,10 +12,11 @@ import os
 import shutil
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import gymnasium
 import miniwob
+import psutil
 from miniwob.action import ActionTypes
 from miniwob.reward import get_binary_reward
 from selenium.webdriver import ChromeOptions
@@ -91,6 +92,10 @@ def measure(count: int) -> dict[str, dict[str, float]]:
                     ("theirs", theirs(env, episodes, screenshots)),
                 ):
                     totals.update({(screenshots, side, name): value for name, value in found.items()})
+            started = psutil.Process(env.unwrapped.instance.driver.service.process.pid).children(recursive=True)
+        for process in started:  # chromedriver ends only the script by which Debian starts Chromium
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def stepping(shots: bool, side: str) -> float:
         return totals[shots, side, "seconds"] - totals[shots, side, "resets"]
