@@ -101,8 +101,8 @@ lost writes that we chose. One model serves all four phones, and it learns nearl
 names the phone. So the rows by phone give the price of that habit, and not what training on that phone alone would do.
 The rollouts of a group meet the same losses. The cost is an episode's tokens over its reference solution's, which is
 stronger than the library's default. The reasoning is canned, so it is free to cut. Vanilla GRPO's length varies widely
-between seeds, which leaves CARE's saving undecided. The runs shared their cores, so the time is above the 90 core-
-minutes that the study takes.
+between seeds, which leaves CARE's saving undecided. The runs shared their cores, so the time is above the 90
+core-minutes that the study takes.
 """
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says

@@ -481,15 +481,16 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     texts = {name: text for name in FREE_TEXT if type(text := given.get(name)) is str and not _is_built_in(text)}
     given |= {name: in_project(text) for name, text in texts.items()}
     defaults = PROFILES[profile]
-    if profile == "laptop" and "smollm2" in str(given.get("model")).lower():
-        defaults = {**defaults, **LARGE_WEIGHTS}
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
     if given.get("suite") in FULL_NAMES:
         defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
-    if profile == "laptop" and not re.search(r"smollm2|^tiny(-\d|$)", str(given.get("model", "smollm2")).lower()):
-        defaults = {name: value for name, value in defaults.items() if name not in LARGE_WEIGHTS}  # it would diverge
+    if profile == "laptop" and "model" in given:
+        if "smollm2" in (model := str(given["model"])).lower():
+            defaults = LARGE_WEIGHTS | defaults
+        elif not TINY_SHAPE.fullmatch(model):  # it would diverge at SmolLM2's rates, which the screen and `full` set
+            defaults = {name: value for name, value in defaults.items() if name not in LARGE_WEIGHTS}
     if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
         defaults = {**defaults, "list_tools": True}
     defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}
