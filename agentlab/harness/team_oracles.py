@@ -136,7 +136,9 @@ class TeamOracle:
             return self._lead(context, board)
         if kind == "acts":
             actions = _meant(board, board.screen)
-            return Reply(actions) if actions else Reply(text="", problem="nothing on the screen fits the subgoal")
+            if not actions:
+                return Reply(text="", problem="nothing on the screen fits the subgoal")
+            return Reply(actions, _looked_up(board, actions))
         if context.role == "reflector":
             return Reply((Action("assess", {"outcome": _assessment(board)}),))
         return _remember(context, board)
@@ -163,6 +165,18 @@ def team_oracle(batched: bool = False) -> TeamOracle:
 def _meant(board: Board, screen: str) -> tuple[Action, ...]:
     actions = [ground(subgoal, screen) for subgoal in board.subgoals]
     return tuple(filter(None, actions)) if all(actions) else ()
+
+
+def _looked_up(board: Board, actions: Sequence[Action]) -> str:
+    """The actor's thought, such as `toggle Wi-Fi 15`: the subgoal's verb, and then the element's label and number.
+
+    Each word follows one that stands before it in the context too, so a small model can copy its way to the number.
+    To give the number at once it must fetch the label and look it up within one token, which it hardly learns.
+    """
+    labels = {line.number: line.label for line in _lines(board.screen)}
+    numbers = (action.arguments.get("element") for action in actions)
+    pairs = zip(board.subgoals, numbers, strict=True)
+    return "; ".join(f"{subgoal.split()[0]} {labels[number]} {number}" for subgoal, number in pairs if number in labels)
 
 
 def _missed(board: Board) -> bool:

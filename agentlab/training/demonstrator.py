@@ -125,7 +125,8 @@ def demonstrations(
 
     `wordiness` is the chance that a turn gives its reason; with half that chance again it muses first. `mistake_rate`
     is the chance of a mistake before each step. `metadata["mistakes"]` lists the turn and kind of each, to score
-    curation with. On the screen the oracle plays every role and gives no reasons, and only a team's actor slips.
+    curation with. On the screen the oracle plays every role, and only a team's actor slips. It gives no
+    reasons, but the actor names its element before it acts.
     With `batched` it fills in and sends a form in one turn. It plays sub-agents too, and a GUI actor makes no mistakes.
     It leaves out a search or a load whose result the harness has supplied, and with tools it keeps to the
     `practices` that its instructions and guidance ask for or forbid.

@@ -21,6 +21,7 @@ DIGIT_PAIRS = [" ".join(f"{n:02}{n:02}" for n in range(100))] * 100  # often eno
 # A package, one or two digits, a word, a mark, or white space.
 SCREEN_WORD = r" \[[\w.]+\]| ?\d\d?| ?\p{L}[\p{L}_-]*| ?[^\s\p{L}\d]|\s"
 ROPE_THETA = 1e6  # so that most of a head's dimensions hardly turn within a context, and can match by content
+ROOM = 12  # dimensions for each earlier token, so that all models from a width of 48 are wired alike
 TOKEN_NORM = 4.0
 QUIET = 0.1  # what is not wired starts with this share of its output
 FIRM = 4.0  # queries and keys are normalised, so larger weights change nothing but how fast updates wear them away
@@ -112,7 +113,7 @@ def wire_copying(model: Any) -> None:
     The residual stream starts as [the token | room for the token before | room for the one before that | a constant].
     """
     width, size, heads = model.config.hidden_size, model.config.head_dim, model.config.num_attention_heads
-    room = min(16, width // 4)
+    room = min(ROOM, width // 4)
     token, layers = width - 2 * room - 1, [layer.self_attn for layer in model.model.layers]
     back = (0, token, token + room)  # where the stream holds the token that is so many positions back
     embedding = model.get_input_embeddings().weight.zero_()

@@ -1,10 +1,21 @@
-# Each run trains the three roles at four sizes, and evaluates 22 teams. benchmarks/ladder_rates.py chose the rates.
+# Planner size against actor size. Each run is one seed of notebook 07, which holds the ladder, the teams and the controls.
+#
+# Fixed before any of its runs touched the test split:
+# - The primary contrast is below. It gets a plain 95% interval. Every other contrast is secondary, and is corrected.
+# - The seeds are 0 to 7, and all are reported. Each has test tasks of its own.
+# - Each role was piloted on dev at seed 100, with the oracle in the other roles, and no team was. That chose the templates,
+#   the ladder, each role's rates, and the actor's steps. With the planner's steps the actor had no room to grow.
 notebook: ../07_planner_size_against_actor_size.ipynb
 parameters:
-  profile: tiny
   train: true
-  ladder: [tiny-32x3, tiny-72x3, tiny-112x4, tiny-192x4]
-  learning_rates: [0.006, 0.002, 0.002, 0.001]
-  cache: runs/cache
 grid:
-  seed: [0, 1, 2]
+  seed: [0, 1, 2, 3, 4, 5, 6, 7]
+computed_primary: >-
+  Points of success per tenfold size, planner less actor. Each slope is the mean over the four sizes of the other role,
+  with the templates fixed.
+checks:
+  The planner is off the floor at the second rung: {arm: p2, at_least: 0.15}
+  The actor is off the floor at the second rung: {arm: a2, at_least: 0.15}
+  The planner has room to grow at the third rung: {arm: p3, at_most: 0.8}
+  The actor has room to grow at the third rung: {arm: a3, at_most: 0.8}
+  The actor can learn its job: {arm: a1_longer, at_least: 0.8}

@@ -1,6 +1,6 @@
 """What a study declares before it runs: one primary contrast, and the checks without which it can show nothing.
 
-The sweep file's keys `primary` and `checks` go into the merged manifest, under `sweep`, and into no run's key.
+The sweep file's keys for these go into the merged manifest, under `sweep`, and into no run's key.
 """
 
 import math
@@ -99,8 +99,17 @@ class Check(Declared):
 
 
 class Design(Declared):
+    """`computed_primary` puts into words a primary contrast that is no pair of arms, and that the notebook computes."""
+
     primary: Primary | None = None
+    computed_primary: Name | None = None
     checks: dict[str, Check] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_primary(self) -> Self:
+        if self.primary and self.computed_primary:
+            raise ValueError("a study has one primary contrast, so give either primary or computed_primary")
+        return self
 
     def checked(self, results: Results) -> list[Checked]:
         return [Checked(name, each.value(results), each.at_least, each.at_most) for name, each in self.checks.items()]

@@ -384,7 +384,7 @@ def _design(given: dict[str, Entry]) -> Design:
     try:
         return Design.model_validate(declared)
     except ValidationError as error:
-        raise given[str(error.errors()[0]["loc"][0])].error(cause_of(error)) from None
+        raise given[str([*error.errors()[0]["loc"], "computed_primary"][0])].error(cause_of(error)) from None
 
 
 def _find_notebook(entry: Entry, file: Path) -> Path:
