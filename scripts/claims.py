@@ -141,15 +141,19 @@ WEB = (
     Claim("SFT improves on the base model", "Trained pages", "base", "sft", "higher"),
     Claim("It does so on held-out pages", "Held-out pages", "base", "sft", "higher"),
 )
-# Here A and B are series of a ladder, and the measure is the slope. An empty A is a slope of zero.
+# Here the measure is a condition of notebook 07, and B is what it scales there.
+GRID, LESS, SMALLEST = "Whole grid", "planner less actor", "Others smallest"
 SCALING = (
-    Claim("Size pays in the planner (published: 16.0)", SUCCESS, "", "planner", "higher"),
-    Claim("It pays in the actor (12.0)", SUCCESS, "", "actor", "higher"),
-    Claim("It pays in the memory manager (5.5)", SUCCESS, "", "memory", "higher"),
-    Claim("It pays in all roles at once (15.5)", SUCCESS, "", "all", "higher"),
-    Claim("It pays more in the planner than in the actor", SUCCESS, "actor", "planner", "higher"),
-    Claim("It pays more in the planner than in the memory manager", SUCCESS, "memory", "planner", "higher"),
-    Claim("Scaling the planner alone gains as much as scaling all", SUCCESS, "all", "planner", "same"),
+    Claim("Size pays more in the planner than in the actor", GRID, "", LESS, "higher"),
+    Claim("It does so with the other roles smallest, as in the paper (published: 4.0)", SMALLEST, "", LESS, "higher"),
+    Claim("It does so with the other role largest", "Others largest", "", LESS, "higher"),
+    Claim("It does so without the smallest rung", "From the second rung", "", LESS, "higher"),
+    Claim("It does so on new wordings", "Novel split", "", LESS, "higher"),
+    Claim("Size pays in the planner", GRID, "", "planner", "higher"),
+    Claim("It does so with the other roles smallest (published: 16.0)", SMALLEST, "", "planner", "higher"),
+    Claim("Size pays in the actor", GRID, "", "actor", "higher"),
+    Claim("It does so with the other roles smallest (published: 12.0)", SMALLEST, "", "actor", "higher"),
+    Claim("Scaling the planner alone gains as much as scaling all", SMALLEST, "", "planner less all", "same"),
 )
 ROLES = _foregone(
     TOO_LITTLE_RL,

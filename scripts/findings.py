@@ -19,6 +19,7 @@ from agentlab.experiments import Results, compare, read_results
 from agentlab.experiments.parameters import cells_of
 from agentlab.experiments.results import values
 from agentlab.experiments.statistics import NOT_TESTABLE, Comparison, Estimate, is_pilot
+from agentlab.experiments.sweep.design import design_of
 from agentlab.viz.arms import asking_note, refusals
 from agentlab.viz.markup import count
 from agentlab.viz.saving import markdown
@@ -116,7 +117,6 @@ The planner's gain is a step and not a slope. Nearly all of it lies between the 
 has only half the room for the wiring that lets it copy. The actor fails at every size, and learning rates were tuned on
 the planner alone. So the verdicts in the planner's favour may be about how these models are made, and not about size.
 """
-PRETRAINED_LADDER_NOTE = "Both models have one learning rate, and the teams have no memory manager.\n"
 
 
 @cache
@@ -236,14 +236,13 @@ def _rows(ablation: viz.Ablation, tested: Sequence[Claim]) -> list[Row]:
 
 
 def _judge_slopes(results: Results) -> list[Row]:
-    study, rows = notebook("07"), []
-    teams = study.teams_of(results)
-    for claim in claims.SCALING:
-        if {claim.a, claim.b} <= {"", *study.series_of(teams)}:
-            found, fit = study.slope(teams, claim.b, claim.a), not claim.a and study.r_squared(teams, claim.b)
-            measure = f"Slope: {claim.b}" + (f" less {claim.a}" if claim.a else "")
-            rows.append(Row(claim, measure, viz.SUCCESS.describe(found) + (f", R² {fit}" if fit else ""), found))
-    return rows
+    study = notebook("07")
+    contrasts, declared = study.contrasts_of(results), bool(design_of(results).computed_primary)
+    return [
+        Row(claim, f"Slope: {claim.b}", viz.SUCCESS.describe(found), found, declared and key == study.PRIMARY)
+        for claim in claims.SCALING
+        if (found := contrasts.get(key := (claim.measure, claim.b)))
+    ]
 
 
 def _scale(results: Results, models: str = "") -> str:
@@ -300,10 +299,28 @@ def _masking(results: Results, verdicts: str) -> str:
     return f"{_study(results, verdicts)}\n{MASKING_NOTE}"
 
 
-def _ladder(note: str, results: Results, verdicts: str) -> str:
-    teams, models = notebook("07").teams_of(results), viz.Ablation(results).setting().partition(" · ")[0]
-    scale = _scale(results, f"{models} ({min(teams)[0]:,} to {max(teams)[0]:,} parameters)")
-    return f"{scale} A slope is in points per tenfold size.\n\n{verdicts}\n{note}"
+def _ladder(results: Results, verdicts: str) -> str:
+    study, ablation = notebook("07"), viz.Ablation(results)
+    teams, contrasts = study.teams_of(results), study.contrasts_of(results)
+    scale = _scale(
+        results, f"{ablation.setting().partition(' · ')[0]} ({min(teams)[0]:,} to {max(teams)[0]:,} parameters)"
+    )
+    alone = {
+        role.title(): {
+            **{study.short(rows[f"{role}_parameters"].max()): rows for rows in study.controls_of(results, role)},
+            **{"Smallest, for longer": rows for rows in study.controls_of(results, f"longer {role}")},
+        }
+        for role in study.MARKS
+    }
+    table = pd.DataFrame(
+        {
+            role: {size: viz.SUCCESS.number(rows["success"].mean()) for size, rows in own.items()}
+            for role, own in alone.items()
+        }
+    )
+    table.loc["Less the largest"] = [study.points(contrasts[study.LONGER, role]) for role in study.MARKS]
+    tables = map(markdown, (table.T.rename_axis("Success with oracles in the other roles (%)"), ablation.check_table()))
+    return "\n".join([f"{scale} A slope is in points per tenfold size.\n\n{verdicts}", LADDER_NOTE, *tables])
 
 
 def _teams(results: Results, verdicts: str) -> str:
@@ -384,7 +401,6 @@ class Study(NamedTuple):
 _calibration = partial(partial, _judge, "05", "calibration_ablation")
 _MASKS = "Error masking beats dropping flawed episodes"
 _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
-_SIZE = "Size pays more in the planner than in the actor"
 PROBES = {
     "transfer": ("Does the agent read its tools, and keep what it knew? (notebook 15)", _transfer),
 }
@@ -441,18 +457,10 @@ STUDIES = {
     "scaling": Study(
         "Where size pays (notebook 07)",
         _judge_slopes,
-        partial(_ladder, LADDER_NOTE),
-        claims.SCALING[4],
-        _SIZE,
-        "Points per tenfold size, over four tiny models; the actor fails at every size",
-    ),
-    "scaling-laptop": Study(
-        "Where size pays in pretrained models",
-        _judge_slopes,
-        partial(_ladder, PRETRAINED_LADDER_NOTE),
-        claims.SCALING[4],
-        _SIZE,
-        "Points per tenfold size, over two pretrained models; two templates",
+        _ladder,
+        claims.SCALING[0],
+        claims.SCALING[0].text,
+        "Points per tenfold size. Tiny models from scratch, at equal steps for each size; eight fixed templates",
     ),
     "planner_rl": Study(
         "RL on chosen roles (notebook 08)",

@@ -32,8 +32,7 @@ SIZES = {
     "calibration_doses": ("lossy", 8, 400),
     "calibration-laptop": ("core", 3, 200),
     "web": ("miniwob", 3, 64),
-    "scaling": ("core", 3, 120),
-    "scaling-laptop": ("core", 1, 30),
+    "scaling": ("core", 8, 72),
     **dict.fromkeys(("planner_rl", "teams"), ("rough", 3, 120)),
     "harness": ("full", 3, 186),
     **dict.fromkeys(("flywheel", "coevolution"), ("core", 3, 200)),
@@ -52,7 +51,7 @@ def test_the_sample_replays_to_the_recorded_rows(results):
     """A recording of an earlier version has the verdicts of its day, and replays only where its seeds still hold."""
     recorded, name = results.manifest["suite"], SIZES[results.folder.name][0]
     suite = study("05").lossy if name == "lossy" else load_suite(name)
-    table = last_round(results.episodes).query("seed == 0").set_index(["arm", "template", "task_seed"])
+    table = last_round(results.episodes).query("seed == seed.min()").set_index(["arm", "template", "task_seed"])
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
     for episode in sample:

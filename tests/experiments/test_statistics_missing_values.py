@@ -128,7 +128,7 @@ def test_commands_tables_and_conclusions_give_the_bounds(steady, broken, tmp_pat
 def test_a_slope_that_errors_could_overturn_is_undecided(steady, broken):
     small = steady.assign(planner_parameters=10, actor_parameters=10)
     cells = study("07")
-    slope = cells.slope(
+    slope = cells.slope_test(
         cells.teams_of(results_of(small, broken.assign(planner_parameters=1000, actor_parameters=10))), "planner"
-    )
+    )()
     assert (slope.difference, *slope.bounds) == pytest.approx((0.2, -0.05, 0.2)) and slope.verdict == "undecided"

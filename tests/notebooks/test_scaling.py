@@ -44,13 +44,35 @@ def teams(ladder):
     return CELLS.teams_of(ladder)
 
 
-def test_slopes_are_points_per_tenfold_size(teams, ladder):
-    for name, gain in (("planner", 0.25), ("actor", 0.10), ("all", 0.35)):
-        found = CELLS.slope(teams, name)
-        assert found.difference == pytest.approx(gain) and 0 < found.interval[0] < gain < found.interval[1]
-        assert CELLS.r_squared(teams, name) == "1.00"
-    assert CELLS.slope(teams, "planner", "actor").difference == pytest.approx(0.15)
-    assert "Size pays more in the planner: +15.0" in repr(CELLS.conclusion(teams, ladder))
+def test_slopes_are_points_per_tenfold_size(ladder):
+    contrasts = CELLS.contrasts_of(ladder)
+    gains = {"planner": 0.25, "actor": 0.10, "all": 0.35, "planner less actor": 0.15, "planner less all": -0.10}
+    for (_, name), found in contrasts.items():
+        assert found.difference == pytest.approx(gains[name]) and found.interval[0] < gains[name] < found.interval[1]
+    assert "Size pays more in the planner: +15.0" in repr(CELLS.conclusion(ladder, contrasts))
+
+
+def test_each_condition_takes_its_own_teams(ladder):
+    """Only the largest planner gains from its actor: 20 points for each tenfold."""
+    table = ladder.episodes
+    p, a = (np.log10(table[f"{role}_parameters"] / SIZES[0]) for role in ("planner", "actor"))
+    found = CELLS.contrasts_of(results(table.assign(success=1.0 * (table["task_seed"] < 10 + 20 * a * (p == 2)))))
+    slopes = {where: 100 * each.difference for (where, name), each in found.items() if name == "actor"}
+    expected = {"Whole grid": 20 / 3, "Others smallest": 0, "Others largest": 20, "From the second rung": 20 / 3}
+    assert slopes == pytest.approx(expected)
+    assert found["Whole grid", "planner"].difference == pytest.approx(0.10)
+    assert found["From the second rung", "planner"].difference == pytest.approx(0.20)
+
+
+def test_controls_are_no_teams_and_a_failed_check_gates_every_slope(ladder, teams):
+    table = ladder.episodes
+    alone = table.query("arm == 'p2a2'").assign(arm="alone", control="planner", actor_parameters=np.nan)
+    longer = table.query("arm == 'p0a0'").assign(arm="longer", control="longer planner", actor_parameters=np.nan)
+    found = results(pd.concat([alone, longer, table], ignore_index=True))
+    assert CELLS.teams_of(found).keys() == teams.keys()
+    assert CELLS.contrasts_of(found)[CELLS.LONGER, "planner"].difference == pytest.approx(0.2 - 0.9)
+    found.manifest["sweep"] = {"checks": {"Room": {"arm": "alone", "at_most": 0.8}}}
+    assert {each.verdict for each in CELLS.contrasts_of(found).values()} == {"not testable here"}
 
 
 def test_a_budget_is_split_both_ways(teams):
@@ -65,17 +87,15 @@ def test_the_best_team_may_spend_the_budget_on_its_memory_manager(ladder):
     grid = ladder.episodes.assign(memory_parameters=SIZES[0])
     even = grid.query("arm == 'p1a1'").assign(arm="even", memory_parameters=SIZES[1], success=1.0)
     teams = CELLS.teams_of(found := results(pd.concat([grid, even])))
-    assert "planner 100k, actor 100k, memory 100k: 100.0%" in repr(CELLS.conclusion(teams, found))
+    assert "planner 100k, actor 100k, memory 100k: 100.0%" in repr(CELLS.conclusion(found, CELLS.contrasts_of(found)))
     assert "memory 10k" in CELLS.best_within(teams, 200_000 + SIZES[0])
 
 
 def test_corrected_intervals_say_so(teams, ladder):
     assert CELLS.split_table(teams).iloc[:, 2].str.endswith("Holm for 3").all()
-    assert "Holm for 2" in repr(CELLS.conclusion(teams, ladder))
-    assert [cell.partition("Holm for ")[2] for cell in CELLS.slope_table(teams).loc["actor"]] == ["3", "", "2"]
-    assert CELLS.slope(teams, "planner", "actor").p_value == pytest.approx(
-        CELLS.slope(teams, "actor", "planner").p_value
-    )
+    corrections = CELLS.slope_table(CELLS.contrasts_of(ladder))["Correction"]
+    assert corrections.pop(CELLS.PRIMARY) == "primary, uncorrected"
+    assert set(corrections) == {f"Holm for {len(corrections)}"}
 
 
 def test_compute_counts_each_roles_tokens_at_its_size(teams):

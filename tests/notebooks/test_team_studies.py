@@ -27,18 +27,29 @@ def start(tmp_path, tmp_path_factory):
 
 def test_a_ladder_trains_each_role_once_for_each_size_and_crosses_them(start):
     start = start.variant(model=None)
-    results = LADDER.record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002")
+    results = LADDER.record_ladder(start, "tiny-24x2, tiny-32x2", "0.004,0.002", actor_steps=2, longer=2)
     sizes = results.episodes.groupby("arm")[["planner_parameters", "actor_parameters", "memory_parameters"]].first()
-    small, large = sorted(set(sizes["planner_parameters"]))
-    assert set(sizes.index) == {"p1a1m1", "p1a2m1", "p2a1m1", "p2a2m1", "p1a1m2", "p2a2m2"}
+    small, large = sorted(set(sizes["planner_parameters"].dropna()))
+    controls = {"p1", "p2", "a1", "a2", "p1_longer", "a1_longer"}
+    assert set(sizes.index) == {"p1a1m1", "p1a2m1", "p2a1m1", "p2a2m1", "p1a1m2", "p2a2m2"} | controls
+    assert len(LADDER.teams_of(results)) == 6
     assert sizes.loc["p2a1m1"].tolist() == [large, small, small]
-    assert set(results.curves["sft"]["arm"]) == {"p1", "a1", "m1", "p2", "a2", "m2"}
-    assert set(results.episodes.dropna(subset="rescued_by_actor")["arm"]) == {"p1a1m1", "p2a2m2"}
-    assert len(viz.blame_figure(results).axes) == 2
+    assert results.curves["sft"]["arm"].value_counts().to_dict() == {
+        "p1": 1,
+        "a1": 2,
+        "m1": 1,
+        "p2": 1,
+        "a2": 2,
+        "m2": 1,
+    }
+    assert set(results.episodes.dropna(subset="rescued_by_actor")["arm"]) == {"p2a2m2"}
+    assert len(viz.blame_figure(results).axes) == 1
 
     words = shlex.split(results.manifest["command"])[3:]
     given = dict(zip(words[1::3], words[2::3], strict=True))
-    assert Run.from_notebook(given, "07", passed=["train", "ladder", "learning_rates"]).config == start.config
+    passed = ["train", "ladder", "learning_rates", "actor_steps"]
+    assert Run.from_notebook(given, "07", passed=passed).config == start.config
+    assert (given["ladder"], given["actor_steps"]) == ("tiny-24x2,tiny-32x2", "2")
 
 
 @pytest.mark.parametrize(
