@@ -263,3 +263,13 @@ def test_the_baselines_play_a_whole_team(tasks):
     harness = Harness.for_screens(team=PlanningTeam(), max_turns=5)
     assert {episode.stop for episode in run_episodes(noop(), tasks[:4], harness)} == {"finished"}
     assert "unknown_tool" not in {t.error for e in run_episodes(random_policy(), tasks[:8], harness) for t in e.turns}
+
+
+def test_the_oracle_actor_names_its_element_before_it_gives_the_number(core_suite):
+    episode = play(core_suite.task("set_alarm"), PlanningTeam())
+    opened, *others = (turn.reply for turn in episode.turns if turn.role == "actor")
+    said = ["tap New alarm", "fill Time, such as 7:30", "tap Save"]
+    assert [reply.thought for reply in others] == [
+        f"{words} {reply.actions[0].arguments['element']}" for words, reply in zip(said, others, strict=True)
+    ]
+    assert opened.thought == ""

@@ -1,6 +1,7 @@
 """The cells of notebooks 07 to 09 train and record their arms."""
 
 import shlex
+from dataclasses import replace
 
 import pytest
 from notebook_cells import study
@@ -71,6 +72,25 @@ def test_after_rl_on_the_actor_the_sft_model_still_plays_the_other_roles(start):
     results = ROLES.record_role_training(start, "actor")
     players = {episode.metadata["arm"]: episode.policy for episode in read_episodes(results.folder / "episodes.jsonl")}
     assert players == {"sft": "sft", "actor": "planner=sft, memory=sft, rl"}
+
+
+@pytest.mark.filterwarnings("ignore:RL step")
+def test_an_absent_role_takes_no_part_in_rl_and_the_control_trains_twice_as_long(start):
+    run = start.variant(absent_roles="memory")
+    results = ROLES.record_role_training(run, "planner,longer_sft")
+    assert results.curves["sft"]["arm"].value_counts().to_dict() == {"sft": 1, "longer_sft": 2}
+    assert "memory" not in {turn.role for e in run.variant(rl_roles="planner").rollouts() for turn in e.turns}
+
+
+def test_no_role_is_judged_unless_success_rose_in_training():
+    recorded = viz.load_results("planner_rl")
+    curve = recorded.curves["rl"]
+    rising, flat = (
+        ROLES.role_ablation(replace(recorded, curves={"rl": curve.assign(success=success)}))
+        for success in (curve["step"] / 100, 0.5)
+    )
+    assert [check.value for check in rising.checks[-2:]] == pytest.approx([0.705 - 0.055] * 2)
+    assert {each.verdict for each in flat.comparisons.values()} == {"not testable here"}
 
 
 def test_teams_are_recorded_with_their_judges(start):

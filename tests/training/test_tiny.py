@@ -33,3 +33,8 @@ def test_a_wired_model_tells_two_continuations_apart_by_the_token_before():
             logits = model(ids).logits[0, -1]
         right += bool(logits[after_a] > logits[after_b])
     assert right >= 28  # chance is 20
+
+
+def test_models_from_a_width_of_48_keep_as_much_room_for_earlier_tokens():
+    embeddings = (tiny_model(Vocabulary(), 0, width, 3, True).get_input_embeddings().weight for width in (48, 72, 168))
+    assert [int((each == 0).all(0).sum()) for each in embeddings] == [24, 24, 24]

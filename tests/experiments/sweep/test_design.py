@@ -112,3 +112,10 @@ def test_a_misspelt_arm_is_refused_before_any_run(bench):
 def test_a_damaged_design_in_a_manifest_is_named(sweep):
     with pytest.raises(InputError, match="manifest's sweep, primary: baseline"):
         viz.Ablation(replace(sweep(""), manifest={"sweep": {"primary": {"arm": "care"}}}))
+
+
+def test_a_primary_contrast_that_the_notebook_computes_is_declared_in_words(sweep, command):
+    assert design_of(sweep("computed_primary: One slope less another\n")).computed_primary == "One slope less another"
+    assert not command()["primary"]
+    with pytest.raises(InputError, match=r"line 5: .*either primary or computed_primary"):
+        sweep(PRIMARY + "computed_primary: One slope less another\n")
