@@ -24,6 +24,13 @@ ARCHITECTURES = {
     "qwen2": {**SHAPE, "num_key_value_heads": 4},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0},
     "mistral": {**SHAPE, "num_key_value_heads": 2, "sliding_window": 16},
+    "gemma3_text": {
+        **SHAPE,
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "sliding_window": 16,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
     "gemma2": {**SHAPE, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 16},
     "lfm2": {**SHAPE, "num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
 }

@@ -97,6 +97,8 @@ class PolicyTrainer:
         self.policy, self.pack_tokens = policy, training.pack_tokens
         # With several GPUs in sight the trainer would use DataParallel. They are used through `accelerate launch`.
         args._n_gpu = min(args.n_gpu, 1)  # TRL private
+        # accelerate's configuration would override the policy's precision, and with fp16 expect a scaled loss.
+        args.mixed_precision = "bf16" if args.bf16 else "no"
         optimizer = MuonWithAdamW(policy.model, training.learning_rate) if training.optimizer == "muon" else None
         watch = _Watch(self.stage, self.shown, training.checkpoint_seconds)
         options = {
@@ -194,7 +196,7 @@ def trl_arguments(policy: LocalPolicy, training: Training, work: object, updates
 
 def passed_on(training: Training, *own: str) -> dict[str, Any]:
     """TRL's other settings are about its own data, rollouts and rewards, and would do nothing here."""
-    known = [*own, *(each.name for each in fields(TrainingArguments) if each.name not in OURS)]
+    known = [*own, *(each.name for each in fields(TrainingArguments) if each.name not in (*OURS, "fp16"))]
     for name in training.trl.keys() - set(known):
         raise unknown("setting of TRL's that acts here", name, known)
     changed: dict[str, Any] = {"lr_scheduler_kwargs": {}} if "lr_scheduler_type" in training.trl else {}

@@ -6,14 +6,14 @@ and only trained positions are projected to the vocabulary. The plain path pads 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from agentlab.planner.fast import linears
-from agentlab.planner.fast.attention import Layout, flat_logits, hooked, run_prefix
+from agentlab.planner.fast.attention import Layout, flat_logits, hooked, masked_attention, run_prefix
 from agentlab.planner.local import LocalPolicy
 from agentlab.planner.models import computing_in
 from agentlab.planner.sampling import common_length
@@ -100,19 +100,27 @@ def tree_layout(tree: Tree, prefix: dict[int, tuple[Tensor, Tensor]], device: to
         visible.append((keys[:, None] <= asking[..., None]) & (asking[..., None] < end[keys + start][:, None]))
         gathers.append((keys.clamp(max=count - 1) + start).flatten())  # `count` is padding
     gather, lengths = torch.cat(gathers), [len(part) for part in gathers]
-    masks: list[Tensor] = []  # additive, and shared by the layers
+    positions = torch.tensor([*range(start), *tree.positions], device=device)
 
-    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    @cache
+    def masks(window: int | None, dtype: torch.dtype) -> list[Tensor]:
+        """Additive, and shared by the layers."""
+        found = []
+        for sees, asking, keys in zip(visible, queries.split(heights), gathers, strict=True):
+            if window:
+                sees = sees & (positions[asking + start][..., None] - positions[keys].view(len(asking), 1, -1) < window)
+            found.append(torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)[:, None])
+        return found
+
+    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         if start:
             key, value = (torch.cat(pair, dim=1) for pair in zip(prefix[layer], (key, value), strict=True))
-        if not masks:
-            masks.extend(torch.zeros_like(v, dtype=value.dtype).masked_fill_(~v, -torch.inf)[:, None] for v in visible)
         parts = (
             query.transpose(0, 1).index_select(0, queries.flatten()).split([height * size for height in heights]),
             *(x.transpose(0, 1).index_select(0, gather).split(lengths) for x in (key, value)),
         )
         mixed = []
-        for mask, *inputs in zip(masks, *parts, strict=True):
+        for mask, *inputs in zip(masks(window, value.dtype), *parts, strict=True):
             q, k, v = (x.unflatten(0, (len(mask), -1)).transpose(1, 2) for x in inputs)
             mixed.append(_attention(q, k, v, mask, scale).transpose(1, 2).flatten(0, 1))
         return torch.cat(mixed).index_select(0, restore)
@@ -123,7 +131,7 @@ def tree_layout(tree: Tree, prefix: dict[int, tuple[Tensor, Tensor]], device: to
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
     """Torch's fused CPU kernel gains nothing from bfloat16, and plain products do. But they keep every score."""
     if not (query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= FEW_KEYS):
-        return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
+        return masked_attention(query, key, value, mask, scale)
     scores = (query * scale).reshape(*key.shape[:2], -1, query.shape[3]) @ key.mT
     weights = (scores.unflatten(2, (-1, query.shape[2])) + mask[:, :, None]).softmax(-1)
     return (weights.flatten(2, 3) @ value).view(*query.shape[:3], -1)

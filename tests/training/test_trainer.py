@@ -1,7 +1,10 @@
 import copy
 
+import pytest
 import torch
 
+from agentlab.errors import InputError
+from agentlab.training import Training, sft_trainer
 from agentlab.training.trainer import MuonWithAdamW
 
 
@@ -23,3 +26,14 @@ def test_muon_steps_like_torchs_muon_and_adamw(make_policy):
             optimizer.step()
     for before, one, two in zip(start.parameters(), ours.parameters(), theirs.parameters(), strict=True):
         assert (one - two).norm() < 0.05 * (two - before).norm()
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_accelerates_precision_gives_way_to_the_policys(
+    make_policy, marked_demonstrations, tmp_path, monkeypatch, precision
+):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", precision)
+    trainer = sft_trainer(make_policy(), marked_demonstrations[:4], Training(tmp_path, 1, 1e-3))
+    assert trainer.accelerator.mixed_precision == "no"
+    with pytest.raises(InputError, match="fp16"):
+        sft_trainer(make_policy(), marked_demonstrations[:4], Training(tmp_path, 1, 1e-3, trl={"fp16": True}))

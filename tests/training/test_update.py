@@ -37,7 +37,7 @@ def check(policy, batch, pack_tokens, plain_logprobs, take_gradient, tolerance=1
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 @pytest.mark.parametrize("pack_tokens", [1, 150, 10_000])
 @pytest.mark.parametrize("lora", [False, True, "top"])
-@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2", "gemma3_text"])
 def test_logprobs_and_gradients_are_the_models_own(
     make_policy, plain_logprobs, take_gradient, architecture, lora, pack_tokens
 ):
@@ -67,7 +67,7 @@ def test_bfloat16_stays_close(make_policy, plain_logprobs, take_gradient):
 
 
 @pytest.mark.filterwarnings("ignore:.*plain path")
-@pytest.mark.parametrize("architecture", ["mistral", "lfm2"])
+@pytest.mark.parametrize("architecture", ["gemma2", "lfm2"])
 def test_the_plain_path(make_policy, plain_logprobs, take_gradient, architecture):
     check(make_policy(architecture), random_rows(0), 300, plain_logprobs, take_gradient)
 

@@ -7,6 +7,7 @@ to a layout, which knows which token belongs to which sequence.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,8 +17,9 @@ from transformers import AttentionInterface
 
 from agentlab.planner.models import computing_in
 
-# (layer, query [heads, tokens, width], key and value [key heads, tokens, width], scale) -> [tokens, heads, width]
-Layout = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
+# From the layer, its query [heads, tokens, width], key and value [key heads, tokens, width], scale and sliding window,
+# to [tokens, heads, width]. A token sees so many positions as the window says, its own included.
+Layout = Callable[[int, Tensor, Tensor, Tensor, float, int | None], Tensor]
 NAME = "agentlab"
 SHORT = 6  # segments up to this long attend in place, as one batch over the slots
 ALONE = 500  # what one more batch costs, in cached tokens read
@@ -30,14 +32,14 @@ class Unsupported(Exception):
 def _attend(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, scaling: float | None = None, **options: Any
 ) -> tuple[Tensor, None]:
-    for name in ("sliding_window", "softcap", "s_aux", "position_bias"):
+    for name in ("softcap", "s_aux", "position_bias"):
         if options.get(name) is not None:
             raise Unsupported(f"its attention uses {name}")
     if "layout" not in options:
         raise Unsupported("it does not pass options on to its attention")
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
-    mixed = options["layout"](module.layer_idx, query[0].to(value.dtype), key[0].to(value.dtype), value[0], scale)
-    return mixed[None], None
+    states = (each[0].to(value.dtype) for each in (query, key, value))
+    return options["layout"](module.layer_idx, *states, scale, options.get("sliding_window"))[None], None
 
 
 AttentionInterface.register(NAME, _attend)
@@ -63,12 +65,22 @@ def flat_logits(model: Any, ids: list[int], positions: list[int], keep: list[int
     return output.logits[0]
 
 
+def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """CUDA's fused kernels take a mask or grouped keys, but not both, and the kernel that does keeps every score."""
+    if not query.is_cpu:
+        key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], dim=1) for each in (key, value))
+    return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
+
+
 def run_prefix(model: Any, ids: list[int]) -> dict[int, tuple[Tensor, Tensor]]:
     """Each layer's keys and values for one sequence."""
     states: dict[int, tuple[Tensor, Tensor]] = {}
 
-    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         states.setdefault(layer, (key, value))  # gradient checkpointing comes by a second time
+        if window and window < len(ids):
+            near = query.new_ones(len(ids), len(ids), dtype=torch.bool).tril().triu(1 - window)
+            return masked_attention(query[None], key[None], value[None], near, scale)[0].transpose(0, 1)
         mixed = scaled_dot_product_attention(
             query[None], key[None], value[None], is_causal=True, scale=scale, enable_gqa=True
         )
@@ -111,23 +123,37 @@ class SharedCache:
         self._slots = {
             layer: [x.new_zeros(0, x.shape[0], 0, x.shape[2]) for x in pair] for layer, pair in self._prefix.items()
         }
-        self._capacity = (0, 0)
+        self._capacity, self._limit = (0, 0), 1
+        self._token_bytes = sum(x[:, 0].nbytes for pair in self._prefix.values() for x in pair)
 
     @property
     def layers(self) -> int:
         return len(self._prefix)
 
-    def reserve(self, slots: int, tokens: int) -> None:
-        """Grow by half at least, so that copying costs a constant for each token."""
-        had_slots, had_tokens = self._capacity
-        if slots <= had_slots and tokens <= had_tokens:
-            return
-        slots = had_slots if slots <= had_slots else max(slots, had_slots * 3 // 2)
-        tokens = had_tokens if tokens <= had_tokens else max(tokens, had_tokens * 3 // 2, 96)
-        for pair in self._slots.values():
+    @property
+    def bytes(self) -> int:
+        """Of the slots."""
+        return sum(store.nbytes for pair in self._slots.values() for store in pair)
+
+    def fit(self, tokens: int, budget: int) -> int:
+        """Make slots hold so many tokens, and say how many then fit in `budget` bytes, if only one. The others are lost."""
+        slots, had = self._capacity
+        tokens = had if tokens <= had else max(tokens, had * 3 // 2, 96)
+        self._limit = max(budget // (self._token_bytes * max(tokens, 1)), 1)
+        self._resize(min(slots, self._limit), tokens)
+        return self._limit
+
+    def reserve(self, slots: int) -> None:
+        """Slots and their tokens grow by half at least, so that copying costs a constant for each token."""
+        had, tokens = self._capacity
+        if slots > had:
+            self._resize(max(slots, min(had * 3 // 2, self._limit)), tokens)
+
+    def _resize(self, slots: int, tokens: int) -> None:
+        for pair in self._slots.values() if (slots, tokens) != self._capacity else ():
             for i, old in enumerate(pair):
                 pair[i] = old.new_zeros(slots, old.shape[1], tokens, old.shape[3])
-                pair[i][:had_slots, :, :had_tokens] = old
+                pair[i][: len(old), :, : old.shape[2]] = old[:slots]
         self._capacity = (slots, tokens)
 
     def copy(self, source: int, target: int, tokens: int) -> None:
@@ -136,8 +162,11 @@ class SharedCache:
                 store[target, :, :tokens] = store[source, :, :tokens]
 
     def extend(self, segments: Sequence[Segment]) -> Tensor:
-        """Run the segments, at most one a slot, in one forward pass. Returns the logits that they keep, in order."""
-        self.reserve(max(s.slot for s in segments) + 1, span := max(s.stored + len(s.ids) for s in segments))
+        """Run the segments, at most one a slot, in one forward pass. Returns the logits that they keep, in order.
+
+        `fit` and `reserve` must have made room for them.
+        """
+        span = max(s.stored + len(s.ids) for s in segments)
         ids: list[int] = []
         keep: list[int] = []
         starts = []
@@ -149,17 +178,18 @@ class SharedCache:
         device = self.model.device
         slot, offset, shared = torch.tensor(places, device=device).unbind(1)
         length = len(self.prefix)
-        hidden = torch.cat(
-            [
-                torch.arange(length, device=device) >= shared[:, None],
-                torch.arange(span, device=device) > offset[:, None],
-            ],
-            dim=1,
-        )
-        bias = torch.zeros(hidden.shape, device=device).masked_fill_(hidden, -torch.inf)[:, None]
+
+        @cache
+        def bias(window: int | None) -> Tensor:
+            early, late = torch.arange(length, device=device), torch.arange(span, device=device)
+            hidden = torch.cat([early >= shared[:, None], late > offset[:, None]], dim=1)
+            if window:
+                hidden |= torch.cat([(shared + offset)[:, None] - early, offset[:, None] - late], dim=1) >= window
+            return torch.zeros(hidden.shape, device=device).masked_fill_(hidden, -torch.inf)[:, None]
+
         batches = _batches(list(zip(starts, segments, strict=True)), device)
 
-        def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
             keys, values = self._slots[layer]
             prefix_keys, prefix_values = self._prefix[layer]
             keys[slot, :, offset], values[slot, :, offset] = key.transpose(0, 1), value.transpose(0, 1)
@@ -172,7 +202,7 @@ class SharedCache:
             for b in batches:
                 own = _spread(query, b) @ keys[b.slots, :, : b.span].mT
                 scores[:, b.tokens, :, length : length + b.span] = _collect(own, b).float()
-            weights = scores.add_(bias).softmax(-1).to(value.dtype)
+            weights = scores.add_(bias(window)).softmax(-1).to(value.dtype)
             mixed = (weights[..., :length].flatten(1, 2) @ prefix_values).unflatten(1, (count, group))
             for b in batches:
                 own = _spread(weights[..., length : length + b.span], b) @ values[b.slots, :, : b.span]
@@ -219,10 +249,8 @@ def why_not_fast(model: Any, dtype: torch.dtype) -> str | None:
     """None if the fast path can serve the model. The configuration shows what a short probe cannot."""
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
-    if other := sorted(kinds - {"full_attention"}):
+    if other := sorted(kinds - {"full_attention", "sliding_attention"}):
         return f"it has layers of type {', '.join(other)}"
-    if not kinds and getattr(config, "sliding_window", None):
-        return "its attention has a sliding window"
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
         return "its positions depend on the length of the sequence"
     if not getattr(model, "_supports_attention_backend", False):
@@ -235,15 +263,31 @@ def why_not_fast(model: Any, dtype: torch.dtype) -> str | None:
     return None
 
 
+def _check_windows(model: Any, config: Any) -> None:
+    """A probe is too short to notice a window that is only in the model's own mask."""
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    wanted = [getattr(config, "sliding_window", None) if kind == "sliding_attention" else None for kind in kinds]
+
+    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        if window != wanted[layer]:
+            raise Unsupported("it does not pass its sliding window on to its attention")
+        return value.new_zeros(1, len(query), value.shape[2])
+
+    flat_logits(model, [5], [0], [], layout)
+
+
 @torch.no_grad()
 def _probe(model: Any, config: Any) -> None:
     prefix, one, two = [5, 6, 7], [8, 9, 10], [11, 12]
     wanted = model(input_ids=torch.tensor([prefix + two], device=model.device), use_cache=False).logits[0, -1].float()
     with hooked(model):
-        cache = SharedCache(model, prefix)
-        if cache.layers != config.num_hidden_layers:
+        shared = SharedCache(model, prefix)
+        if shared.layers != config.num_hidden_layers:
             raise Unsupported("some of its layers mix tokens by other means than attention")
-        got = cache.extend([Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)])
+        _check_windows(model, config)
+        shared.fit(len(one), 0)
+        shared.reserve(2)
+        got = shared.extend([Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)])
     rounding = 1e-3 if got.dtype == torch.float32 and model.dtype == torch.float32 else 0.1
     if got.shape[0] != 1 or not (got[0].float() - wanted).norm() <= rounding * wanted.norm():
         raise Unsupported("a probe gave other logits than its own forward pass")

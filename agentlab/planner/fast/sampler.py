@@ -1,9 +1,11 @@
 """The fast sampler: continuous batching over a cache that lasts across turns.
 
 Episodes leave and join the batch between tokens. The prefix that they share is computed once, and rollouts of one task
-run as one sequence until they differ. The cache is dropped when a weight changes.
+run as one sequence until they differ. The cache is dropped when a weight changes. It keeps within a budget of memory,
+so episodes may have to wait for a slot, or lose theirs and be read again.
 """
 
+import os
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -42,6 +44,14 @@ class _Family:
     episodes: dict[Hashable, _Stored] = field(default_factory=dict)
 
 
+def cache_budget(device: torch.device) -> int:
+    """In bytes: half of what a GPU has free, which leaves the rest to a pass, or a quarter of the machine's memory."""
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (torch.cuda.mem_get_info(device)[0] + unused) // 2
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+
+
 class Sampler:
     def __init__(self, model: Any, dtype: torch.dtype, speculate: bool = True) -> None:
         self.model, self.dtype = model, dtype
@@ -49,6 +59,7 @@ class Sampler:
         self._speculate, self._drafter = speculate, Drafter()
         self._families: dict[Hashable, _Family] = {}
         self._forwards: linears.Forwards | None = None
+        self._budget = 0
         self._parameters = list(model.parameters())
         self._versions: list[int] = []
         # Fused optimisers change weights without raising their versions.
@@ -63,6 +74,7 @@ class Sampler:
             self._versions[:] = versions
         if self._forwards is None:
             self._forwards = linears.for_sampling(self.model, self.dtype)
+            self._budget = cache_budget(self.model.device)
         families = self._by_family(requests)
         with (
             torch.inference_mode(),
@@ -106,13 +118,35 @@ class Sampler:
             length = min(common_length(first, request.ids[:-1]) for request in requests)
             self._families[key] = _Family(SharedCache(self.model, first[: max(length, 1)]))
             self.tokens_run += max(length, 1)
+            for family in self._families.values():
+                self._seated(family, [])
         return self._families[key]
+
+    def _seated(self, family: _Family, requests: list[Request]) -> list[Request]:
+        """Those that run now. Families share the budget equally.
+
+        A request keeps its slot, and the others take what is left. An episode that asks for nothing gives way to them.
+        """
+        asking = {request: _match(family, request) for request in requests}
+        tokens = max((len(request.ids) - stored.shared + SHORT for request, stored in asking.items()), default=0)
+        seats = family.cache.fit(tokens, self._budget // len(self._families))
+        for stored in family.episodes.values():
+            if stored.slot is not None and stored.slot >= seats:
+                stored.slot, stored.ids = None, []
+        if len(family.episodes) <= seats:
+            return requests
+        seated = sorted(requests, key=lambda request: asking[request].slot is None)[:seats]
+        handles = {request.handle for request in seated}
+        idle = [each for handle, each in family.episodes.items() if each.slot is not None and handle not in handles]
+        for stored in idle[seats - len(seated) :]:
+            stored.slot, stored.ids = None, []
+        return seated
 
     def _step(self, family: _Family, requests: list[Request], choose: Choose) -> None:
         """One forward pass. Requests with the same past and the same new tokens share one segment."""
         alike: defaultdict[tuple[Any, ...], list[Request]] = defaultdict(list)
-        for request in requests:
-            stored = _match(family, request)
+        for request in (requests := self._seated(family, requests)):
+            stored = family.episodes[request.handle]
             start = stored.shared + len(stored.ids)
             whole = len(request.ids) - start <= MAX_SEGMENT
             new = tuple(request.ids[start : start + MAX_SEGMENT])
@@ -168,7 +202,7 @@ def _assign_slots(family: _Family, groups: list[list[_Stored]], expected: int) -
         free = next(slot for slot in range(len(holders) + 1) if not holders[slot])
         # A lone slot far above the others moves down, since decoding reads every slot below it.
         if old is None or holders[old] > len(members) or old > 2 * len(family.episodes) > 2 * free:
-            family.cache.reserve(max(free + 1, expected), 1)
+            family.cache.reserve(max(free + 1, expected))
             if old is not None:
                 family.cache.copy(old, free, len(members[0].ids))
             holders[old] -= len(members)

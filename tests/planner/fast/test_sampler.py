@@ -29,7 +29,7 @@ def tasks(core_suite):
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
 @pytest.mark.parametrize("lora", [False, True])
-@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen2", "gpt2", "mistral", "gemma3_text"])
 def test_logprobs_are_the_models_own(make_policy, tasks, plain_logprobs, architecture, lora, monkeypatch):
     monkeypatch.setattr(linears, "WORTH_PACKING", 1500)  # some layers packed for oneDNN, some not
     policy = make_policy(architecture, lora)
@@ -132,12 +132,57 @@ def test_no_cache_outlives_a_weight_update_even_in_mid_episode(make_policy, task
     assert gaps[:first].max() > 0.1 and gaps[first:].max() < 1e-4
 
 
-@pytest.mark.parametrize(("architecture", "reason"), [("mistral", "sliding"), ("gemma2", "sliding"), ("lfm2", "conv")])
+@pytest.mark.parametrize(("architecture", "reason"), [("gemma2", "softcap"), ("lfm2", "conv")])
 def test_other_architectures_take_the_plain_path_and_say_so(make_policy, tasks, plain_logprobs, architecture, reason):
     with pytest.warns(UserWarning, match=f"plain path.*{reason}"):
         policy = make_policy(architecture)
     policy.model.generation_config.repetition_penalty = 3.0
     assert worst_gap(policy, run_episodes(policy, tasks[:4], RAMBLING), plain_logprobs) < 2e-3
+
+
+def test_a_window_that_is_only_in_the_models_mask_takes_the_plain_path(make_policy):
+    model = make_policy("gemma3_text").model
+    model.model.layers[0].self_attn.sliding_window = None
+    assert "does not pass its sliding window" in attention.why_not_fast(model, torch.float32)
+
+
+@pytest.mark.parametrize("budget", [120_000, 400_000])
+@pytest.mark.parametrize("families", [1, 2])
+def test_the_cache_keeps_within_its_budget(make_policy, tasks, plain_logprobs, monkeypatch, budget, families):
+    tasks = [replace(task, apps=task.apps[i % families :]) for i, task in enumerate(tasks * 3)]
+
+    def play():
+        policy, held = make_policy(), []
+        hook = policy.model.register_forward_hook(
+            lambda *_: held.append(sum(each.cache.bytes for each in policy.sampler._families.values()))
+        )
+        episodes = run_episodes(policy, tasks, RAMBLING)
+        hook.remove()
+        assert worst_gap(policy, episodes, plain_logprobs) < 1e-4
+        return outputs(episodes), max(held)
+
+    unbounded, needed = play()
+    monkeypatch.setattr(sampler, "cache_budget", lambda _: budget)
+    bounded, most = play()
+    assert most <= budget < needed / 2
+    assert sum(map(list.__eq__, bounded, unbounded)) >= len(tasks) - 2  # rounding can tip a draw
+
+
+def test_an_episode_that_is_away_gives_up_the_only_slot(make_policy, tasks, plain_logprobs, monkeypatch):
+    monkeypatch.setattr(sampler, "cache_budget", lambda _: 1)
+    policy, rollouts = make_policy(), [Rollout(task, RAMBLING) for task in tasks[:2]]
+    for rollout in rollouts * 2:
+        rollout.advance(policy.act([rollout.context()])[0])
+    assert worst_gap(policy, [rollout.episode() for rollout in rollouts], plain_logprobs) < 1e-4
+
+
+def test_off_the_cpu_no_mask_goes_with_grouped_keys(monkeypatch):
+    calls = []
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", lambda *given, **how: calls.append((given, how)))
+    query, key = (torch.empty(1, heads, 5, 8, device="meta") for heads in (4, 2))
+    attention.masked_attention(query, key, key, torch.empty(5, 5, device="meta"), 1.0)
+    [(given, how)] = calls
+    assert [each.shape[1] for each in given[:3]] == [4, 4, 4] and not how["enable_gqa"]
 
 
 def test_bfloat16_stays_close(make_policy, tasks, plain_logprobs):
