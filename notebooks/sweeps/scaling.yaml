@@ -7,11 +7,13 @@
 #   steps the actor had no room to grow.
 # - Seeds 0 and 1 are not used. They began on test under a design with a memory manager, and were stopped part of the way,
 #   since its teams were slow and near the floor.
+#
+# Seed 18 then took the place of 14, which is refused before it trains: one of its tasks needs a reply of 41 tokens.
 notebook: ../07_planner_size_against_actor_size.ipynb
 parameters:
   train: true
 grid:
-  seed: [10, 11, 12, 13, 14, 15, 16, 17]
+  seed: [10, 11, 12, 13, 15, 16, 17, 18]
 computed_primary: >-
   Points of success per tenfold size, planner less actor. Each slope is the mean over the four sizes of the other role,
   with the templates fixed.
