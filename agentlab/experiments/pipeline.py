@@ -288,7 +288,8 @@ class Pipeline:
     def _make_sft(self, folder: Path) -> None:
         c, policy = self.config, self.policy("base")
         tasks = train_tasks(self.suite, "sft", early_tasks(c), self.sft_seed)
-        check_setup(policy.format, tasks, self.harness, policy.window)
+        untrained = [role for role in TEAM_ROLES[c.team] if c.sft_roles and role not in c.sft_roles]
+        check_setup(policy.format, tasks, self.harness, policy.window, untrained)
         fit(folder, self.trainers.get("sft", sft_trainer)(self, policy, folder / "trainer"))
 
     def _make_control(self, folder: Path) -> None:

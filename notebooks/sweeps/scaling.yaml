@@ -8,12 +8,12 @@
 # - Seeds 0 and 1 are not used. They began on test under a design with a memory manager, and were stopped part of the way,
 #   since its teams were slow and near the floor.
 #
-# Seed 18 then took the place of 14, which is refused before it trains: one of its tasks needs a reply of 41 tokens.
+# Seeds 18 and 19 took the places of 14 and 17, which a check of the absent memory manager's budget stopped before they trained.
 notebook: ../07_planner_size_against_actor_size.ipynb
 parameters:
   train: true
 grid:
-  seed: [10, 11, 12, 13, 15, 16, 17, 18]
+  seed: [10, 11, 12, 13, 15, 16, 18, 19]
 computed_primary: >-
   Points of success per tenfold size, planner less actor. Each slope is the mean over the four sizes of the other role,
   with the templates fixed.

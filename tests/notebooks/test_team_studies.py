@@ -140,3 +140,11 @@ def test_a_notebooks_command_names_a_parameter_that_is_back_at_the_profiles_valu
     given = {name: getattr(start.config, name) for name in (*chosen(start.config), "suite")}
     run = Run.from_notebook(given | {"out": start.out, "cache": start.cache}, "09_teams_and_judges")
     assert "-p suite core" in TEAMS.record_teams(run, "three").manifest["command"]
+
+
+def test_only_the_trained_roles_replies_must_fit_the_budget(start):
+    """The memory manager repeats the goal, and the actor only opens an app."""
+    tight = start.variant(max_reply_tokens=8)
+    assert len(tight.variant(sft_roles="actor").train("sft")) == 1
+    with pytest.raises(InputError, match="max_reply_tokens is 8"):
+        tight.variant(sft_roles="memory").train("sft")
