@@ -27,7 +27,6 @@ NO_CHECK_PAYS = (
     "A check hardly pays on these tasks. None of the evaluated `flaky_contact` tasks loses its write, and after a lost "
     "write the cold start recovers only 40% of the time."
 )
-TOO_LITTLE_RL = "RL had 720 rollouts, over which no arm's training success rose. There is no gain to compare."
 NO_OTHER_WAY = "Without notes the fact has no way to reach the second app, so that arm must score 0."
 FEWER_BY_DEFINITION = "A batch is several actions in one model call, so a model that imitates batches makes fewer."
 MEMORISED_SKILLS = "The model has memorised the trained skills, so their guidance tells it nothing new."
@@ -155,11 +154,12 @@ SCALING = (
     Claim("It does so with the other roles smallest (published: 12.0)", SMALLEST, "", "actor", "higher"),
     Claim("Scaling the planner alone gains as much as scaling all", SMALLEST, "", "planner less all", "same"),
 )
-ROLES = _foregone(
-    TOO_LITTLE_RL,
+ROLES = (
+    Claim("Training both roles is worse than training the planner alone", SUCCESS, "planner", "joint", "lower"),
     Claim("RL on the planner alone raises success (published: 27.4 to 35.1)", SUCCESS, "sft", "planner", "higher"),
+    Claim("It does so on new wordings", NOVEL, "sft", "planner", "higher"),
     Claim("It gains more than RL on the actor", SUCCESS, "actor", "planner", "higher"),
-    Claim("Training both is worse", SUCCESS, "planner", "joint", "lower"),
+    Claim("It gains more than twice the SFT steps do (our own question)", SUCCESS, "longer_sft", "planner", "higher"),
     Claim("Trajectory-relative advantages beat GRPO's (GUI-Owl)", SUCCESS, "planner", "relative", "higher"),
 )
 TEAMS = (
@@ -230,5 +230,5 @@ COEVOLUTION = _foregone(
     Claim("It beats the model alone", SUCCESS, "model_only", "coevolution", "higher"),
 )
 
-_STUDIES = (MASKING, CALIBRATION, ROLES, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)
+_STUDIES = (MASKING, CALIBRATION, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)
 REASONS = list(dict.fromkeys(claim.foregone for study in _STUDIES for claim in study if claim.foregone))

@@ -112,10 +112,20 @@ typing. The base model was asked in its native format, at one seed, and its diff
 `miniwob@1` left a control out of the text view if its middle was covered, which hid a button in about one of eight
 instances of `click_button_sequence`. The runs shared their cores; alone, a seed takes about 35 minutes in float32.
 """
+ROLES_NOTE = """\
+"""
 LADDER_NOTE = """\
-The planner's gain is a step and not a slope. Nearly all of it lies between the two smallest models, and the smallest
-has only half the room for the wiring that lets it copy. The actor fails at every size, and learning rates were tuned on
-the planner alone. So the verdicts in the planner's favour may be about how these models are made, and not about size.
+Size pays in both roles, and more in the planner, in every condition but the novel split, on which no team passes 15%. The
+primary interval is wider than the 5 points each way that we aimed at, since the planners vary much between seeds.
+
+This holds at equal steps, and the models are far from trained out. With three times the steps, in fewer seconds than the
+largest model takes, the smallest does about as well in either role. So size here buys speed of learning, and is no better
+use of compute that we could show. The planner also has more room to grow. After its 350 steps the actor was near 90% at
+every size on dev, so we gave the actor 100. Its numbers with an oracle flatter it, since that planner repeats a missed subgoal.
+
+An actor that gives an element's number at once hardly learns to pick among switches, at any of these sizes. So the
+demonstrations name the element first. There is no memory manager, and no fact to carry between apps. Two earlier seeds were
+stopped under another design, and two were replaced before they trained; the sweep file says why.
 """
 
 
@@ -323,6 +333,13 @@ def _ladder(results: Results, verdicts: str) -> str:
     return "\n".join([f"{scale} A slope is in points per tenfold size.\n\n{verdicts}", LADDER_NOTE, *tables])
 
 
+def _roles(results: Results, verdicts: str) -> str:
+    ablation = notebook("08").role_ablation(results)
+    return "\n".join(
+        [_study(results, verdicts), markdown(ablation.table()), ROLES_NOTE, markdown(ablation.check_table())]
+    )
+
+
 def _teams(results: Results, verdicts: str) -> str:
     return (
         f"{_study(results, verdicts)}\n"
@@ -460,15 +477,15 @@ STUDIES = {
         _ladder,
         claims.SCALING[0],
         claims.SCALING[0].text,
-        "Points per tenfold size. Tiny models from scratch, at equal steps for each size; eight fixed templates",
+        "Points per tenfold size. Tiny models from scratch, at equal steps and not at equal compute; eight fixed templates",
     ),
     "planner_rl": Study(
         "RL on chosen roles (notebook 08)",
         partial(_judge, "08", "role_ablation", claims.ROLES),
-        _study,
+        _roles,
         claims.ROLES[0],
-        "RL on the planner alone raises success",
-        "A tiny model; too little RL to raise training success",
+        claims.ROLES[0].text,
+        "A tiny model; 80 RL steps with the verifier's reward; four fixed templates with pop-ups and faults",
     ),
     "teams": Study(
         "Teams and judges (notebook 09)",

@@ -33,7 +33,8 @@ SIZES = {
     "calibration-laptop": ("core", 3, 200),
     "web": ("miniwob", 3, 64),
     "scaling": ("core", 8, 72),
-    **dict.fromkeys(("planner_rl", "teams"), ("rough", 3, 120)),
+    "planner_rl": ("rough", 6, 160),
+    "teams": ("rough", 3, 120),
     "harness": ("full", 3, 186),
     **dict.fromkeys(("flywheel", "coevolution"), ("core", 3, 200)),
 }

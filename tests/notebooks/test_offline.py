@@ -23,7 +23,7 @@ def project(tmp_path_factory):
         ("05", {}, {"calibration.pdf", "calibration_training.png", "efficiency.png", "calibration_floor.pdf"}),
         ("06", {"episodes": 6}, {"interfaces.png", "interfaces.md"}),
         ("07", {}, {"scaling_grid.png", "scaling_compute.pdf", "scaling_slopes.md", "scaling_splits.tex"}),
-        ("08", {}, {"planner_rl_arms.png", "planner_rl_training.png"}),
+        ("08", {}, {"planner_rl_roles.pdf", "planner_rl_arms.png", "planner_rl_training.png"}),
         ("09", {}, {"teams_arms.png", "teams_judges.png", "teams_agreement.md"}),
         (
             "10",

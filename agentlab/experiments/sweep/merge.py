@@ -74,6 +74,8 @@ def merge_results(runs: list[Run], out: Path, command: str, design: Design) -> i
     configs = [part.config for part in parts]
     common = {name: value for name, value in configs[0].items() if all(each.get(name) == value for each in configs)}
     sweep = {"planned": len(runs), "runs": [_describe(part, common) for part in parts]}
+    ladders = [part.manifest.get("ladder") for part in parts]  # the models, where the configuration's is not used
+    models = {"ladder": ladders[0]} if ladders[0] and ladders.count(ladders[0]) == len(parts) else {}
     with drafting(out / "runs") as draft:
         if samples:
             write_text(draft / "sample.jsonl", samples)
@@ -86,7 +88,7 @@ def merge_results(runs: list[Run], out: Path, command: str, design: Design) -> i
             suite=suites[0],
             seconds=sum(part.record["seconds"] for part in parts),
             curves=tables,
-            extra={"sweep": sweep | design.model_dump(exclude_unset=True)},
+            extra={"sweep": sweep | design.model_dump(exclude_unset=True), **models},
         )
         supersede(draft, out)
     return len(parts)
