@@ -115,17 +115,18 @@ instances of `click_button_sequence`. The runs shared their cores; alone, a seed
 ROLES_NOTE = """\
 """
 LADDER_NOTE = """\
-Size pays in both roles, and more in the planner, in every condition but the novel split, on which no team passes 15%. The
-primary interval is wider than the 5 points each way that we aimed at, since the planners vary much between seeds.
+Size pays in both roles, and more in the planner, in every condition but the novel split, on which no team passes 15%.
+The primary interval is wider than the 5 points each way that we aimed at.
 
-This holds at equal steps, and the models are far from trained out. With three times the steps, in fewer seconds than the
-largest model takes, the smallest does about as well in either role. So size here buys speed of learning, and is no better
-use of compute that we could show. The planner also has more room to grow. After its 350 steps the actor was near 90% at
-every size on dev, so we gave the actor 100. Its numbers with an oracle flatter it, since that planner repeats a missed subgoal.
+This holds at equal steps, and the models are far from trained out. With three times the steps, in fewer seconds than
+the largest model takes, the smallest does about as well in either role. So size here buys learning in fewer steps, and
+we could not show that it is a better use of compute. The planner also has more room to grow. After 350 steps the actor
+was near 90% at every size on dev, so we gave it 100. Its numbers with an oracle flatter it, since that planner repeats
+a missed subgoal.
 
-An actor that gives an element's number at once hardly learns to pick among switches, at any of these sizes. So the
-demonstrations name the element first. There is no memory manager, and no fact to carry between apps. Two earlier seeds were
-stopped under another design, and two were replaced before they trained; the sweep file says why.
+In pilots on dev, an actor that gave an element's number at once picked the right switch less than half of the time. So
+the demonstrations name the element first. There is no memory manager, and no fact to carry between apps. Two earlier
+seeds were stopped under another design, and two were replaced before they trained; the sweep file says why.
 """
 
 
@@ -315,19 +316,11 @@ def _ladder(results: Results, verdicts: str) -> str:
     scale = _scale(
         results, f"{ablation.setting().partition(' · ')[0]} ({min(teams)[0]:,} to {max(teams)[0]:,} parameters)"
     )
-    alone = {
-        role.title(): {
-            **{study.short(rows[f"{role}_parameters"].max()): rows for rows in study.controls_of(results, role)},
-            **{"Smallest, for longer": rows for rows in study.controls_of(results, f"longer {role}")},
-        }
-        for role in study.MARKS
-    }
-    table = pd.DataFrame(
-        {
-            role: {size: viz.SUCCESS.number(rows["success"].mean()) for size, rows in own.items()}
-            for role, own in alone.items()
-        }
-    )
+    table = pd.DataFrame()
+    for role in study.MARKS:
+        alone = {study.short(rows[f"{role}_parameters"].max()): rows for rows in study.controls_of(results, role)}
+        [alone["Smallest, for longer"]] = study.controls_of(results, f"longer {role}")
+        table[role.title()] = {size: viz.SUCCESS.number(rows["success"].mean()) for size, rows in alone.items()}
     table.loc["Less the largest"] = [study.points(contrasts[study.LONGER, role]) for role in study.MARKS]
     tables = map(markdown, (table.T.rename_axis("Success with oracles in the other roles (%)"), ablation.check_table()))
     return "\n".join([f"{scale} A slope is in points per tenfold size.\n\n{verdicts}", LADDER_NOTE, *tables])
@@ -477,7 +470,7 @@ STUDIES = {
         _ladder,
         claims.SCALING[0],
         claims.SCALING[0].text,
-        "Points per tenfold size. Tiny models from scratch, at equal steps and not at equal compute; eight fixed templates",
+        "Points per tenfold size. Tiny models, at equal steps and not at equal compute; eight fixed templates",
     ),
     "planner_rl": Study(
         "RL on chosen roles (notebook 08)",

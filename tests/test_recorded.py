@@ -73,6 +73,10 @@ def test_every_seed_is_on_the_test_split_at_temperature_1(results):
     assert results.manifest["suite"].partition("@")[0] == suite
 
 
+def test_a_merged_ladder_names_its_models():
+    assert viz.Ablation(read_results(RECORDED / "scaling")).setting().startswith("tiny-48x3, tiny-72x3, ")
+
+
 def static(view):
     return html.unescape(view._repr_mimebundle_()["text/html"])
 

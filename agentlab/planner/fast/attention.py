@@ -136,7 +136,7 @@ class SharedCache:
         return sum(store.nbytes for pair in self._slots.values() for store in pair)
 
     def fit(self, tokens: int, budget: int) -> int:
-        """Make slots hold so many tokens, and say how many then fit in `budget` bytes, if only one. The others are lost."""
+        """Make slots hold so many tokens, and say how many fit in `budget` bytes: one at least. Others are lost."""
         slots, had = self._capacity
         tokens = had if tokens <= had else max(tokens, had * 3 // 2, 96)
         self._limit = max(budget // (self._token_bytes * max(tokens, 1)), 1)
