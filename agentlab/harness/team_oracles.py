@@ -173,10 +173,12 @@ def _looked_up(board: Board, actions: Sequence[Action]) -> str:
     Each word follows one that stands before it in the context too, so a small model can copy its way to the number.
     To give the number at once it must fetch the label and look it up within one token, which it hardly learns.
     """
-    labels = {line.number: line.label for line in _lines(board.screen)}
-    numbers = (action.arguments.get("element") for action in actions)
-    pairs = zip(board.subgoals, numbers, strict=True)
-    return "; ".join(f"{subgoal.split()[0]} {labels[number]} {number}" for subgoal, number in pairs if number in labels)
+    return "; ".join(
+        f"{subgoal.split()[0]} {line.label} {line.number}"
+        for subgoal, action in zip(board.subgoals, actions, strict=True)
+        for line in _lines(board.screen)
+        if line.number == action.arguments.get("element")
+    )
 
 
 def _missed(board: Board) -> bool:
