@@ -113,6 +113,11 @@ typing. The base model was asked in its native format, at one seed, and its diff
 instances of `click_button_sequence`. The runs shared their cores; alone, a seed takes about 35 minutes in float32.
 """
 ROLES_NOTE = """\
+RL on the actor changes nothing here, and training both roles is equivalent to training the planner alone. The
+planner's gain varies much between seeds, which leaves it undecided after the correction. So is the lead of the longer
+SFT, which has the highest mean, although its further steps take under a quarter of RL's seconds. No arm passes 20% on
+new wordings. The rate was chosen for the planner, there is no memory manager, and the reward is the verifier's where
+the paper has a judge.
 """
 LADDER_NOTE = """\
 Size pays in both roles, and more in the planner, in every condition but the novel split, on which no team passes 15%.
