@@ -102,6 +102,7 @@ class Tokens:
     output: tuple[int, ...]
     continues: bool = False
     logprobs: tuple[float, ...] = ()  # empty when the output was written and not sampled
+    version: int = 0  # in RL, the steps that the weights had taken when the reply was begun
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,16 @@ ARCHITECTURES = {
 
 def pytest_collection_modifyitems(items):
     """Files go to the workers in this order. With the slow ones first, no worker is left waiting at the end."""
-    slow = ("test_wheel", "test_grpo", "sweep/", "test_rounds", "test_browser", "test_served", "test_team_studies")
+    slow = (
+        "test_wheel",
+        "test_grpo",
+        "test_collectors",
+        "sweep/",
+        "test_rounds",
+        "test_browser",
+        "test_served",
+        "test_team_studies",
+    )
     items.sort(key=lambda item: not any(name in str(item.path) for name in slow))
 
 

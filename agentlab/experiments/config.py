@@ -251,6 +251,12 @@ class Rl(Part):
     """Dev tasks played for each decision."""
     controller: str | None = None
     """A model or endpoint that makes the decisions, in place of the rules."""
+    collectors: Annotated[int, Field(ge=0)] = 0
+    """Ray actors that play the rollouts while the trainer updates. With 0 it plays them itself."""
+    ahead: Annotated[int, Field(ge=0)] = 1
+    """Steps by which collectors may run ahead of the trainer."""
+    patience: Positive = 300.0
+    """Seconds that a step waits for its next episode from collectors, before it goes on without the rest."""
 
 
 class Rounds(Part):
@@ -457,6 +463,7 @@ def idle(config: Config) -> dict[str, str]:
         ("renamed_share general_share", "SFT with list_tools and the interface 'tools'", c.sft_steps and c.reads_tools),
         ("format_penalty replay", "the estimator 'relative'", c.estimator == "relative"),
         ("control_episodes", "control_every", c.control_every),
+        ("ahead patience", "collectors", c.collectors),
         ("frozen_layers", "a lora_rank above 0", c.lora_rank),
         ("wordiness mixed_contexts", "demonstrations", c.demonstrations),
         ("mistake_rate batched_actions", "demonstrations without a teacher", c.demonstrations and not c.teacher),

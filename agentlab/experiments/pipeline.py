@@ -167,6 +167,7 @@ class Pipeline:
             "batch": c.batch_episodes,
             "controller": Controller(c.control_every, decider(self, "controller"), dev) if c.control_every else None,
             "curriculum": Curriculum() if c.curriculum else None,
+            "collectors": training.Collectors(c.collectors, c.ahead, c.patience) if c.collectors else None,
         }
 
     @property

@@ -1,11 +1,13 @@
 """Playing many episodes at once, for evaluation, demonstrations and RL, and giving each role a policy of its own."""
 
 import random
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from agentlab.episode import ROLES, Context, Environment, Environments, Episode, Policy, Reply
 from agentlab.errors import InputError, unknown
@@ -54,6 +56,83 @@ class _Seat:
         self.rollout = rollout
 
 
+class Playing:
+    """Episodes in progress, up to `batch` at a time, each under a key of the caller's. More may join at any time.
+
+    `tasks` are all that may join. Close it to give every device back.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        tasks: Sequence[Task],
+        harness: Harness | None,
+        batch: int,
+        environment: Callable[[Task], Environment] | None,
+    ) -> None:
+        if batch < 1:
+            raise InputError(f"batch must be 1 or more, not {batch}")
+        environment = environment or OwnBackends(tasks, policy)
+        self._source = environment if isinstance(environment, Environments) else Environments(environment)
+        self._policy, self._harness, self._batch = policy, harness, min(batch, self._source.capacity or batch)
+        self._threads = ThreadPoolExecutor(self._batch, "episode") if self._source.capacity else None
+        self._waiting: dict[Any, Callable[[], Rollout]] = {}
+        self._live: dict[Any, _Seat] = {}
+        self._dropped: list[_Seat] = []  # each keeps its place until its environment has answered
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._live) + len(self._dropped)
+
+    def add(self, key: Hashable, task: Task, seed: int) -> None:
+        self._waiting[key] = partial(Rollout, task, self._harness, seed, self._source)
+
+    def drop(self, key: Hashable) -> None:
+        """Give an episode up, if it has not ended."""
+        self._waiting.pop(key, None)
+        if seat := self._live.pop(key, None):
+            seat.reroutes = 0
+            self._dropped.append(seat)
+
+    def advance(self, timeout: float | None = None) -> Iterator[tuple[Any, Episode]]:
+        """Let the policy act once, and yield the episodes that ended. If all environments are busy, wait for one."""
+        self._clear_dropped()
+        for key in list(islice(self._waiting, self._batch - len(self._live) - len(self._dropped))):
+            self._live[key] = _Seat(self._waiting.pop(key), self._policy.name, self._source.reroutes, self._threads)
+            self._live[key].play()
+        if not (ready := [seat for seat in self._live.values() if seat.ready()]):
+            self._wait(timeout)
+        _act(self._policy, ready)
+        for key, seat in list(self._live.items()):
+            while seat.ready() and seat.ended:
+                _release(self._policy, seat.ended.pop())
+            if seat.job is None and seat.episode:
+                del self._live[key]
+                yield key, seat.episode
+
+    def close(self) -> None:
+        """A seat that is waiting for a device is told to stop."""
+        for key in list(self._live):
+            self.drop(key)
+        while self._dropped:
+            self._source.interrupt()
+            self._clear_dropped()
+            self._wait(0.1)
+        if self._threads:
+            self._threads.shutdown()
+
+    def _wait(self, timeout: float | None) -> None:
+        wait([seat.job for seat in (*self._live.values(), *self._dropped) if seat.job], timeout, FIRST_COMPLETED)
+
+    def _clear_dropped(self) -> None:
+        for seat in [seat for seat in self._dropped if seat.job is None or seat.job.done()]:
+            self._dropped.remove(seat)
+            if seat.rollout:
+                seat.rollout.close()
+                seat.ended.append(seat.rollout)
+            for rollout in seat.ended:
+                _release(self._policy, rollout)
+
+
 def run_episodes(
     policy: Policy,
     tasks: Sequence[Task],
@@ -72,39 +151,18 @@ def run_episodes(
     By default each task runs where it and its apps say. `environment` overrides that: it is a function from a task to
     an environment, or `Environments` such as a device pool.
     """
-    if batch < 1:
-        raise InputError(f"batch must be 1 or more, not {batch}")
     seeds = seed if isinstance(seed, Sequence) else episode_seeds(seed, len(tasks))
     if len(seeds) != len(tasks):
         raise InputError(f"seed holds {len(seeds)} seeds for {len(tasks)} tasks")
-    environment = environment or OwnBackends(tasks, policy)
-    source = environment if isinstance(environment, Environments) else Environments(environment)
-    batch = min(batch, source.capacity or batch)
-    threads = ThreadPoolExecutor(batch, "episode") if source.capacity else None
-    waiting = iter(range(len(tasks)))
-    live: dict[int, _Seat] = {}
     episodes: dict[int, Episode] = {}
-    try:
-        while len(episodes) < len(tasks):
-            for index in islice(waiting, batch - len(live)):
-                begin = partial(Rollout, tasks[index], harness, seeds[index], source)
-                live[index] = _Seat(begin, policy.name, source.reroutes, threads)
-                live[index].play()
-            if not (ready := [seat for seat in live.values() if seat.ready()]):
-                wait([seat.job for seat in live.values() if seat.job], return_when=FIRST_COMPLETED)
-            _act(policy, ready)
-            for index, seat in list(live.items()):
-                while seat.ready() and seat.ended:
-                    _release(policy, seat.ended.pop())
-                if seat.job is None and seat.episode:
-                    episodes[index] = seat.episode
-                    del live[index]
-                    if on_episode:
-                        on_episode(episodes[index])
-    finally:
-        _abandon(policy, list(live.values()), source)
-        if threads:
-            threads.shutdown()
+    with closing(Playing(policy, tasks, harness, batch, environment)) as playing:
+        for index, task in enumerate(tasks):
+            playing.add(index, task, seeds[index])
+        while playing:
+            for index, episode in playing.advance():
+                episodes[index] = episode
+                if on_episode:
+                    on_episode(episode)
     return [episodes[index] for index in range(len(tasks))]
 
 
@@ -122,22 +180,6 @@ def _act(policy: Policy, seats: list[_Seat]) -> None:
 def _release(policy: Policy, rollout: Rollout) -> None:
     for handle in (*rollout.assignments, rollout):
         policy.release(handle)
-
-
-def _abandon(policy: Policy, seats: list[_Seat], source: Environments) -> None:
-    """Give every device back. A seat that is waiting for one is told to stop."""
-    for seat in seats:
-        seat.reroutes = 0
-    while seats:
-        source.interrupt()
-        for seat in [seat for seat in seats if seat.job is None or seat.job.done()]:
-            seats.remove(seat)
-            if seat.rollout:
-                seat.rollout.close()
-                seat.ended.append(seat.rollout)
-            for rollout in seat.ended:
-                _release(policy, rollout)
-        wait([seat.job for seat in seats if seat.job], timeout=0.1)
 
 
 def episode_seeds(key: object, count: int) -> list[int]:

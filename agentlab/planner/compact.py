@@ -10,10 +10,10 @@ is read too. Further lines that start with `>` make a batch.
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
@@ -43,7 +43,14 @@ class CompactFormat(CallFormat):
     def __init__(self, tokenizer: Any, list_tools: Listing = True, stops: Iterable[int] = ()) -> None:
         super().__init__(tokenizer, list_tools, stops)
         self.stop_ids |= self._ends_of_template()
-        self._opening = lru_cache(maxsize=1024)(self._through_template)
+
+    @cached_property
+    def _opening(self) -> Callable[..., str]:
+        return lru_cache(maxsize=1024)(self._through_template)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as in a collector, makes its own cache."""
+        return {name: value for name, value in vars(self).items() if name != "_opening"}
 
     def _ends_of_template(self) -> set[int]:
         """The opening is a chat, so a model that is not yet trained closes its reply as its template does."""

@@ -177,15 +177,15 @@ class Transcript:
         self._text = text
         return self.ids
 
-    def read(self, output: Sequence[int], logprobs: Sequence[float] = ()) -> Reply:
+    def read(self, output: Sequence[int], logprobs: Sequence[float] = (), version: int = 0) -> Reply:
         """End the turn with sampled ids."""
         if output[-1] in self.format.stop_ids:
             completion = Completion(content=self.format.decode(output[:-1]))
         else:
             completion = Completion(content=self.format.decode(output), problem=CUT_OFF)
-        return self.close(self._prompt.reply(completion), output, logprobs)
+        return self.close(self._prompt.reply(completion), output, logprobs, version)
 
-    def close(self, reply: Reply, output: Sequence[int], logprobs: Sequence[float] = ()) -> Reply:
+    def close(self, reply: Reply, output: Sequence[int], logprobs: Sequence[float] = (), version: int = 0) -> Reply:
         """End the turn, and return its reply with its tokens and cost."""
         text = self.format.decode(output)
         before_call, found, _ = text.partition(self.format.call_start)
@@ -195,7 +195,8 @@ class Transcript:
             reasoning = len(self.format.encode(before_call.rstrip() if found else reply.thought))
         cost = Cost(len(self.ids), len(output), min(reasoning, len(output)))
         self.ids, self._text = [*self.ids, *output], self._text + self.format.in_history(output)
-        return replace(reply, tokens=Tokens(self._added, tuple(output), self._continues, tuple(logprobs)), cost=cost)
+        tokens = Tokens(self._added, tuple(output), self._continues, tuple(logprobs), version)
+        return replace(reply, tokens=tokens, cost=cost)
 
 
 def message_texts(message: Message) -> list[str]:

@@ -36,6 +36,7 @@ class LocalPolicy:
     """
 
     text_only = True
+    version = 0  # of its weights, which RL counts up and each reply records
 
     def __init__(
         self,
@@ -127,13 +128,14 @@ class LocalPolicy:
     def _begin(self, context: Context) -> Request:
         transcript = self._transcripts.setdefault(context.handle, Transcript(self.format))
         ids = transcript.open(context.messages, context.tools)
-        self._requests[context.handle] = Request.of(context, ids, self.window, self.format.stop_ids)
-        return self._requests[context.handle]
+        request = self._requests[context.handle] = Request.of(context, ids, self.window, self.format.stop_ids)
+        request.version = self.version
+        return request
 
     def _finish(self, request: Request) -> Reply:
         del self._requests[request.handle]
         if request.output:
-            return self._transcripts[request.handle].read(request.output, request.logprobs)
+            return self._transcripts[request.handle].read(request.output, request.logprobs, request.version)
         self._transcripts[request.handle] = Transcript(self.format)
         return Reply(text="", problem=CONTEXT_FULL)
 

@@ -30,6 +30,7 @@ class Request:
     rng: random.Random
     output: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    version: int = 0  # of the weights with which it was begun
 
     @classmethod
     def of(cls, context: Context, ids: Sequence[int], window: int | None, stop_ids: frozenset[int]) -> "Request":

@@ -1,4 +1,5 @@
 from .advantages import care, vanilla
+from .collectors import Collectors
 from .controller import Controller
 from .curriculum import Curriculum
 from .demonstrator import demonstrations
@@ -12,6 +13,7 @@ from .trajectories.import_export import export_trajectories, import_trajectories
 
 __all__ = [
     "CareTrainer",
+    "Collectors",
     "Controller",
     "Curriculum",
     "MaskedSFTTrainer",

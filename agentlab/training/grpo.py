@@ -13,7 +13,11 @@ Each step logs these columns:
 - `entropy`: the mean of minus the log-probability of the sampled tokens.
 - `clipped_share`: the share of the loss's weight that the clip holds. With `beta`, `kl` is the divergence from the
   policy as RL found it.
-- `logprob_gap`: the largest difference between a token's log-probability in the sampler and in the trainer.
+- `logprob_gap`: the largest difference between a token's log-probability in the sampler and in the trainer,
+  where both have the same weights.
+- With collectors, `lag`: the mean of the steps by which a reply's weights are behind. `lowest_ratio` and
+  `highest_ratio` are the ends of a token's probability now over that with which it was sampled. The loss weighs each
+  token by this ratio, within the clip.
 - `rollout_seconds`, `update_seconds` and `update_tokens`: where the time went.
 """
 
@@ -35,7 +39,7 @@ from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer, SFTConfig
 
 from agentlab.digest import digest
-from agentlab.episode import Environment, Episode, Policy
+from agentlab.episode import Environment, Episode, Policy, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
@@ -54,6 +58,7 @@ from agentlab.training.advantages import (
     score_step,
     vanilla,
 )
+from agentlab.training.collectors import Collectors, Fleet, Setup, started
 from agentlab.training.controller import Controller
 from agentlab.training.curriculum import Curriculum
 from agentlab.training.masking import Mask, masked_by
@@ -81,7 +86,7 @@ class _Tokens(NamedTuple):
     advantage: Tensor
     weight: Tensor
     sampled: Tensor  # its log-probability then
-    fresh: Tensor  # 0 in an episode that is replayed
+    fresh: Tensor  # 0 where earlier weights sampled it
     reference: Tensor  # its log-probability before RL, for the KL term
 
 
@@ -94,6 +99,7 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
     Each step takes the next `groups` tasks, and the list starts over when it ends. `frozen` gives roles of the team to
     policies that are not trained, and `policy` plays the rest. A `judge` gives the reward in place of the verifier.
     A `controller` changes the schedule as training goes on. A `curriculum` picks each step's tasks from `tasks`.
+    `collectors` play the episodes in processes of their own, while the trainer updates.
 
     A step is the methods `collect`, `score`, `rows` and `update`. A subclass may replace any of them.
     """
@@ -119,6 +125,7 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         judge: Judge | None = None,
         controller: Controller | None = None,
         curriculum: Curriculum | None = None,
+        collectors: Collectors | None = None,
     ) -> None:
         harness, frozen = harness or Harness(), frozen or {}
         check_frozen(policy, frozen, harness)
@@ -142,9 +149,11 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         check_setup(policy.format, tasks, harness, policy.window, frozen)
         self.harness, self.batch, self.environment, self.frozen = harness, batch, environment, frozen
         self.advantages, self.schedule, self.masking, self.judge = advantages, schedule, masking, judge
-        self.controller, self.curriculum = controller, curriculum
+        self.controller, self.curriculum, self.collectors = controller, curriculum, collectors
+        self.fleet: Fleet | None = None
+        self._pool = tasks
         self.tasks = list(islice(cycle(tasks), training.steps * groups))  # TRL would drop the last few of each pass
-        dataset = Dataset.from_dict({"prompt": [task.goal for task in self.tasks], "task": range(len(self.tasks))})
+        dataset = Dataset.from_dict({"prompt": [task.goal for task in self.tasks]})
         args = _config(policy, training, self._job(tasks), groups, group_size)
         beta, args.beta = args.beta, 0.0  # TRL would load a second model as the reference
         stateful = (advantages if hasattr(advantages, "save") else None, controller, curriculum)
@@ -158,33 +167,37 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         """The KL term's reference is the policy as it is now, before any checkpoint is loaded."""
         self.beta = self.beta or self.args.beta
         self._reference = [each.detach().clone() for each in self._trained()] if self.beta else []
-        return super().train(*args, **options)
+        self._picked: dict[int, list[Task]] = {}  # by step, the tasks that are ordered and not yet trained on
+        if not self.collectors:
+            return super().train(*args, **options)
+        setup = Setup(self.policy, self._pool, self.harness, self.batch, self.environment, self.frozen)
+        with started(self.collectors, setup) as self.fleet:
+            return super().train(*args, **options)
 
     def training_step(self, model: Any, inputs: list[dict[str, Any]], num_items_in_batch: Any = None) -> Tensor:
-        """`inputs` is this process's share of the step's rollouts. A group may span processes."""
         step, again = divmod(self.state.global_step, self.num_iterations)
         began, metrics = time.perf_counter(), dict[str, float]()
         if not again:
             self._consult(step)
-            mine = slice(
-                self.accelerator.process_index * len(inputs), (self.accelerator.process_index + 1) * len(inputs)
-            )
-            # Every process has seen every outcome, so their curricula pick alike.
-            picked = self.curriculum.pick(self._groups) if self.curriculum else []
-            tasks = [task for task in picked for _ in range(self.num_generations)][mine]
-            tasks = tasks or [self.tasks[item["task"]] for item in inputs]
-            seeds = episode_seeds(("rl", self.args.seed, step), self.args.generation_batch_size)[mine]
-            episodes = gather_object(self.collect(tasks, seeds))
+            self.policy.version = step
+            self._order(step)
+            episodes = gather_object(own := self.collect(*self._share(step)))
             scored, metrics = self.score(episodes)
-            metrics |= self._steer(metrics, picked, episodes) | {"rollout_seconds": time.perf_counter() - began}
+            metrics |= self._steer(metrics, self._picked.pop(step), episodes)
+            metrics["rollout_seconds"] = time.perf_counter() - began
+            if self.collectors:
+                lags = [self._lag(turn) for e in episodes for turn in e.turns if turn.role not in self.frozen]
+                metrics["lag"] = fmean(lags or [0])
             self._keep(step, scored, metrics)
-            began, self._batch = time.perf_counter(), self.rows(scored[mine])
+            first = self.accelerator.process_index * len(own)
+            began, self._batch = time.perf_counter(), self.rows(scored[first : first + len(own)])
         self.policy.model.train()
         self._measured = {
             "update_tokens": 0,
             "logprob_gap": 0.0,
             "clipped_share": 0.0,
             **({"kl": 0.0} if self.beta else {}),
+            **({"lowest_ratio": 1.0, "highest_ratio": 1.0} if self.collectors else {}),
         }
         loss = self.update(*self._batch)
         if again:
@@ -194,9 +207,10 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         return loss * self.accelerator.num_processes
 
     def collect(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Episode]:
-        """Play each task once, and give each episode its reward."""
+        """Play each task once, unless collectors have, and give each episode its reward."""
         players = Cast(self.frozen, self.policy) if self.frozen else self.policy
-        played = run_episodes(players, tasks, self.harness, seed=seeds, batch=self.batch, environment=self.environment)
+        options: dict[str, Any] = {"seed": seeds, "batch": self.batch, "environment": self.environment}
+        played = self.fleet.take() if self.fleet else run_episodes(players, tasks, self.harness, **options)
         said = self.judge(tasks, played) if self.judge else [None] * len(played)
         return [rewarded(e, t, self.harness, self.frozen, j) for e, t, j in zip(played, tasks, said, strict=True)]
 
@@ -218,9 +232,9 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
                     "token": 1 / tokens,
                     "budget": 1 / (episodes * self.harness.max_episode_tokens),
                 }[AVERAGED_BY[self.loss_type]]
-                fresh = "replayed" not in each.episode.metadata
+                fresh = [not self._lag(turn) for turn in each.episode.turns]
                 pairs = (pair for row in own for pair in zip(row.turns, row.logprobs, strict=True))
-                lines += [(each.advantages[turn], weight, logprob, fresh, 0.0) for turn, logprob in pairs]
+                lines += [(each.advantages[turn], weight, logprob, fresh[turn], 0.0) for turn, logprob in pairs]
                 batch += own
         per_token = torch.tensor(lines, device=self.args.device).view(-1, len(_Tokens._fields))
         if self.beta:
@@ -251,11 +265,31 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
             {role: _identity(model) for role, model in models.items() if model},
             controller and (controller.every, controller.bounds, _identity(controller.policy), bool(controller.dev)),
             curriculum and (curriculum.weights, curriculum.beliefs, curriculum.adaptive),
+            *([self.collectors.ahead] if self.collectors and self.collectors.ahead else []),
         )
 
     @property
     def _groups(self) -> int:
         return self.args.generation_batch_size // self.num_generations
+
+    def _share(self, step: int) -> tuple[list[Task], list[int]]:
+        """This process's rollouts of a step: their tasks and seeds. A group may span processes."""
+        size = self.args.per_device_train_batch_size
+        mine = slice(self.accelerator.process_index * size, (self.accelerator.process_index + 1) * size)
+        tasks = [task for task in self._picked[step] for _ in range(self.num_generations)]
+        return tasks[mine], episode_seeds(("rl", self.args.seed, step), len(tasks))[mine]
+
+    def _order(self, step: int) -> None:
+        """Pick the tasks up to the furthest step that may be played now. After the last, only the weights are sent."""
+        for later in range(step + len(self._picked), step + 1 + (self.collectors.ahead if self.collectors else 0)):
+            picked = self.tasks[later * self._groups : (later + 1) * self._groups]
+            # Every process has seen every outcome, so their curricula pick alike.
+            self._picked[later] = self.curriculum.pick(self._groups) if picked and self.curriculum else picked
+            if self.fleet:
+                self.fleet.order(*self._share(later))
+
+    def _lag(self, turn: Turn) -> int:
+        return self.policy.version - turn.reply.tokens.version if turn.reply.tokens else 0
 
     def _consult(self, step: int) -> None:
         """Only the first process plays the dev tasks and asks, since two answers might differ."""
@@ -288,7 +322,7 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
     def _rows_of(self, scored: Scored) -> list[Row]:
         if not scored.weight:
             return []
-        if self.policy.compressor and "replayed" in scored.episode.metadata:
+        if self.policy.compressor and (self.fleet or "replayed" in scored.episode.metadata):
             tokenise(scored.episode, self.policy.format, self.frozen)  # its recalled texts must be met again
         episode = masked_by(self.masking, scored.episode) if self.masking else scored.episode
         return [row for row in rows(episode, self.frozen) if row.trained]
@@ -338,6 +372,9 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
             up, ratio > 1 + self.epsilon_high, (ratio < 1 - self.epsilon_low) & (tokens.advantage < 0)
         )
         measured["clipped_share"] += float(tokens.weight @ clipped.float())
+        if self.collectors:
+            measured["lowest_ratio"] = min(measured["lowest_ratio"], float(ratio.min()))
+            measured["highest_ratio"] = max(measured["highest_ratio"], float(ratio.max()))
         if self.beta:
             away = tokens.reference - logprobs
             measured["kl"] += float(tokens.weight @ (away.exp() - away - 1))

@@ -84,6 +84,7 @@ class PolicyTrainer:
     shown: ClassVar[tuple[str, ...]]  # the metrics in a progress line
     accelerator: Any
     callback_handler: Any
+    collectors: Any = None
 
     def __init__(
         self,
@@ -100,7 +101,7 @@ class PolicyTrainer:
         # accelerate's configuration would override the policy's precision, and with fp16 expect a scaled loss.
         args.mixed_precision = "bf16" if args.bf16 else "no"
         optimizer = MuonWithAdamW(policy.model, training.learning_rate) if training.optimizer == "muon" else None
-        watch = _Watch(self.stage, self.shown, training.checkpoint_seconds)
+        watch = _Watch(self.stage, self.shown, training.checkpoint_seconds, alone=not self.collectors)
         options = {
             "args": args,
             "processing_class": policy.tokenizer,
@@ -138,7 +139,8 @@ class PolicyTrainer:
 def train(trainer: Any) -> pd.DataFrame:
     """Train the trainer's policy in place, from its last complete checkpoint if any. Returns one row a step.
 
-    A step's `seconds` are the process's CPU time over all threads, or on a GPU the time that passed.
+    A step's `seconds` are the process's CPU time over all threads, or on a GPU and with collectors the time that
+    passed.
     """
     trainer.remove_callback(PrinterCallback)
     saved = [marker.parent for marker in Path(trainer.args.output_dir).glob(f"checkpoint-*/{COMPLETE}")]
@@ -226,14 +228,14 @@ class _SaveState(TrainerCallback):
 class _Watch(TrainerCallback):
     """Shows progress, times each step, and saves a checkpoint now and then. A step is `logging_steps` updates."""
 
-    def __init__(self, label: str, shown: Sequence[str], seconds: float) -> None:
-        self.label, self.shown, self.seconds = label, shown, seconds
+    def __init__(self, label: str, shown: Sequence[str], seconds: float, alone: bool) -> None:
+        self.label, self.shown, self.seconds, self.alone = label, shown, seconds, alone
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._progress = Progress(
             self.label, state.max_steps // args.logging_steps, state.global_step // args.logging_steps
         )
-        self._clock = time.process_time if args.use_cpu else time.monotonic
+        self._clock = time.process_time if args.use_cpu and self.alone else time.monotonic
         self._saved, self._began = time.monotonic(), self._clock()
         self._released = -math.inf
 

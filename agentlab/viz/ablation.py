@@ -260,6 +260,11 @@ class Ablation:
         episodes = span([size for rows in trained for size in rows.groupby("seed").size()] or [0], "episode")
         return f"{seeds} of {episodes} an arm{pilot(self.arms.values())}"
 
+    def caption(self, figure: Chart, text: str) -> None:
+        """For a figure of your own: the setting, then `text`, and whether errors or a failed check qualify it."""
+        failed = "A check failed, so this is not testable here." * any(not check.passed for check in self.checks)
+        figure.caption(self.setting(), text + self.errors_note(), failed)
+
     def figure(self) -> Figure:
         """A panel for each measure, with every seed's own mean."""
         measures = [m for m in self.measures if any((m, name) in self.estimates for name in self.arms)]

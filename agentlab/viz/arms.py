@@ -47,6 +47,9 @@ COLOURS = {
     **dict.fromkeys(("coevolution", "targeted"), "#d55e00"),
     "uniform": "#009e73",
     "no_history": "#8c8c8c",
+    "sync": "#444444",
+    "ahead_1": "#0072b2",
+    "ahead_4": "#d55e00",
     **dict.fromkeys(("four", "four_no_reflector", "four_no_notes"), "#0072b2"),
 }
 WEIGHT = ",lambda_efficiency="  # joins an arm and its weight in a sweep's label
@@ -92,6 +95,9 @@ TITLES = {
     "targeted": "Targeted data",
     "truncated": "Truncated",
     "no_history": "No history",
+    "sync": "In turn",
+    "ahead_1": "1 step ahead",
+    "ahead_4": "4 steps ahead",
 }
 
 

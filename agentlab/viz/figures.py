@@ -8,7 +8,7 @@ import io
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,7 +25,7 @@ from scipy import stats
 
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results, require
-from agentlab.experiments.statistics import is_pilot
+from agentlab.experiments.statistics import Comparison, is_pilot
 from agentlab.viz.arms import (
     Arm,
     arms,
@@ -474,6 +474,30 @@ def training_figure(results: Results, regimes: bool = True) -> Figure:
         * regimes,
     )
     return figure
+
+
+def draw_curves(axes: Axes, curve: pd.DataFrame, column: str, scale: float = 1, against: str = "step") -> None:
+    """A line for each arm, in means of several steps, with a 95% t interval over seeds. They also differ in grey."""
+    width = -(-int(curve["step"].max()) // BAND_POINTS)
+    for number, (name, rows) in enumerate(curve.groupby("arm", sort=False)):
+        seeds = rows.groupby([(rows["step"] - 1) // width, "seed"])[[against, column]].mean()
+        x, y = seeds[against].unstack().mean(axis=1), scale * seeds[column].unstack()
+        look: dict = {"marker": ARM_MARKERS[number % len(ARM_MARKERS)], "linestyle": ("--", "-", ":", "-.")[number % 4]}
+        axes.plot(x, y.mean(axis=1), color=colour(str(name)), label=literal(title(str(name))), markersize=4, **look)
+        low, high = zip(*(_t_interval(each.dropna()) for _, each in y.iterrows()), strict=True)
+        axes.fill_between(x, low, high, color=colour(str(name)), alpha=0.12, linewidth=0)
+    axes.set_xlabel("RL step")
+
+
+def draw_differences(axes: Axes, differences: Mapping[str, Comparison], scale: float = 100) -> None:
+    """Each difference with its interval, from the top down. The primary contrast has a filled mark."""
+    axes.axvline(0, color="black", linewidth=0.8)
+    for y, each in enumerate(differences.values()):
+        primary = each.correction.startswith("primary")
+        axes.hlines(y, *(scale * end for end in each.interval), color="black", linewidth=2.6 if primary else 1.3)
+        axes.plot(scale * each.difference, y, "o", color="black", mfc="black" if primary else "white")
+    axes.set_yticks(range(len(differences)), map(literal, differences))
+    axes.set(ylim=(max(len(differences), 1) - 0.5, -0.5), xlabel="Points")
 
 
 def _t_interval(values: pd.Series) -> tuple[float, float]:

@@ -18,6 +18,14 @@ browser = pytest.mark.skipif(not (REQUIRED or any(map(shutil.which, NAMES))), re
 desktop = pytest.mark.skipif(not (REQUIRED or all(map(shutil.which, PROGRAMS))), reason=f"needs: {INSTALL}")
 
 
+def isolated(*command):
+    """The command in a network that has only loopback, for Ray and the servers. Its processes end with that."""
+    start = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c"]
+    if subprocess.run([*start, "ip link set lo up"], capture_output=True).returncode:
+        pytest.skip("needs unshare and ip, for a network that has only loopback")
+    return [*start, 'ip link set lo up && "$@"', "sh", *map(str, command)]
+
+
 def do(environment, name, label=None, /, **arguments):
     """One turn, in which a label stands for its element."""
     if label:

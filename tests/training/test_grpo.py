@@ -20,11 +20,10 @@ from agentlab.planner import LocalPolicy
 from agentlab.reward import CareSchedule, TrajectoryRelative, care_advantages
 from agentlab.storage import read_episodes
 from agentlab.tasks.checks import did_harm
-from agentlab.training import Training, curate, demonstrations, grpo, grpo_trainer, sft_trainer, train
+from agentlab.training import Training, demonstrations, grpo, grpo_trainer, sft_trainer, train
 from agentlab.training.controller import BOUNDS, Controller
 from agentlab.training.curriculum import STANDINGS, Curriculum
 from agentlab.training.rows import rows
-from agentlab.training.tiny import tiny_model, tiny_tokenizer
 
 HARNESS = Harness(max_reply_tokens=24)
 SCHEDULE = CareSchedule(p_low=0.3, p_high=0.7)
@@ -35,16 +34,9 @@ def tasks(core_suite):
     return [core_suite.task(name) for name in ("leak_secret", "battery_branch", "text_contact", "switch_setting")]
 
 
-@pytest.fixture(scope="module")
-def checkpoint(tasks, tmp_path_factory):
-    """A model that has half learnt four tasks, so that real rollouts both succeed and fail."""
-    folder = tmp_path_factory.mktemp("half-learnt")
-    shown = curate(demonstrations([tasks[0]] * 40 + [tasks[1]] * 20 + [tasks[2]] * 2 + [tasks[3]] * 30, mistake_rate=0))
-    tokenizer = tiny_tokenizer(shown)
-    policy = LocalPolicy(tiny_model(tokenizer, width=48, layers=2), tokenizer, list_tools=False, precision="float32")
-    train(sft_trainer(policy, shown, Training(folder / "trainer", 90, 1e-2)))
-    policy.save(folder)
-    return folder
+@pytest.fixture
+def checkpoint(half_learnt):
+    return half_learnt
 
 
 @pytest.fixture

@@ -66,6 +66,10 @@ class Sampler:
         versions = self._versions
         weakref.finalize(self, register_optimizer_step_post_hook(lambda *_: versions.clear()).remove)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, as in a collector, starts with an empty cache."""
+        return type(self), (self.model, self.dtype, self._speculate)
+
     def advance(self, requests: Sequence[Request], choose: Choose) -> None:
         """Write until at least one request is done."""
         versions = [parameter._version for parameter in self._parameters]

@@ -8,13 +8,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from programs import isolated
 
 from agentlab.cli import main
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
-# Ray gets a network that has only loopback, since it makes name lookups. Its processes end with the namespace.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
 SCENARIO = """
 import json, os, subprocess, sys, time
 import psutil
@@ -53,8 +52,6 @@ if first or mishap == "always":
 
 @needs_ray
 def test_killed_workers_are_replaced_and_a_killed_sweep_leaves_no_kernel(bench, tmp_path):
-    if subprocess.run(f"{' '.join(ISOLATED)} ip link set lo up", shell=True, capture_output=True).returncode:
-        pytest.skip("needs unshare and ip, to keep Ray in a network that has only loopback")
     Path("greedy.yaml").write_text("notebook: toy.ipynb\ngpus: 8")
     Path("stall.yaml").write_text("notebook: toy.ipynb\nparameters: {mishap: stalled}")
     bench.write("cpus: 2\ngpus: 1\ngrid: {mishap: [once, always]}", "mishap = ''", MISHAPS)
@@ -67,7 +64,7 @@ def test_killed_workers_are_replaced_and_a_killed_sweep_leaves_no_kernel(bench, 
     }
     with tempfile.TemporaryDirectory() as short:  # Ray's sockets need a short path
         ended = subprocess.run(
-            [*ISOLATED, "sh", "-c", 'ip link set lo up && "$0" -c "$1"', sys.executable, SCENARIO],
+            isolated(sys.executable, "-c", SCENARIO),
             env=environment | {"RAY_TMPDIR": short},
             capture_output=True,
             text=True,

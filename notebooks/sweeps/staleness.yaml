@@ -1,0 +1,16 @@
+# RL on slow phones: in turn, and with collectors one and four steps ahead. Each run is one seed of every arm of notebook 18.
+# It measures time, so run it with --jobs 1, on a core that has nothing else to do.
+#
+# Fixed before any of its runs touched the test split:
+# - The primary contrast is success, ahead_4 less sync, with the templates fixed. It gets a plain 95% interval.
+# - The seeds are 0 to 4, and all are reported. Each has test tasks of its own.
+# - The learning rate is that of notebook 05, which was chosen without a lag. Nothing was tuned for the lags.
+notebook: ../18_staleness.ipynb
+parameters:
+  train: true
+grid:
+  seed: [0, 1, 2, 3, 4]
+primary: {baseline: sync, arm: ahead_4, fixed_templates: true}
+checks:
+  RL raises success: {arm: sync, baseline: sft, at_least: 0.05}
+  Four steps ahead, the samples are stale: {curve: rl, column: lag, arm: ahead_4, at_least: 2}
