@@ -83,6 +83,7 @@ class Observation:
     gives: tuple[str, ...] = ()  # the records and skills that it holds, such as `memory 3` and `skill focus`
     reminder: str = ""  # from the user's memory, where one came due in this turn
     images: tuple[Image, ...] = ()  # a model is shown those of its latest turn
+    pinned: bool = False  # the latest such text stays in view when its turn has left the context, as a note must
 
     def __str__(self) -> str:
         text = f"error: {self.text}" if self.error and self.error != REPORTED else self.text
@@ -238,6 +239,7 @@ class Episode:
     capability: str = ""  # of its template
     supplied: Supplied = Supplied()
     images: tuple[Image, ...] = ()  # the screenshot before the first turn
+    max_history: int | None = None  # the most turns that a context held
 
     @property
     def success(self) -> bool | None:

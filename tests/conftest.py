@@ -32,6 +32,14 @@ ARCHITECTURES = {
         "layer_types": ["sliding_attention", "full_attention"],
     },
     "gemma2": {**SHAPE, "num_key_value_heads": 2, "head_dim": 8, "sliding_window": 16},
+    "granitemoehybrid": {
+        **SHAPE,
+        "layer_types": ["attention"] * 2,
+        "num_local_experts": 0,
+        "mamba_n_heads": 4,
+        "position_embedding_type": "rope",
+        "rope_theta": 5e5,
+    },
     "lfm2": {**SHAPE, "num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
 }
 

@@ -61,7 +61,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--call-format", choices=formats, help="default: the checkpoint's, or else compact, and native at an endpoint"
     )
-    for budget in BUDGETS:
+    for budget in (*BUDGETS, "max_history"):
         default = "default: the suite's, or else as in the profiles"
         parser.add_argument(f"--{budget.replace('_', '-')}", type=int, metavar="N", help=default)
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a results folder, with every episode")
@@ -169,6 +169,7 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
     if (args.team or args.shuffle) and not _on_screen(args):
         raise InputError("--team and --shuffle need --interface gui or hybrid")
     budgets = _budgets(args, suite, native)
+    budgets["max_history"] = suite.budgets.get("max_history") if args.max_history is None else args.max_history
     config = resolve(interface="gui" if _on_screen(args) else "tools", team=args.team, **budgets)
     for_actor = not _on_screen(args) and _delegates(suite)
     changes = {
@@ -331,7 +332,7 @@ def _record(
 ) -> None:
     from agentlab.experiments.evaluation import record
 
-    recorded = (*RECORDED, *SCREEN, *endpoints.RECORDED)
+    recorded = (*RECORDED, "max_history", *SCREEN, *endpoints.RECORDED)
     config = {name: getattr(args, name) for name in recorded if getattr(args, name) is not None}
     flags = [word for name, value in config.items() for word in (f"--{name.replace('_', '-')}", str(value))]
     flags += [word for serial in args.device or () for word in ("--device", serial)]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from agentlab.cli import Commands, Result, add_actions, add_command, table
 
-SUITES = ("core", "rough", "full", "android", "miniwob", "desktop", "search", "cross_device")
+SUITES = ("core", "rough", "full", "android", "miniwob", "desktop", "search", "long", "cross_device")
 
 
 def register(commands: Commands) -> None:

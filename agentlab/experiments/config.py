@@ -120,6 +120,8 @@ class Setting(Part):
     """Output tokens in one turn."""
     max_episode_tokens: Count = 256
     """Output tokens over all turns."""
+    max_history: Count | None = None
+    """Turns in a context. Beyond that the older half leaves, and the latest note stays. By default all stay."""
     sft_seed: Seed | None = None
     """Seeds the cold start alone, so that several RL seeds can share one SFT model. By default it is `seed`."""
 
@@ -417,6 +419,8 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
             raise ValueError(f"{'a team needs' if roles else 'batched_actions needs'} the interface 'gui'")
         if roles and (self.skills or self.memory or self.mixed_contexts):
             raise ValueError("skills, memory and mixed_contexts are for a single agent, and not for a team")
+        if roles and self.max_history:
+            raise ValueError("max_history is for a single agent, since each role of a team has a short context already")
         if self.precedents != "none" and self.team != "planning":
             raise ValueError("precedents need the team 'planning', whose memory manager recalls them")
         for name, allowed in (("sft_roles", roles), ("rl_roles", roles), ("absent_roles", roles[2:])):
@@ -518,7 +522,7 @@ def _budgets(suite: Any, defaults: Mapping[str, Any]) -> dict[str, int]:
     except (InputError, RunError):
         return {}
     fields = Config.model_fields
-    return {name: max(n, defaults.get(name, fields[name].default)) for name, n in wanted.items() if name in fields}
+    return {name: max(n, defaults.get(name, fields[name].default) or 0) for name, n in wanted.items() if name in fields}
 
 
 def chosen(config: Config) -> dict[str, Any]:

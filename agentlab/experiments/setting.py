@@ -58,7 +58,7 @@ def early_tasks(config: Config) -> int:
 
 def build_harness(config: Config, suite: Suite, **changes: Any) -> Harness:
     """As in training, with the whole team. `changes` are arguments of `Harness` that no parameter stands for."""
-    options = {name: getattr(config, name) for name in (*BUDGETS, "skills", "memory")}
+    options = {name: getattr(config, name) for name in (*BUDGETS, "max_history", "skills", "memory")}
     if not config.on_screen:
         return Harness(**options | changes)
     from agentlab.harness.teams import PlanningTeam, Precedents, ReflectingTeam

@@ -53,7 +53,8 @@ class Agent:
         """With its tools, and the images that go with the last message: those of its latest turn."""
         told = self.told
         images = [image for seen in own[-1].observations for image in seen.images] if own else []
-        return conversation(told.instructions, told.goal, own, told.screen), told.tools, images or self.images
+        messages = conversation(told.instructions, told.goal, own, told.screen, max_history=self.harness.max_history)
+        return messages, told.tools, images or self.images
 
     def context(self, turns: Sequence[Turn]) -> Context:
         own = self.own(turns)
@@ -63,7 +64,8 @@ class Agent:
             messages=(*earlier, replace(last, parts=(*last.parts, *images)) if images else last),
             tools=tools,
             max_tokens=min(self.harness.max_reply_tokens, self._tokens_left(own)),
-            seed=self.seed,
+            # A policy tells turns apart by the number of messages, which a bounded history repeats.
+            seed=self.seed + len(own) * (len(own) > (self.harness.max_history or len(own))),
             observations=own[-1].told if own else (),
             task=self.task,
             screen=self.environment.shown,

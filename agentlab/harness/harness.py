@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SCREEN_BUDGETS = {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096}
 TURNS_A_CALL = 5  # on the screen, for what one tool call does
+LEFT_OUT = "(Earlier turns are left out.)"
 STRETCH = {"tools": 1, "gui": TURNS_A_CALL, "hybrid": TURNS_A_CALL}  # of a task's turn budget
 
 Screenshots = Literal["none", "plain", "marked"]
@@ -55,6 +56,7 @@ class Harness:
     memory: "Memory | bool" = False  # recall before the first turn: True from the task's records, or from a user's file
     monday: date | None = None  # of the simulated phone's week, for the reminders in a user's file; None is this week's
     actor_screenshots: Screenshots = "none"  # for a sub-agent that works the screen
+    max_history: int | None = None  # turns in a context. Beyond that the older half leaves; None keeps all
 
     @classmethod
     def for_screens(cls, interface: Interface = "gui", **options: Any) -> Self:
@@ -72,7 +74,7 @@ class Harness:
 
             if not isinstance(self.memory, Memory):
                 raise InputError(f"memory must be True, False or Memory(file), not {self.memory!r:.60}")
-        for name in ("skills", "memory"):
+        for name in ("skills", "memory", "max_history"):
             if getattr(self, name) and self.team:
                 raise InputError(f"{name} is for a single agent, and not for a team")
         if not isinstance(self.monday, date | None):
@@ -81,7 +83,7 @@ class Harness:
             if getattr(self, name) and self.interface == "tools":
                 raise InputError(f"{name} needs the interface 'gui' or 'hybrid': use Harness.for_screens()")
         for name, value in vars(self).items():
-            if name.startswith("max_") and value < 1:
+            if name.startswith("max_") and value is not None and value < 1:
                 raise InputError(f"{name} must be 1 or more, not {value}")
 
     def instructions_in(self, environment: Environment) -> str:
@@ -112,10 +114,23 @@ def with_supplied(instructions: str, goal: str, supplied: Supplied) -> tuple[str
 
 
 def conversation(
-    instructions: str, goal: str, turns: Sequence[Turn], screen: str | None = None, supplied: Supplied | None = None
+    instructions: str,
+    goal: str,
+    turns: Sequence[Turn],
+    screen: str | None = None,
+    supplied: Supplied | None = None,
+    max_history: int | None = None,
 ) -> tuple[Message, ...]:
-    """The context after these turns. What varies between tasks comes last, so that episodes share a prefix."""
+    """The context after these turns. What varies between tasks comes last, so that episodes share a prefix.
+
+    Old turns leave half a history at a time, so that in between each context continues the last and its cache.
+    """
     instructions, goal = with_supplied(instructions, goal, supplied or Supplied())
+    if max_history and len(turns) > max_history:
+        stride = max(max_history // 2, 1)
+        gone = -(-(len(turns) - max_history) // stride) * stride
+        notes = [seen.text for turn in turns[:gone] for seen in turn.observations if seen.pinned]
+        goal, screen, turns = "\n".join([goal, LEFT_OUT, *notes[-1:]]), None, turns[gone:]
     messages = [
         Message("system", (instructions,)),
         Message("user", (goal,) if screen is None else (goal, f"\n{screen}")),

@@ -35,7 +35,7 @@ def replayed(task: Task, episode: Episode) -> Generator[Rollout, None, None]:
 
         harness = replace(harness, team=RecordedTeam(episode))
     environment = task.open() if task.environment else recorded_phone(task, episode)
-    harness = replace(harness, shuffle=True) if episode.shuffled else harness
+    harness = replace(harness, shuffle=episode.shuffled, max_history=episode.max_history)
     with closing(Rollout(task, harness, episode.seed, lambda _: environment, recorded=episode)) as rollout:
         yield rollout
         for turn in episode.turns:

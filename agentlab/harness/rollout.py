@@ -259,6 +259,7 @@ class Rollout:
             capability=task.capability,
             supplied=self._supplied,
             images=self._images,
+            max_history=self.harness.max_history,
         )
 
 

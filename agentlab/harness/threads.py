@@ -17,14 +17,19 @@ class Thread(NamedTuple):
 
 
 def thread(episode: Episode, parent: int | None = None, until: int | None = None) -> Thread:
-    """That of the planner, or of the sub-agent that the turn `parent` delegated to, before the turn `until`."""
+    """That of the planner, or of the sub-agent that the turn `parent` delegated to.
+
+    It is whole, or else as the turn `until` was shown it.
+    """
+    history = None if until is None else episode.max_history
     turns = tuple(turn for turn in episode.turns[:until] if turn.parent == parent)
     if parent is None:
-        messages = conversation(episode.instructions, episode.goal, turns, episode.screen, episode.supplied)
+        messages = conversation(episode.instructions, episode.goal, turns, episode.screen, episode.supplied, history)
         return Thread(messages, episode.tools, turns)
     if not 0 <= parent < len(episode.turns) or (handoff := episode.turns[parent].handoff) is None:
         raise InputError(f"{episode.template}: a turn names turn {parent + 1} as its parent, which delegated nothing")
-    return Thread(conversation(handoff.instructions, handoff.goal, turns, handoff.screen), handoff.tools, turns)
+    messages = conversation(handoff.instructions, handoff.goal, turns, handoff.screen, max_history=history)
+    return Thread(messages, handoff.tools, turns)
 
 
 def threads(episode: Episode) -> list[Thread]:

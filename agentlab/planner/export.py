@@ -11,6 +11,7 @@ from transformers import GenerationConfig
 
 from agentlab.episode import Action, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
+from agentlab.files import write_text
 from agentlab.planner.chat import NOTHING, text_messages
 from agentlab.planner.compact import GUIDE, CompactFormat
 from agentlab.planner.formats import SETTINGS, CallFormat, read_settings
@@ -32,6 +33,17 @@ COMPACT = """\
     {%- endif -%}
 {%- endfor -%}
 """
+# The same for Ollama, whose templates are Go's. These cannot split a text, so the list of tools is searched for.
+GO_COMPACT = """\
+{{- $system := .System }}{{ $first := true }}
+{{- if @unlisted }}{{ range $at := len .System }}{{ if eq (printf @width (slice $.System $at)) @guide }}
+{{- $system = slice $.System 0 $at }}{{ break }}{{ end }}{{ end }}{{ end }}
+{{- range .Messages }}{{ if eq .Role "system" }}
+{{- else if $first }}{{ $first = false }}{{ @before }}{{ $system }}{{ @between }}{{ .Content }}{{ @after }}
+{{- else if ne .Role "assistant" }} {{ .Content }}{{ "\\n" }}
+{{- else }}{{ if ne .Content @nothing }}{{ .Content }}{{ end }}{{ @end }}{{ end }}{{ end }}"""
+OLLAMA = {"top_k": 0, "top_p": 1, "min_p": 0, "repeat_penalty": 1}  # it ignores some of these in a request
+OLLAMA_WINDOW = 8192  # at most, since it reserves all of it
 NO_THINKING = "{%- set enable_thinking = enable_thinking if enable_thinking is defined else false %}"
 NO_TOOLS = "{%- set tools = none %}"
 
@@ -79,11 +91,24 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         policy.save(draft)
+        _as_published(draft / "config.json")
+        write_text(draft / "Modelfile", _modelfile(policy))
         _check_free(folder)  # merging takes minutes; a rename itself never replaces a folder that holds something
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return folder
+
+
+def _as_published(file: Path) -> None:
+    """Converters to GGUF read two things as transformers 4 wrote them, and otherwise silently make another model."""
+    config = json.loads(file.read_bytes())
+    if base := (config.get("rope_parameters") or {}).get("rope_theta"):
+        config["rope_theta"] = base
+    if config["model_type"] == "granitemoehybrid":
+        earlier = {"full_attention": "attention", "linear_attention": "mamba"}
+        config["layer_types"] = [earlier.get(kind, kind) for kind in config["layer_types"]]
+    write_text(file, json.dumps(config, indent=2) + "\n")
 
 
 def _check_free(folder: Path) -> None:
@@ -110,25 +135,50 @@ def _template(call_format: CallFormat) -> str:
     return NO_THINKING + ("" if call_format.list_tools else NO_TOOLS) + own
 
 
-def _compact_template(compact: CompactFormat) -> str:
-    """A client always lists the tools. The template drops the list for a model that was trained without it."""
+def _modelfile(policy: LocalPolicy) -> str:
+    """For `ollama create`. A `native` checkpoint gets the template that Ollama finds for it."""
+    lines, call_format = ["FROM ./model.gguf"], policy.format
+    if isinstance(call_format, CompactFormat):
+        texts = _texts(call_format) | {"guide": f"\n{GUIDE}", "width": f"%.{len(GUIDE) + 1}s"}
+        parts = {name: json.dumps(each, ensure_ascii=False) for name, each in texts.items()}
+        template = _filled(GO_COMPACT, parts | {"unlisted": json.dumps(not call_format.list_tools)})
+        lines.append(f'TEMPLATE """{template}"""')
+    settings = OLLAMA | {"num_ctx": min(policy.window or OLLAMA_WINDOW, OLLAMA_WINDOW)}
+    lines += [f"PARAMETER {name} {value}" for name, value in settings.items()]
+    lines += [
+        f'PARAMETER stop "{each}"' for each in policy.tokenizer.convert_ids_to_tokens(sorted(call_format.stop_ids))
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _filled(template: str, parts: dict[str, str]) -> str:
+    return re.sub(r"@(\w+)", lambda name: parts[name[1]], template)
+
+
+def _opening(compact: CompactFormat) -> tuple[str, str, str]:
+    """What stands before the instructions, between them and the goal, and after that. Each is given a closing space."""
     opening = compact.render([Message("system", (f"{SYSTEM} ",)), Message("user", (f"{GOAL} ",))], ())
     before, _, rest = opening.partition(SYSTEM)
     between, _, after = rest.partition(GOAL)
-    texts = {
-        "before": before,
-        "between": between.removeprefix(" "),
-        "after": after.removeprefix(" "),
-        "nothing": NOTHING,
-        "end": compact.end,
-    }
+    return before, between, after
+
+
+def _texts(compact: CompactFormat) -> dict[str, str]:
+    before, between, after = _opening(compact)
+    around = {"before": before, "between": between.removeprefix(" "), "after": after.removeprefix(" ")}
+    return around | {"nothing": NOTHING, "end": compact.end}
+
+
+def _compact_template(compact: CompactFormat) -> str:
+    """A client always lists the tools. The template drops the list for a model that was trained without it."""
+    _, between, after = _opening(compact)
     system = "system" if compact.list_tools else f"system.split({json.dumps(chr(10) + GUIDE)})[0]"
     parts = {
         "system": system if between.startswith(" ") else f"({system} | trim)",
         "goal": "turns[0]['content']" if after.startswith(" ") else "(turns[0]['content'] | trim)",
-        **{name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()},
+        **{name: json.dumps(text, ensure_ascii=False) for name, text in _texts(compact).items()},
     }
-    template = re.sub(r"@(\w+)", lambda name: parts[name[1]], COMPACT)
+    template = _filled(COMPACT, parts)
     _check(template, compact)
     return template
 

@@ -26,6 +26,7 @@ SUITES = {
     "miniwob": "agentlab.tasks.miniwob:miniwob",
     "desktop": "agentlab.tasks.desktop:desktop",
     "search": "agentlab.tasks.search:search",
+    "long": "agentlab.tasks.long:long",
     "cross_device": "agentlab.experiments.cross_device:cross_device",
 }
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's

@@ -25,7 +25,7 @@ MAX_TASKS = 10**6  # drawn at once, since they are all held in memory
 ATTEMPTS = 200
 TRUST = ("user", "agent", "untrusted")
 MAX_DAYS = 10_000
-BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens", "max_malformed", "max_repeats")  # of a Harness
+BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens", "max_malformed", "max_repeats", "max_history")
 
 
 class Draw:

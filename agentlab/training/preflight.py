@@ -65,6 +65,7 @@ def check_setup(
         harness.instructions,
         1000,
         max_repeats=harness.max_repeats,
+        max_history=harness.max_history,
         skills=harness.skills,
         memory=harness.memory is True,
     )

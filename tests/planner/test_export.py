@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -41,6 +43,15 @@ def test_the_exported_template_gives_the_trained_prompt(make_policy, core_suite,
     chat, wanted = Chat("compact").prompt(Context(0, messages, tools, 1)).given, policy.format.render(messages, tools)
     assert AutoTokenizer.from_pretrained(twice).apply_chat_template(chat["messages"], tokenize=False) == wanted
     assert LocalPolicy.load(twice, fast=False).format.render(messages, tools) == wanted
+
+
+def test_the_configuration_is_as_converters_read_it_and_loads_unchanged(make_policy, tmp_path):
+    policy = make_policy("granitemoehybrid")
+    folder = export_model(policy, tmp_path / "model")
+    written = json.loads((folder / "config.json").read_text())
+    assert (written["rope_theta"], written["layer_types"]) == (5e5, ["attention"] * 2)
+    ids = torch.tensor([[5, 6, 7]])
+    assert torch.equal(AutoModelForCausalLM.from_pretrained(folder)(ids).logits, policy.model(ids).logits)
 
 
 def test_what_cannot_be_exported(make_policy, tmp_path):

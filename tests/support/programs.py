@@ -16,6 +16,9 @@ from agentlab.episode import Action
 REQUIRED = "AGENTLAB_NO_SKIPS" in os.environ
 browser = pytest.mark.skipif(not (REQUIRED or any(map(shutil.which, NAMES))), reason="needs: apt-get install chromium")
 desktop = pytest.mark.skipif(not (REQUIRED or all(map(shutil.which, PROGRAMS))), reason=f"needs: {INSTALL}")
+servers = pytest.mark.skipif(
+    not (REQUIRED or all(map(shutil.which, ("ollama", "llama-server")))), reason="needs Ollama and llama.cpp"
+)
 
 
 def isolated(*command):

@@ -57,7 +57,7 @@ def test_a_killed_collector_loses_only_its_running_episodes(report):
     assert report["opened"] == [{5: 8, 10: 5}.get(number, 4) for number in range(12)]
 
 
-@pytest.mark.parametrize("name", ["core", "full", "search"])
+@pytest.mark.parametrize("name", ["core", "full", "search", "long"])
 def test_a_collectors_copy_of_a_task_plays_and_is_judged_as_the_task(name):
     suite = load_suite(name)
     tasks = [suite.task(template) for template in suite.templates]
