@@ -1,4 +1,4 @@
-"""Collectors with 10,000 live episodes and with 500: turns a second, and memory. It needs the extra `ray`.
+"""Collectors with 10,000 live episodes and with 1,000: turns a second, and memory. It needs the extra `ray`.
 
 The model is tiny and untrained, and the phones answer at once. So this measures what agentlab adds to each turn.
 """
@@ -19,6 +19,10 @@ from agentlab.training.tiny import tiny_model, tiny_tokenizer
 TURNS, REPLY_TOKENS, GROUP = 3, 6, 8
 
 
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
 def measure(live: int, count: int) -> dict[str, float]:
     """All episodes are ordered at once, and each collector has room for its whole share."""
     tasks = load_suite("core").tasks("train", live // GROUP)
@@ -29,14 +33,12 @@ def measure(live: int, count: int) -> dict[str, float]:
         here = psutil.Process()
         actors = [each for each in here.children(recursive=True) if each.name().startswith("ray::Collector")]
         idle = sum(each.memory_info().rss for each in actors)
-        spent = [-sum(sum(each.cpu_times()[:2]) for each in side) for side in (actors, [here])]
+        before = cpu_seconds(actors), cpu_seconds([here])
         began = time.perf_counter()
         fleet.order([task for task in tasks for _ in range(GROUP)], range(len(tasks) * GROUP))
         episodes = fleet.take()
         seconds, turns = time.perf_counter() - began, sum(len(episode.turns) for episode in episodes)
-        spent = [
-            t + sum(sum(each.cpu_times()[:2]) for each in side) for t, side in zip(spent, (actors, [here]), strict=True)
-        ]
+        spent = cpu_seconds(actors) - before[0], cpu_seconds([here]) - before[1]
         full = sum(each.memory_info().rss for each in actors)  # a collector keeps what it has freed
     return {
         "episodes": sum(episode.success is not None for episode in episodes),
@@ -50,7 +52,7 @@ def measure(live: int, count: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
-    parser.add_argument("--live", type=int, nargs="+", default=[496, 10_000])
+    parser.add_argument("--live", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--collectors", type=int, default=2)
     args = parser.parse_args()
     print(json.dumps({live: measure(live, args.collectors) for live in args.live}, indent=1))
