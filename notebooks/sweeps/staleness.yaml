@@ -5,6 +5,7 @@
 # - The primary contrast is success, ahead_4 less sync, with the templates fixed. It gets a plain 95% interval.
 # - The seeds are 0 to 4, and all are reported. Each has test tasks of its own.
 # - The learning rate is that of notebook 05, which was chosen without a lag. Nothing was tuned for the lags.
+# - A short run on dev at seed 100 showed the lag and the time of a step, which chose the number of steps.
 notebook: ../18_staleness.ipynb
 parameters:
   train: true
