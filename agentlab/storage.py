@@ -1,8 +1,9 @@
 """Episodes as versioned JSON Lines, as a DataFrame and as a `datasets.Dataset`.
 
 A line holds `format_version` and the fields of `agentlab.episode.Episode`, nested as they are there. A field that has
-a default may be absent. Version 2 added skills, memory and sub-agents, and version 3 images. An image stands in a line
-as its `sha256`, `width` and `height`, and its bytes are stored once, as `images/SHA256.png` beside the file.
+a default may be absent. Version 2 added skills, memory and sub-agents, and version 3 images, bounded histories and
+the versions of weights. An image stands in a line as its `sha256`, `width` and `height`, and its bytes are stored once,
+as `images/SHA256.png` beside the file.
 """
 
 import hashlib

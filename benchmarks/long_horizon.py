@@ -40,9 +40,9 @@ def main(folder: Path) -> dict[str, object]:
     shown = training.curate(training.demonstrations(TASKS[:200], HARNESS, wordiness=0, mistake_rate=0))
     tokenizer = tiny_tokenizer(shown)
     policy = LocalPolicy(tiny_model(tokenizer), tokenizer, list_tools=False, precision="float32")
-    training.train(training.sft_trainer(policy, shown, training.Training(folder / "sft", 300, 4e-3), batch=16))
+    training.train(training.sft_trainer(policy, shown, training.Training(folder / "sft", 150, 4e-3), batch=8))
     found: dict[str, object] = {f"{n} turns": step_cost(policy, replace(HARNESS, max_turns=n)) for n in (25, 50, 100)}
-    settings = training.Training(folder / "rl", 10, 3e-4, pack_tokens=4096)
+    settings = training.Training(folder / "rl", 4, 3e-4, pack_tokens=4096)
     curve = training.train(training.grpo_trainer(policy, TASKS[200:], settings, harness=HARNESS, groups=2))
     return found | {
         "rl": curve[["success", "output_tokens", "signal_groups", "logprob_gap", "seconds"]].to_dict("list")

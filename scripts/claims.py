@@ -115,13 +115,6 @@ CALIBRATION = (
     *_foregone(CANNED_REASONING, _WORSE),
     *_foregone(NO_CHECK_PAYS, _FLAKY),
 )
-PRETRAINED_CALIBRATION = (
-    _MATCHES,
-    *_foregone(WEAK_COST, *_SAVES),
-    _SHORTER,
-    *_foregone(CANNED_REASONING, _WORSE),
-    _FLAKY,
-)
 LOSSY_CALIBRATION = (
     _WORSE,
     Claim("It is not, where nothing is lost (control)", "Success with 0% of writes lost", *_FLOOR, "same"),
@@ -133,6 +126,11 @@ LOSSY_CALIBRATION = (
     _MATCHES,
     *_SAVES,
     Claim("Vanilla RL raises success (control)", SUCCESS, "sft", "vanilla", "higher"),
+)
+STALENESS = (
+    Claim("Rollouts four steps ahead cost no success", SUCCESS, "sync", "ahead_4", "same"),
+    Claim("Nor do those one step ahead", SUCCESS, "sync", "ahead_1", "same"),
+    Claim("RL raises success (control)", SUCCESS, "sft", "sync", "higher"),
 )
 WEB = (
     Claim("RL improves on the cold start in a browser", "Trained pages", "sft", "care", "higher"),

@@ -105,6 +105,12 @@ stronger than the library's default. The reasoning is canned, so it is free to c
 between seeds, which leaves CARE's saving undecided. The runs shared their cores, so the time is above the 90
 core-minutes that the study takes.
 """
+PRETRAINED_NOTE = """\
+@@
+"""
+STALENESS_NOTE = """\
+@@@
+"""
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says
 little about a longer run. The held-out pages that it solves take a click or two. It solves none of the four that need
@@ -296,12 +302,19 @@ def _doses(results: Results, verdicts: str) -> str:
     )
 
 
-def _lossy(results: Results, verdicts: str) -> str:
+def _lossy(note: str, results: Results, verdicts: str) -> str:
     study = notebook("05")
     ablation = study.calibration_ablation(results)
     means = ablation.table().T.iloc[:, :3].rename_axis("Arm")
     tables = map(markdown, (means, study.checking_table(ablation).astype(int), ablation.check_table()))
-    return "\n".join([_study(results, verdicts), LOSSY_NOTE, *tables])
+    return "\n".join([_study(results, verdicts), note, *tables])
+
+
+def _staleness(results: Results, verdicts: str) -> str:
+    study = notebook("18")
+    ablation = study.staleness_ablation(results)
+    tables = map(markdown, (study.speed_table(ablation), ablation.check_table()))
+    return "\n".join([_study(results, verdicts), STALENESS_NOTE, *tables])
 
 
 def _web(results: Results, verdicts: str) -> str:
@@ -448,7 +461,7 @@ STUDIES = {
     "calibration_doses": Study(
         "Calibration (Fig. 6, notebook 05)",
         _calibration(claims.LOSSY_CALIBRATION),
-        _lossy,
+        partial(_lossy, LOSSY_NOTE),
         claims.LOSSY_CALIBRATION[0],
         "Without its floor, CARE loses success",
         "A tiny model; two jobs on phones that lose 0 to 60% of their writes, so that a check pays; fixed templates",
@@ -463,11 +476,19 @@ STUDIES = {
     ),
     "calibration-laptop": Study(
         "Calibration on a pretrained model",
-        _calibration(claims.PRETRAINED_CALIBRATION),
-        _study,
-        claims.PRETRAINED_CALIBRATION[2],
-        _SAVES,
-        "A pretrained model of 135M; 12 RL steps; a weak cost",
+        _calibration(claims.LOSSY_CALIBRATION),
+        partial(_lossy, PRETRAINED_NOTE),
+        claims.LOSSY_CALIBRATION[0],
+        "Without its floor, CARE loses success",
+        "The main job's model on the same lossy phones; 24 RL steps from one SFT start; fixed templates",
+    ),
+    "staleness": Study(
+        "Rollouts that run ahead (notebook 18)",
+        partial(_judge, "18", "staleness_ablation", claims.STALENESS),
+        _staleness,
+        claims.STALENESS[0],
+        claims.STALENESS[0].text,
+        "Our own question, and no paper's claim. A tiny model; 50 RL steps on slow, lossy phones; fixed templates",
     ),
     "scaling": Study(
         "Where size pays (notebook 07)",

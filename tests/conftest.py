@@ -40,6 +40,14 @@ ARCHITECTURES = {
         "position_embedding_type": "rope",
         "rope_theta": 5e5,
     },
+    "qwen3_5_text": {
+        **SHAPE,
+        "num_key_value_heads": 2,
+        "head_dim": 32,
+        "layer_types": ["linear_attention", "full_attention"],
+        **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 8),
+        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 2),
+    },
     "lfm2": {**SHAPE, "num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
 }
 

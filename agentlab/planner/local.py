@@ -8,6 +8,7 @@ as a reply, which keeps them and their log-probabilities, so the tokens that are
 import os
 import warnings
 from collections.abc import Hashable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from agentlab.planner.compact import CompactFormat
 from agentlab.planner.fast.attention import why_not_fast
 from agentlab.planner.fast.sampler import Sampler
 from agentlab.planner.formats import CONTEXT_FULL, CallFormat, Listing, Transcript, declared_stops, read_settings
+from agentlab.planner.resuming import ResumingSampler, can_resume
 from agentlab.planner.sampling import PlainSampler, Request, checked_temperature, sample
 
 SAVED_OPTIONS = ("call_format", "list_tools", "memory_vectors")
@@ -58,9 +60,10 @@ class LocalPolicy:
         self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
         self.format = _call_format(call_format)(tokenizer, list_tools, declared_stops(tokenizer, model))
         self.dtype = models.pick_precision(precision, model.device)
+        sampler: Any = partial(Sampler, speculate=speculate) if fast else PlainSampler
         if fast and (reason := why_not_fast(model, self.dtype)):
             warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
-            fast = False
+            fast, sampler = False, ResumingSampler if can_resume(model, self.dtype) else PlainSampler
         self.fast = fast
         self.compressor: Any = getattr(model, "compressor", None)
         if memory_vectors and not self.compressor:
@@ -69,7 +72,7 @@ class LocalPolicy:
             self.compressor = Compressor(model, memory_vectors, seed)
         self.format.compress = self.compressor.ids if self.compressor else None
         self.window: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-        self.sampler = Sampler(model, self.dtype, speculate) if fast else PlainSampler(model, self.dtype)
+        self.sampler = sampler(model, self.dtype)
         self._transcripts: dict[Hashable, Transcript] = {}
         self._requests: dict[Hashable, Request] = {}
 

@@ -15,11 +15,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 from unittest.mock import patch
 
@@ -27,9 +27,9 @@ import torch
 from torch import Tensor
 
 from agentlab.emulator.tools import App
-from agentlab.episode import Environment, Episode, Policy, Verdict
-from agentlab.errors import InputError, RunError
-from agentlab.harness import Cast, Harness
+from agentlab.episode import Environment, Episode, Policy
+from agentlab.errors import EnvironmentFailure, InputError, RunError
+from agentlab.harness import Cast, Harness, Rollout
 from agentlab.harness.loop import Playing
 from agentlab.inputs import users_modules
 from agentlab.planner.local import LocalPolicy
@@ -37,7 +37,7 @@ from agentlab.tasks import Task
 from agentlab.tasks.checks import Check
 
 POLL_SECONDS = 0.02  # how long a collector whose environments are all busy overlooks a new order
-START_SECONDS = 900
+START_SECONDS, CLOSE_SECONDS = 900, 60
 MAX_DEATHS = 3  # of one collector over the same episodes
 _TOKEN = secrets.token_hex()  # of a private cluster. Ray reads a token once in a process
 
@@ -103,10 +103,11 @@ class Collector:
         self._setup = given = pickle.loads(setup)
         players = Cast(given.frozen, given.policy) if given.frozen else given.policy
         self._playing = Playing(players, given.tasks, given.harness, given.batch, given.environment)
-        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._open: dict[int, tuple[set[int], SimpleQueue]] = {}  # by order: the places to come, and where they go
         given.policy.version = -1
-        threading.Thread(target=self._run, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def play(
         self, order: int, jobs: dict[int, tuple[int, int]], version: int, weights: dict[str, Tensor]
@@ -139,21 +140,26 @@ class Collector:
 
         self._inbox.put(drop)
 
+    def close(self) -> None:
+        """Give every device back."""
+        self._inbox.put(None)
+        self._thread.join()
+
     def _run(self) -> None:
-        while True:
-            try:
-                self._inbox.get(block=not self._playing)()
-                continue
-            except Empty:
-                pass
-            try:
-                for (order, place), episode in self._playing.advance(POLL_SECONDS):
-                    self._open[order][0].remove(place)
-                    self._open[order][1].put((place, episode))
-            except BaseException as error:  # the trainer raises it
-                for _, ended in self._open.values():
-                    ended.put(error)
-                return
+        try:
+            with closing(self._playing):
+                while True:
+                    if self._playing and self._inbox.empty():
+                        for (order, place), episode in self._playing.advance(POLL_SECONDS):
+                            self._open[order][0].remove(place)
+                            self._open[order][1].put((place, episode))
+                    elif request := self._inbox.get():
+                        request()
+                    else:
+                        return
+        except BaseException as error:  # the trainer raises it
+            for _, ended in self._open.values():
+                ended.put(error)
 
 
 @dataclass
@@ -220,6 +226,8 @@ class Fleet:
         return [order.episodes.get(place) or self._given_up(order, place) for place in range(len(order.tasks))]
 
     def close(self) -> None:
+        closed = [actor.close.remote() for actor in self.actors]
+        self._ray.wait(closed, num_returns=len(closed), timeout=min(self._patience, CLOSE_SECONDS))
         for actor in self.actors:
             self._ray.kill(actor)
 
@@ -242,8 +250,6 @@ class Fleet:
             raise error.cause from error
         except self._ray.exceptions.RayError as error:
             del self._streams[stream]
-            if collector in (owner for _, owner in self._streams.values()):
-                return True  # its other orders may still hold episodes that had ended
             self._deaths[collector] += 1
             if self._deaths[collector] == MAX_DEATHS:
                 raise RunError(
@@ -258,7 +264,9 @@ class Fleet:
         """Its successor starts the episodes that had not ended again."""
         self._ray.kill(self.actors[collector])
         self.actors[collector] = self._kind.remote(sys.path, self._setup)
-        self._streams = {stream: of for stream, of in self._streams.items() if of[1] != collector}
+        for stream in [stream for stream, (_, owner) in self._streams.items() if owner == collector]:
+            with suppress(self._ray.exceptions.RayError):  # which comes after the episodes that had ended
+                self._orders[self._streams.pop(stream)[0]].episodes.update(map(self._ray.get, stream))
         for number in self._orders:
             self._send(number, collector)
         self._await([self.actors[collector]])
@@ -272,9 +280,10 @@ class Fleet:
             ) from None
 
     def _given_up(self, order: _Order, place: int) -> Episode:
-        task = order.tasks[place]
-        verdict = Verdict("environment_error", 0.0, f"the step gave up on it after {self._patience:g} seconds")
-        return Episode(task.goal, "", (), (), "environment_error", verdict, task.suite, task.template, task.seed)
+        def never(_: Task) -> Environment:
+            raise EnvironmentFailure(f"the step went on without it after {self._patience:g} seconds")
+
+        return Rollout(order.tasks[place], seed=order.seeds[place], environment=never).episode(self._policy.name)
 
 
 @contextmanager

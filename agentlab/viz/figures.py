@@ -493,8 +493,8 @@ def draw_differences(axes: Axes, differences: Mapping[str, Comparison], scale: f
     """Each difference with its interval, from the top down. The primary contrast has a filled mark."""
     axes.axvline(0, color="black", linewidth=0.8)
     for y, each in enumerate(differences.values()):
-        primary = each.correction.startswith("primary")
-        axes.hlines(y, *(scale * end for end in each.interval), color="black", linewidth=2.6 if primary else 1.3)
+        primary, (low, high) = each.correction.startswith("primary"), each.interval
+        axes.hlines(y, scale * low, scale * high, color="black", linewidth=2.6 if primary else 1.3)
         axes.plot(scale * each.difference, y, "o", color="black", mfc="black" if primary else "white")
     axes.set_yticks(range(len(differences)), map(literal, differences))
     axes.set(ylim=(max(len(differences), 1) - 0.5, -0.5), xlabel="Points")
