@@ -41,7 +41,9 @@ def main(folder: Path) -> dict[str, object]:
     tokenizer = tiny_tokenizer(shown)
     policy = LocalPolicy(tiny_model(tokenizer), tokenizer, list_tools=False, precision="float32")
     training.train(training.sft_trainer(policy, shown, training.Training(folder / "sft", 150, 4e-3), batch=8))
+    policy.temperature = 0  # so that it does not stop early by chance
     found: dict[str, object] = {f"{n} turns": step_cost(policy, replace(HARNESS, max_turns=n)) for n in (25, 50, 100)}
+    policy.temperature = 1
     settings = training.Training(folder / "rl", 4, 3e-4, pack_tokens=4096)
     curve = training.train(training.grpo_trainer(policy, TASKS[200:], settings, harness=HARNESS, groups=2))
     return found | {
