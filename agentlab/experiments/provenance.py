@@ -52,6 +52,8 @@ def hardware() -> dict[str, Any]:
         "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
     }
     torch = sys.modules.get("torch")
+    if torch is not None:  # they decide the rounding, and a virtual machine's `cpu` does not tell them
+        found["instructions"] = torch.backends.cpu.get_cpu_capability()
     if torch is not None and torch.cuda.is_available():
         found["gpu"] = torch.cuda.get_device_name()
     return found

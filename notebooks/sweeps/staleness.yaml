@@ -6,6 +6,8 @@
 # - The seeds are 0 to 4, and all are reported. Each has test tasks of its own.
 # - The learning rate is that of notebook 05, which was chosen without a lag. Nothing was tuned for the lags.
 # - A short run on dev at seed 100 showed the lag and the time of a step, which chose the number of steps.
+#
+# Another job took the core during seed 2 and during seed 1's arms with collectors, so these five were trained again.
 notebook: ../18_staleness.ipynb
 parameters:
   train: true
