@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 import torch
@@ -22,6 +23,7 @@ CHECKPOINT, FOLDER = map(Path, sys.argv[1:])
 NAMES = ("leak_secret", "battery_branch", "text_contact", "switch_setting")
 TASKS = [load_suite("core").task(name, index=index) for index in range(5) for name in NAMES]
 HANGS, KILLS = ((task.template, task.seed) for task in (TASKS[5], TASKS[10]))  # in the second step and the third
+EARLY = [(task.template, task.seed) for task in TASKS[:12]]
 
 
 def first_time(name):
@@ -41,10 +43,14 @@ def unreliable(task):
         if key == HANGS:
             time.sleep(3600)
         if key == KILLS and first_time("killed"):
-            time.sleep(3)
+            while len(list(FOLDER.glob("closed-*"))) < 12 * 4 - 5:  # all others of the first three steps that can end
+                time.sleep(0.1)
+            time.sleep(2)
             os.kill(os.getpid(), 9)
         return answer(action)
 
+    if key in EARLY:
+        phone.close = (FOLDER / f"closed-{uuid4()}").touch
     phone.step = step
     return phone
 
