@@ -106,7 +106,13 @@ between seeds, which leaves CARE's saving undecided. The runs shared their cores
 core-minutes that the study takes.
 """
 PRETRAINED_NOTE = """\
-@@
+The direction is that of the tiny model, and three seeds do not decide it. Without the floor every seed stops checking,
+and ends at 75 to 79%. With it, two seeds learn to check and end at 98%, and the third stops as if it had no floor.
+
+In that seed the first four steps' only signal was the cost. The floor made their advantages 18 to 45 times smaller, yet
+both arms moved alike. The likely cause is Muon, which takes a step of one size whatever the gradient's. The floor then
+weighs cost against success only within a step or its momentum, and four groups a step often hold no signal on success.
+Larger steps were not tried. Nothing here lists the tools.
 """
 STALENESS_NOTE = """\
 @@@
