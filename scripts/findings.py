@@ -115,7 +115,11 @@ weighs cost against success only within a step or its momentum, and four groups 
 Larger steps were not tried. Nothing here lists the tools.
 """
 STALENESS_NOTE = """\
-@@@
+Each call to a phone took a random time with a median of 0.15 seconds, which we chose, and the speed-up follows from it.
+Every arm had one core. The arms that run ahead use more phones at a time, up to five times as many, and their start of
+about 15 seconds is not counted. Success levels off after some 25 steps, so a lag that only slows learning would not
+show in the final rate. Five runs of RL were repeated, since another job had taken their core; with their first
+attempts the primary difference is -0.5 points.
 """
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says

@@ -484,7 +484,8 @@ def draw_curves(axes: Axes, curve: pd.DataFrame, column: str, scale: float = 1, 
         x, y = seeds[against].unstack().mean(axis=1), scale * seeds[column].unstack()
         look: dict = {"marker": ARM_MARKERS[number % len(ARM_MARKERS)], "linestyle": ("--", "-", ":", "-.")[number % 4]}
         axes.plot(x, y.mean(axis=1), color=colour(str(name)), label=literal(title(str(name))), markersize=4, **look)
-        low, high = zip(*(_t_interval(each.dropna()) for _, each in y.iterrows()), strict=True)
+        bands = [_t_interval(each.dropna()) for _, each in y.iterrows()]
+        low, high = np.clip(bands, 0, scale if column == "success" else None).T
         axes.fill_between(x, low, high, color=colour(str(name)), alpha=0.12, linewidth=0)
     axes.set_xlabel("RL step")
 
