@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,7 +95,9 @@ def test_the_best_team_may_spend_the_budget_on_its_memory_manager(ladder):
 
 def test_corrected_intervals_say_so(teams, ladder):
     assert CELLS.split_table(teams).iloc[:, 2].str.endswith("Holm for 3").all()
-    corrections = CELLS.slope_table(CELLS.contrasts_of(ladder))["Correction"]
+    assert CELLS.contrasts_of(ladder)[CELLS.PRIMARY].correction.startswith("Holm")  # nothing declared it
+    declared = replace(ladder, manifest={"sweep": {"computed_primary": "planner less actor"}})
+    corrections = CELLS.slope_table(CELLS.contrasts_of(declared))["Correction"]
     assert corrections.pop(CELLS.PRIMARY) == "primary, uncorrected"
     assert set(corrections) == {f"Holm for {len(corrections)}"}
 

@@ -59,10 +59,14 @@ def test_rl_moves_the_chosen_role_on_its_own_tokens_and_no_frozen_weight(core_su
         grpo_trainer(actor, tasks, settings, frozen=frozen, **options | {"harness": replace(TEAM, max_turns=3)})
 
 
+@pytest.mark.filterwarnings("ignore:.*no group carries a signal")
 def test_every_task_comes_up_in_turn(core_suite, make_policy, tmp_path):
     tasks = core_suite.tasks("train", 3)
     trainer = grpo_trainer(make_policy(), tasks, Training(tmp_path, 3, 1e-3), groups=2, group_size=2)
-    assert [trainer.tasks[item["task"]] for batch in trainer.get_train_dataloader() for item in batch[::2]] == 2 * tasks
+    collect, played = trainer.collect, []
+    trainer.collect = lambda given, seeds: played.extend(given[::2]) or collect(given, seeds)
+    train(trainer)
+    assert played == 2 * tasks
 
 
 def test_replay_and_running_statistics_survive_an_interruption(core_suite, make_policy, tmp_path, interrupt):

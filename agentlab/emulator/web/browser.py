@@ -191,6 +191,14 @@ class Browser(Computer):
             await self.page.close()
         return False
 
+    async def go_back(self) -> None:
+        """The call returns before the browser has begun to move, and on a busy machine the old page would settle."""
+        moved = asyncio.Event()
+        self.page.once("framenavigated", lambda _: moved.set())
+        await self.evaluate("() => history.back()")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(moved.wait(), SETTLE)
+
     async def evaluate(self, script: str, given: object = None) -> Any:
         """On the current tab, and again if the page was replaced meanwhile."""
         from playwright.async_api import Error
@@ -346,7 +354,7 @@ def back(browser: Browser) -> str:
     """Go back a page."""
     if not browser.run(browser.evaluate("() => navigation.canGoBack || history.length > 2")):
         raise ToolError("precondition", "there is no earlier page")
-    browser.act(browser.evaluate("() => history.back()"))
+    browser.act(browser.go_back())
     return OK
 
 

@@ -133,7 +133,8 @@ class Loop:
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
         same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
         # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
-        same |= {"attempts", "rl_masking", "renamed_share", "general_share", *pipeline.TRL} - chosen(run.config).keys()
+        later = {"attempts", "rl_masking", "renamed_share", "general_share", "max_history", *pipeline.TRL}
+        same |= {*later, "collectors", "ahead", "patience"} - chosen(run.config).keys()
         setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
