@@ -478,9 +478,9 @@ def training_figure(results: Results, regimes: bool = True) -> Figure:
 
 def draw_curves(axes: Axes, curve: pd.DataFrame, column: str, scale: float = 1, against: str = "step") -> None:
     """A line for each arm, in means of several steps, with a 95% t interval over seeds. They also differ in grey."""
-    width = -(-int(curve["step"].max()) // BAND_POINTS)
+    curve = curve.assign(window=(curve["step"] - 1) * BAND_POINTS // curve["step"].max())
     for number, (name, rows) in enumerate(curve.groupby("arm", sort=False)):
-        seeds = rows.groupby([(rows["step"] - 1) // width, "seed"])[[against, column]].mean()
+        seeds = rows.groupby(["window", "seed"])[[against, column]].mean()
         x, y = seeds[against].unstack().mean(axis=1), scale * seeds[column].unstack()
         look: dict = {"marker": ARM_MARKERS[number % len(ARM_MARKERS)], "linestyle": ("--", "-", ":", "-.")[number % 4]}
         axes.plot(x, y.mean(axis=1), color=colour(str(name)), label=literal(title(str(name))), markersize=4, **look)
