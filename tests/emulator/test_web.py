@@ -109,6 +109,31 @@ def test_links_tabs_and_urls(visit):
     assert page.observe().startswith("[Form | / | tab 1 of 2") and do(page, "tab", number=3).error == "not_found"
 
 
+@pytest.mark.parametrize(
+    ("name", "label", "arguments"),
+    [("back", None, {}), ("select", "Size", {"option": "L"}), ("scroll", None, {"direction": "down"})],
+)
+def test_an_action_whose_answer_is_lost_with_its_page_is_not_repeated(visit, monkeypatch, name, label, arguments):
+    from playwright.async_api import Error
+
+    page = visit({"/": FORM, "/two": FORM})
+    do(page, "click", "Next")
+    evaluate, sent = page.page.evaluate, []
+
+    async def losing(script, given):
+        if not any(word in script for word in ("history.back", "choose", "scroll")):
+            return await evaluate(script, given)
+        sent.append(script)
+        found = await evaluate(script, given)
+        if len(sent) == 1:
+            raise Error("Execution context was destroyed, most likely because of a navigation")
+        return found
+
+    monkeypatch.setattr(page.page, "evaluate", losing)
+    assert do(page, name, label, **arguments).error is None
+    assert len(sent) == 1 and page.observe().startswith("[Form | /")
+
+
 def test_a_page_reaches_its_own_hosts_and_no_others(serve, visit, tmp_path):
     other, allowed = serve({}), serve({})
     (file := tmp_path / "private.txt").write_text("private words")

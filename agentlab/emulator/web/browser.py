@@ -195,12 +195,15 @@ class Browser(Computer):
         """The call returns before the browser has begun to move, and on a busy machine the old page would settle."""
         moved = asyncio.Event()
         self.page.once("framenavigated", lambda _: moved.set())
-        await self.evaluate("() => history.back()")
+        await self.evaluate("() => history.back()", acts=True)
         with suppress(TimeoutError):
             await asyncio.wait_for(moved.wait(), SETTLE)
 
-    async def evaluate(self, script: str, given: object = None) -> Any:
-        """On the current tab, and again if the page was replaced meanwhile."""
+    async def evaluate(self, script: str, given: object = None, acts: bool = False) -> Any:
+        """On the current tab, and again if the page was replaced meanwhile.
+
+        A script that `acts` may have replaced the page itself, so it is never sent twice, and then gives None.
+        """
         from playwright.async_api import Error
 
         while True:
@@ -212,6 +215,8 @@ class Browser(Computer):
                 closed = self.page.is_closed() and self.context.pages
                 if not closed and "context was destroyed" not in error.message:
                     raise
+                if acts:
+                    return None
 
     async def view(self) -> str:
         """As JSON, which crosses faster than Playwright's own form."""
@@ -289,7 +294,8 @@ class Browser(Computer):
         self.act(drag(self.page.mouse))
 
     def wheel(self, point: Point, across: int, down: int) -> None:
-        self.act(self.evaluate("given => __agentlab.scroll(...given)", [*point, across * NOTCH, down * NOTCH]))
+        given = [*point, across * NOTCH, down * NOTCH]
+        self.act(self.evaluate("given => __agentlab.scroll(...given)", given, acts=True))
 
     def write(self, text: str, caret: Literal["stays", "end", "all"]) -> None:
         async def write(keyboard: Any) -> None:
@@ -319,7 +325,7 @@ class Browser(Computer):
 def select(browser: Browser, option: Text, element: Id) -> Observation:
     """Choose an option of a select. Where several can be chosen, it is added or taken away."""
     point = browser.element(element).point
-    match browser.run(browser.evaluate("given => __agentlab.choose(...given)", [*point, option])):
+    match browser.run(browser.evaluate("given => __agentlab.choose(...given)", [*point, option], acts=True)):
         case "list":
             raise ToolError("invalid_argument", f"element {element} is not a select")
         case "option":
