@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from agentlab.errors import InputError
 
@@ -84,6 +84,7 @@ class Observation:
     reminder: str = ""  # from the user's memory, where one came due in this turn
     images: tuple[Image, ...] = ()  # a model is shown those of its latest turn
     pinned: bool = False  # the latest such text stays in view when its turn has left the context, as a note must
+    target: tuple[int, ...] = field(default=(), compare=False)  # left, top, right and bottom of what was touched
 
     def __str__(self) -> str:
         text = f"error: {self.text}" if self.error and self.error != REPORTED else self.text
@@ -171,6 +172,27 @@ class Turn:
         return (*self.observations[:-1], result) if result else self.observations
 
     @property
+    def pointed(self) -> "Turn":
+        """With the points that were touched in place of element numbers. Typing into an element is a tap first."""
+        pairs: list[tuple[Action, Observation]] = []
+        for action, seen in zip(self.reply.actions, self.observations, strict=False):
+            if "element" in action.arguments and seen.touched and action.name != "select":
+                rest = {name: value for name, value in action.arguments.items() if name not in ("element", "onto")}
+                points = dict(zip(("x", "y", "x2", "y2"), seen.touched, strict=False))
+                if action.name == "type":
+                    pairs.append((Action("click", points), Observation("ok", touched=seen.touched, target=seen.target)))
+                    points = {}
+                if "x2" in points:
+                    rest.pop("direction", None)
+                action = Action(action.name, rest | points)
+            pairs.append((action, seen))
+        actions = (*(action for action, _ in pairs), *self.reply.actions[len(self.observations) :])
+        if actions == self.reply.actions:
+            return self
+        reply = replace(self.reply, actions=actions, text=None)
+        return replace(self, reply=reply, observations=tuple(seen for _, seen in pairs))
+
+    @property
     def error(self) -> str | None:
         return self.observations[-1].error if self.observations else None
 
@@ -240,6 +262,7 @@ class Episode:
     supplied: Supplied = Supplied()
     images: tuple[Image, ...] = ()  # the screenshot before the first turn
     max_history: int | None = None  # the most turns that a context held
+    past_screenshots: int = 0  # the earlier turns whose images a context held
 
     @property
     def success(self) -> bool | None:
@@ -268,6 +291,13 @@ class Episode:
     @property
     def invalid_calls(self) -> int:
         return sum(turn.error in INVALID for turn in self.turns)
+
+
+class RecordedScreen(NamedTuple):
+    """As much as a record keeps of a screen: its text view, and its size in pixels."""
+
+    prompt: str
+    size: tuple[int, int]
 
 
 class Recalled(str):
@@ -349,6 +379,7 @@ class Environment(ABC):
     real = False  # whether a sensitive action needs `Harness.approve`
     repeatable = True  # whether an episode may start again elsewhere, even after a sensitive action
     goal: str | None = None  # set by `reset` where the environment words the task itself, as a benchmark's page does
+    past: Episode | None = None  # set by `reset` where the agent takes over after these recorded turns and images
     capacity: int | None = None  # how many of its kind may be open at a time. They are then stepped in threads
     reroutes = 0  # with a capacity, how often an episode starts again in a new one when this one breaks
 

@@ -1,8 +1,10 @@
 """Episodes as versioned JSON Lines, as a DataFrame and as a `datasets.Dataset`.
 
 A line holds `format_version` and the fields of `agentlab.episode.Episode`, nested as they are there. A field that has
-a default may be absent. Version 2 added skills, memory and sub-agents, and version 3 images, bounded histories and
-the versions of weights. An image stands in a line as its `sha256`, `width` and `height`, and its bytes are stored once,
+a default may be absent. Version 2 added skills, memory and sub-agents, and version 3 images, the targets of touches,
+bounded histories and the versions of weights.
+
+An image stands in a line as its `sha256`, `width` and `height`, and its bytes are stored once,
 as `images/SHA256.png` beside the file.
 """
 
@@ -56,6 +58,10 @@ def _images(record: Any) -> Iterator[dict[str, Any]]:
         yield from listed(holder, "images")
 
 
+def episode_line(episode: Episode, keep: Callable[[str, bytes], object]) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **_plain(episode, keep)}, separators=(",", ":"))
+
+
 def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
     """The file is replaced only once it is complete. If it holds a user's own memory, only its owner can read it."""
     folder = Path(path).parent / IMAGES
@@ -71,7 +77,7 @@ def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> None:
             if episode.supplied.user_memory:
                 Path(file.name).chmod(0o600)
             try:
-                line = json.dumps({"format_version": FORMAT_VERSION, **_plain(episode, keep)}, separators=(",", ":"))
+                line = episode_line(episode, keep)
             except TypeError as error:  # metadata and arguments can hold anything
                 raise InputError(f"{path}, episode {number}: {error}") from None
             file.write(line + "\n")
@@ -83,8 +89,8 @@ def read_episodes(path: str | Path) -> list[Episode]:
     return [parse_episode(line, f"{path}, line {number}", path.parent) for number, line in lines(path)]
 
 
-def parse_episode(line: str, place: str, folder: Path | None = None) -> Episode:
-    """`folder` is that of its file, which an episode with images needs."""
+def parse_episode(line: str, place: str, images: Path | Sequence[bytes] | None = None) -> Episode:
+    """An episode with `images` needs them, or the folder of its file."""
     try:
         record = json.loads(line)
     except RecursionError:
@@ -98,18 +104,22 @@ def parse_episode(line: str, place: str, folder: Path | None = None) -> Episode:
     if version not in (*known, *map(str, known)):
         raise InputError(f"{place}: format version {version!r}, but this agentlab reads versions 1 to {FORMAT_VERSION}")
     for image in _images(record):
-        image["png"] = _stored_image(str(image.get("sha256")), folder, place)
+        image["png"] = _stored_image(str(image.get("sha256")), images, place)
     try:
         return _adapter().validate_python(record)
     except ValidationError as error:
         raise InputError(f"{place}: {first_problem(error)}") from None
 
 
-def _stored_image(name: str, folder: Path | None, place: str) -> bytes:
+def _stored_image(name: str, folder: Path | Sequence[bytes] | None, place: str) -> bytes:
     if not re.fullmatch("[0-9a-f]{64}", name):  # a stored file must not choose another file to open
         raise InputError(f"{place}: an image's sha256 must be 64 hexadecimal digits, not {name!r:.80}")
     if folder is None:
         raise InputError(f"{place}: it has images, so read it from its file with read_episodes")
+    if not isinstance(folder, Path):
+        for png in (png for png in folder if hashlib.sha256(png).hexdigest() == name):
+            return png
+        raise InputError(f"{place}: an image is missing, or has been changed")
     path = folder / IMAGES / f"{name}.png"
     try:
         png = path.read_bytes()

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 RECORDED = (*BUDGETS, "policy", "suite", "split", "episodes", "held_out_episodes", "seed", "temperature", "call_format")
-SCREEN = ("interface", "screenshots", "sensitive", "team")
+SCREEN = ("interface", "screenshots", "past_screenshots", "sensitive", "team")
 BATCH = 64
 UNFINISHED = ".unfinished"
 PRICES = ("input_price", "output_price")  # they change an episode's cost, and none of its replies
@@ -77,6 +77,7 @@ def register(commands: Commands) -> None:
     phone = parser.add_argument_group("screens and devices")
     phone.add_argument("--interface", choices=("tools", "gui", "hybrid"), help="default: tools")
     phone.add_argument("--screenshots", choices=("none", "plain", "marked"), help="default: plain for a vision model")
+    phone.add_argument("--past-screenshots", type=int, metavar="N", help="earlier ones that stay in the context")
     phone.add_argument("--device", action="append", metavar="SERIAL", help="an Android phone, or all; may be repeated")
     phone.add_argument("--adb-port", type=int, metavar="P", help="of the adb server, or of `agentlab serve`")
     phone.add_argument("--allow-shell", action="store_true", help="let the agent run commands on a device")
@@ -97,6 +98,7 @@ def register(commands: Commands) -> None:
 
 def _run(args: argparse.Namespace) -> Result:
     from agentlab.emulator.screen.display import Display
+    from agentlab.emulator.screen.recording import Recording
     from agentlab.experiments.evaluation import evaluate, evaluation_tasks
     from agentlab.experiments.fingerprint import fingerprint, modules_behind
     from agentlab.experiments.stages import stage
@@ -125,7 +127,7 @@ def _run(args: argparse.Namespace) -> Result:
             memory.check_user()
         loaded = {name: _load(name, args, served) for name in names}
         own = [task.open() for task in {task.template: task for task in tasks}.values() if task.environment]
-        screens = bool(own) and all(isinstance(each, Display) for each in own)
+        screens = bool(own) and all(isinstance(each, Display | Recording) for each in own)
         if screens or not all(task.environment for task in tasks):
             _show_the_screen(args, loaded, screens)
         policy = loaded[args.policy]
@@ -175,6 +177,7 @@ def _harness(args: argparse.Namespace, suite: "Suite", native: bool = False) -> 
     changes = {
         "interface": args.interface or "tools",
         "actor_screenshots" if for_actor else "screenshots": args.screenshots or "none",
+        "past_screenshots": args.past_screenshots or 0,
         "shuffle": args.shuffle,
         "skills": Skills.read(args.skills) if isinstance(args.skills, str) else bool(args.skills),
         "memory": bool(args.memory),
@@ -242,7 +245,8 @@ def _show_the_screen(args: argparse.Namespace, policies: dict[str, Any], always:
             if not (always or _on_screen(args)) and (name == args.policy or ["specialist", name] in args.role):
                 raise InputError(f"{policy.name} works the screen; add --interface gui")
             args.screenshots = args.screenshots or "plain"
-            policy.format = replace(policy.format, screen_text=args.screenshots != "plain")
+            holder, field = (policy.format, "screens") if hasattr(policy.format, "screens") else (policy, "format")
+            setattr(holder, field, replace(getattr(holder, field), screen_text=args.screenshots != "plain"))
 
 
 def _format(policy: Any) -> str:

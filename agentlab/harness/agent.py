@@ -16,7 +16,7 @@ from agentlab.episode import (
     ToolSpec,
     Turn,
 )
-from agentlab.harness.harness import Harness, Screenshots, conversation
+from agentlab.harness.harness import Harness, Screenshots, conversation, illustrated, views
 from agentlab.tasks.sub_agents import SubAgent
 from agentlab.tasks.task import Task
 
@@ -34,6 +34,7 @@ class Agent:
         self.max_turns, self.max_tokens = harness.turn_budget(task), harness.max_episode_tokens
         self.screenshots: Screenshots = harness.screenshots
         self.images: tuple[Image, ...] = ()
+        self.first_images: tuple[Image, ...] = ()  # that it saw before its first turn
 
     @property
     def role(self) -> str:
@@ -58,10 +59,12 @@ class Agent:
 
     def context(self, turns: Sequence[Turn]) -> Context:
         own = self.own(turns)
-        (*earlier, last), tools, images = self.messages(own)
+        messages, tools, images = self.messages(own)
+        past = self.harness.past_screenshots
+        earlier = views(self.first_images, own, past)[:-1] if past else []
         return Context(
             handle=self.handle,
-            messages=(*earlier, replace(last, parts=(*last.parts, *images)) if images else last),
+            messages=illustrated(messages, [*earlier, images]),
             tools=tools,
             max_tokens=min(self.harness.max_reply_tokens, self._tokens_left(own)),
             # A policy tells turns apart by the number of messages, which a bounded history repeats.

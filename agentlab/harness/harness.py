@@ -1,12 +1,12 @@
 """The harness: what the agent is told, its budgets, and the context that each turn is given."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, get_args
 
 from agentlab.emulator.phone import INSTRUCTIONS, SCREEN_INSTRUCTIONS
-from agentlab.episode import Action, Environment, Episode, Interface, Message, Supplied, Turn
+from agentlab.episode import Action, Environment, Episode, Image, Interface, Message, Supplied, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.tasks.skills import Skills
 from agentlab.tasks.task import Task
@@ -57,6 +57,7 @@ class Harness:
     monday: date | None = None  # of the simulated phone's week, for the reminders in a user's file; None is this week's
     actor_screenshots: Screenshots = "none"  # for a sub-agent that works the screen
     max_history: int | None = None  # turns in a context. Beyond that the older half leaves; None keeps all
+    past_screenshots: int = 0  # how many earlier screenshots stay in the context, beside the current one
 
     @classmethod
     def for_screens(cls, interface: Interface = "gui", **options: Any) -> Self:
@@ -74,7 +75,9 @@ class Harness:
 
             if not isinstance(self.memory, Memory):
                 raise InputError(f"memory must be True, False or Memory(file), not {self.memory!r:.60}")
-        for name in ("skills", "memory", "max_history"):
+        if type(self.past_screenshots) is not int or self.past_screenshots < 0:
+            raise InputError(f"past_screenshots must be a whole number from 0, not {self.past_screenshots!r:.60}")
+        for name in ("skills", "memory", "max_history", "past_screenshots"):
             if getattr(self, name) and self.team:
                 raise InputError(f"{name} is for a single agent, and not for a team")
         if not isinstance(self.monday, date | None):
@@ -141,3 +144,18 @@ def conversation(
         if turn.user is not None:
             messages.append(Message("user", (turn.user,)))
     return tuple(messages)
+
+
+def illustrated(messages: Sequence[Message], views: Sequence[Sequence[Image]]) -> tuple[Message, ...]:
+    """With the images of each view on the message that its turn answered. The last view goes with the last message."""
+    answered = [index - 1 for index, message in enumerate(messages) if message.reply] + [len(messages) - 1]
+    shown = dict(zip(reversed(answered), reversed(views), strict=False))
+    return tuple(replace(m, parts=(*m.parts, *shown[i])) if shown.get(i) else m for i, m in enumerate(messages))
+
+
+def views(first: Sequence[Image], turns: Sequence[Turn], past: int = 0) -> list[Sequence[Image]]:
+    """The images in view now, after those before each of the `past` turns. A turn that brings none changes nothing."""
+    found = [first]
+    for turn in turns:
+        found.append([image for seen in turn.observations for image in seen.images] or found[-1])
+    return found[-past - 1 :]

@@ -25,7 +25,7 @@ from agentlab.errors import EnvironmentFailure, InputError
 from agentlab.harness.agent import Agent
 from agentlab.harness.assistance import Assistance, RecordedAssistance
 from agentlab.harness.delegation import HANDED, Errand, delegated, no_such_tool, with_sub_agents, withheld
-from agentlab.harness.harness import Harness, with_supplied
+from agentlab.harness.harness import Harness, views, with_supplied
 from agentlab.harness.prose import meant
 from agentlab.tasks.task import Task
 
@@ -88,6 +88,11 @@ class Rollout:
         instructions = recorded.instructions if recorded else harness.instructions_in(environment)
         self._told = Handoff(instructions, environment.goal or task.goal, tools)
         self._told, self._images = replace(self._told, screen=agent.look()), agent.images
+        if past := environment.past:
+            self.turns += past.turns
+            self._told, self._images = replace(self._told, screen=past.screen), past.images
+            agent.images = tuple(views(past.images, past.turns)[-1])
+        agent.first_images = self._images
         if task.sub_agents and self._told.screen is not None:
             raise InputError(f"{task.name} has sub-agents, so its planner needs the interface 'tools'")
         self._assistance = (
@@ -260,6 +265,7 @@ class Rollout:
             supplied=self._supplied,
             images=self._images,
             max_history=self.harness.max_history,
+            past_screenshots=self.harness.past_screenshots,
         )
 
 

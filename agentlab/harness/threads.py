@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentlab.episode import AGENT, Episode, Message, ToolSpec, Turn
+from agentlab.episode import AGENT, Context, Episode, Message, RecordedScreen, ToolSpec, Turn
 from agentlab.errors import InputError
-from agentlab.harness.harness import conversation
+from agentlab.harness.harness import conversation, illustrated, views
 
 
 class Thread(NamedTuple):
@@ -50,3 +50,17 @@ def prompts(episode: Episode) -> Iterator[tuple[tuple[Message, ...], tuple[ToolS
 
         return briefings(episode)
     return (thread(episode, turn.parent, index)[:2] for index, turn in enumerate(episode.turns))
+
+
+def contexts(episode: Episode) -> Iterator[Context]:
+    """The context of each turn, with the images that the record holds. A sub-agent's first screenshot is not there."""
+    team = by_team(episode)
+    for index, (turn, (messages, tools)) in enumerate(zip(episode.turns, prompts(episode), strict=True)):
+        handoff = None if team or turn.parent is None else episode.turns[turn.parent].handoff
+        before = [each for each in episode.turns[:index] if team or each.parent == turn.parent]
+        shown = views(() if handoff else episode.images, before, episode.past_screenshots)
+        screen = None
+        if (text := (handoff or episode).screen) is not None and shown[-1]:
+            texts = [text, *(seen.screen for each in before for seen in each.observations if seen.screen is not None)]
+            screen = RecordedScreen(texts[-1], (shown[-1][-1].width, shown[-1][-1].height))
+        yield Context(None, illustrated(messages, shown), tools, max_tokens=0, screen=screen, role=turn.role)

@@ -46,13 +46,13 @@ class Chat:
 
     def prompt(self, context: Context) -> Prompt[Body]:
         messages, tools = context.messages, context.tools
-        read = partial(self._read, tools)
+        read, write = partial(self._read, tools), partial(write_reply, tools=tools)
         if not tools or self.name == "compact":
-            return Prompt({"messages": text_messages(messages, tools)}, read)
+            return Prompt({"messages": text_messages(messages, tools)}, read, write)
         names = _wire_names(tools)
         caption = "The images in these results:" if context.screen is None else "The screen now:"
         schemas = [_function(tool, names[tool.name]) for tool in tools]
-        return Prompt({"messages": _native_messages(messages, names, caption), "tools": schemas}, read)
+        return Prompt({"messages": _native_messages(messages, names, caption), "tools": schemas}, read, write)
 
     def _read(self, tools: Sequence[ToolSpec], completion: Completion) -> Reply:
         """What cannot be run is kept as text, so that no broken call goes back to the server as a call."""

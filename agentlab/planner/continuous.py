@@ -17,9 +17,9 @@ from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 
 from agentlab.errors import InputError
 from agentlab.planner.fast.attention import NAME
+from agentlab.planner.formats import FIRST_VECTOR
 
 FILE = "compressor.safetensors"
-FIRST_ID = 2**62
 MAX_VECTORS = 256
 HEADS, HEAD_WIDTH = 4, 32
 
@@ -56,7 +56,7 @@ class Compressor(nn.Module):
         """What stands for a text's tokens."""
         key = int.from_bytes(hashlib.blake2b(repr(list(text)).encode(), digest_size=6).digest())
         self._texts[key] = text
-        return [FIRST_ID + key * MAX_VECTORS + index for index in range(self.vectors)]
+        return [FIRST_VECTOR + key * MAX_VECTORS + index for index in range(self.vectors)]
 
     def forward(self, states: Tensor) -> Tensor:
         def heads(x: Tensor) -> Tensor:
@@ -70,13 +70,13 @@ class Compressor(nn.Module):
 
     def _before(self, _: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         self._pending.append(ids := inputs[0])
-        return ids.masked_fill(ids >= FIRST_ID, 0)
+        return ids.masked_fill(ids >= FIRST_VECTOR, 0)
 
     def _after(self, _: nn.Module, inputs: object, embedded: Tensor) -> Tensor:
         ids = self._pending.pop()
-        if not (places := ids >= FIRST_ID).any():
+        if not (places := ids >= FIRST_VECTOR).any():
             return embedded
-        keys, which = ((ids[places] - FIRST_ID) // MAX_VECTORS).unique(return_inverse=True)
+        keys, which = ((ids[places] - FIRST_VECTOR) // MAX_VECTORS).unique(return_inverse=True)
         vectors = torch.stack([self(self._states(key)) for key in keys.tolist()])
         return embedded.index_put((places,), vectors[which, ids[places] % MAX_VECTORS].to(embedded.dtype))
 

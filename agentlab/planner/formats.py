@@ -6,7 +6,8 @@ model on `prompt.given`, and `prompt.reply(completion)`.
 | Format | The model is given | It runs |
 |---|---|---|
 | `CompactFormat`, `NativeFormat` | Text for one tokenizer | In this process, where it can be trained |
-| `Chat`, `MobileUse` | The messages of a chat, with images | At an endpoint, or as a vision model |
+| `Chat`, `MobileUse`, `Taps` | The messages of a chat, with images | At an endpoint, or within `VisionFormat` |
+| `VisionFormat` | Such a chat as text for one processor | In this process, where it can be trained |
 
 A checkpoint names its format in `agentlab.json`, which holds `format_version` (2), `call_format`, `list_tools` and,
 with continuous memory, `memory_vectors`. The compact list of version 1 had neither types nor descriptions, so such a
@@ -39,6 +40,7 @@ CONTEXT_FULL = "the model's context is full"
 UNREADABLE_CALL = "the tool call cannot be read"
 
 CALL_MARKUP = r"""</?(?:tool|function|invoke|think)|<\||\[TOOL_|["'](?:name|arguments|parameters)["']\s*:"""
+FIRST_VECTOR = 2**62  # ids from here on stand for vectors: those of an image, or of continuous memory
 FENCE = "\ue000"  # a private-use character, around text that is to be compressed
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
@@ -78,10 +80,11 @@ class Completion(BaseModel):
 
 @dataclass(frozen=True)
 class Prompt(Generic[Given]):
-    """One context as a model is given it, and the way to read what the model writes next."""
+    """One context as a model is given it, the way to read what it writes next, and the way to write that for it."""
 
     given: Given
     read: Callable[[Completion], Reply]
+    write: Callable[[Reply], str]
 
     def reply(self, completion: Completion) -> Reply:
         """One with a problem stays text. If it was cut off, its arguments may be too."""
@@ -103,6 +106,8 @@ class CallFormat(ABC):
 
     name: str
     call_start: str  # output before this text counts as reasoning
+    sees = False  # whether it shows images
+    points = False  # whether it shows no element numbers, so that a touch needs coordinates
     compress: Callable[[Sequence[int]], list[int]] | None = None  # continuous memory, from ids to its own
 
     def __init__(self, tokenizer: Any, list_tools: Listing = True, stops: Iterable[int] = ()) -> None:
@@ -115,7 +120,11 @@ class CallFormat(ABC):
 
     def prompt(self, context: Context) -> Prompt[str]:
         text = self.render(context.messages, context.tools)
-        return Prompt(text, lambda completion: self.parse(completion.content, text, context.tools))
+        return Prompt(
+            text,
+            lambda completion: self.parse(completion.content, text, context.tools),
+            lambda reply: self.write(reply, context.messages, context.tools),
+        )
 
     @abstractmethod
     def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
@@ -143,8 +152,8 @@ class CallFormat(ABC):
         return [*before, *self.compress(recalled), *after]
 
     def decode(self, ids: Sequence[int]) -> str:
-        """The vectors of continuous memory have no text."""
-        return self.tokenizer.decode([i for i in ids if i < 2**32], clean_up_tokenization_spaces=False)
+        """Vectors have no text."""
+        return self.tokenizer.decode([i for i in ids if i < FIRST_VECTOR], clean_up_tokenization_spaces=False)
 
     def text_of(self, message: Message) -> str:
         """Images are left out, as the model reads text only."""
@@ -167,9 +176,9 @@ class Transcript:
         self._added: tuple[int, ...] = ()  # what the open turn's context adds to the ids
         self._continues = False
 
-    def open(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[int]:
+    def open(self, context: Context) -> list[int]:
         """Begin a turn, and return the ids of its whole context."""
-        self._prompt = self.format.prompt(Context(None, tuple(messages), tuple(tools), max_tokens=0))
+        self._prompt = self.format.prompt(context)
         text = self._prompt.given
         self._continues = bool(self._text) and text.startswith(self._text)
         self._added = tuple(self.format.encode_context(text[len(self._text) :] if self._continues else text))
@@ -184,6 +193,10 @@ class Transcript:
         else:
             completion = Completion(content=self.format.decode(output), problem=CUT_OFF)
         return self.close(self._prompt.reply(completion), output, logprobs, version)
+
+    def write(self, reply: Reply) -> Reply:
+        """End the turn with the ids that a model would have written for this reply."""
+        return self.close(reply, self.format.encode(self._prompt.write(reply)))
 
     def close(self, reply: Reply, output: Sequence[int], logprobs: Sequence[float] = (), version: int = 0) -> Reply:
         """End the turn, and return its reply with its tokens and cost."""

@@ -1,10 +1,12 @@
 """Policies by name."""
 
+import os
 from typing import Any
 
 from agentlab.credentials import is_endpoint
 from agentlab.episode import Policy
 from agentlab.errors import InputError
+from agentlab.planner.formats import read_settings
 from agentlab.planner.scripted import noop, oracle, random_policy
 
 SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
@@ -13,8 +15,8 @@ SCRIPTED = {"oracle": oracle, "noop": noop, "random": random_policy}
 def load_policy(name: str, /, **options: Any) -> Policy:
     """`oracle`, `noop`, `random`, a model's hub name or folder, or an endpoint as `URL#MODEL,option=value,...`.
 
-    `options` go to `LocalPolicy.load`. They go to `VisionPolicy.load` for a vision-language model, or with the call
-    format `mobile_use` or `mobile_use_grid`. For an endpoint they go to `EndpointPolicy`, and those in the name win.
+    `options` go to `LocalPolicy.load`. They go to `VisionPolicy.load` for a vision-language model, or with one of the
+    `mobile_use` call formats. For an endpoint they go to `EndpointPolicy`, and those in the name win.
     `cache` is for an endpoint's replies, and other policies need none.
     """
     if name.lower() in SCRIPTED:
@@ -29,7 +31,8 @@ def load_policy(name: str, /, **options: Any) -> Policy:
     from agentlab.planner.local import LocalPolicy
     from agentlab.planner.models import needs_images
 
-    if str(options.get("call_format")).startswith("mobile_use") or needs_images(name):
+    call_format = options.get("call_format") or read_settings(os.path.expanduser(name)).get("call_format")
+    if str(call_format).startswith("mobile_use") or needs_images(name):
         from agentlab.planner.vision import VisionPolicy
 
         return VisionPolicy.load(name, **options)

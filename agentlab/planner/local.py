@@ -23,7 +23,7 @@ from agentlab.planner.fast.attention import why_not_fast
 from agentlab.planner.fast.sampler import Sampler
 from agentlab.planner.formats import CONTEXT_FULL, CallFormat, Listing, Transcript, declared_stops, read_settings
 from agentlab.planner.resuming import ResumingSampler, can_resume
-from agentlab.planner.sampling import PlainSampler, Request, checked_temperature, sample
+from agentlab.planner.sampling import PlainSampler, Request, checked_temperature, sample, text_inputs
 
 SAVED_OPTIONS = ("call_format", "list_tools", "memory_vectors")
 
@@ -46,7 +46,7 @@ class LocalPolicy:
         tokenizer: Any,
         *,
         name: str = "model",
-        call_format: str = "compact",
+        call_format: str | CallFormat = "compact",
         list_tools: Listing = True,
         temperature: float = 1.0,
         precision: str = "auto",
@@ -58,12 +58,15 @@ class LocalPolicy:
         self.temperature = checked_temperature(temperature)
         models.keep_freed_memory()
         self.model, self.tokenizer, self.name = model.eval(), tokenizer, name
-        self.format = _call_format(call_format)(tokenizer, list_tools, declared_stops(tokenizer, model))
+        if isinstance(call_format, str):
+            call_format = _call_format(call_format)(tokenizer, list_tools, declared_stops(tokenizer, model))
+        self.format: CallFormat = call_format
         self.dtype = models.pick_precision(precision, model.device)
-        sampler: Any = partial(Sampler, speculate=speculate) if fast else PlainSampler
-        if fast and (reason := why_not_fast(model, self.dtype)):
+        plain = partial(PlainSampler, inputs=self.inputs)
+        sampler: Any = partial(Sampler, speculate=speculate) if fast else plain
+        if fast and (reason := self._why_not_fast()):
             warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
-            fast, sampler = False, ResumingSampler if can_resume(model, self.dtype) else PlainSampler
+            fast, sampler = False, ResumingSampler if self.text_only and can_resume(model, self.dtype) else plain
         self.fast = fast
         self.compressor: Any = getattr(model, "compressor", None)
         if memory_vectors and not self.compressor:
@@ -124,13 +127,20 @@ class LocalPolicy:
             self.sampler.advance(requests, self.choose)
         return [self._finish(request) if request.done else None for request in requests]
 
+    def inputs(self, ids: Tensor, mask: Tensor) -> dict[str, Any]:
+        """The model's arguments for a padded batch, on the plain path."""
+        return text_inputs(ids, mask)
+
+    def _why_not_fast(self) -> str | None:
+        return why_not_fast(self.model, self.dtype)
+
     def choose(self, requests: Sequence[Request], logits: Tensor) -> None:
         """The sampling step."""
         sample(requests, logits, self.temperature)
 
     def _begin(self, context: Context) -> Request:
         transcript = self._transcripts.setdefault(context.handle, Transcript(self.format))
-        ids = transcript.open(context.messages, context.tools)
+        ids = transcript.open(context)
         request = self._requests[context.handle] = Request.of(context, ids, self.window, self.format.stop_ids)
         request.version = self.version
         return request

@@ -11,11 +11,11 @@ import io
 import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 from agentlab.episode import ACTING, Action, Context, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError, unknown
@@ -23,7 +23,7 @@ from agentlab.planner import computer_use
 from agentlab.planner.chat import COMPACT_CHAT, Body, openai_part, text_messages
 from agentlab.planner.formats import Completion, Prompt, function_schema, message_images, message_texts
 
-FORMATS = ("mobile_use", "mobile_use_grid")
+FORMATS = ("mobile_use", "mobile_use_grid", "mobile_use_compact")
 CALL_START = "<tool_call>"
 MAX_CALLS = 32
 NAME = "mobile_use"
@@ -126,12 +126,16 @@ class MobileUse:
     grid: bool = False
     screen_text: bool = False
     max_pixels: int = MAX_PIXELS
+    call_start: ClassVar[str] = CALL_START
+    images_first: ClassVar[bool] = False
 
     @classmethod
-    def named(cls, name: str, **options: Any) -> Self:
+    def named(cls, name: str, **options: Any) -> "MobileUse":
+        from agentlab.planner.taps import Taps
+
         if name not in FORMATS:
             raise unknown("call format for screenshots", name, FORMATS)
-        return cls(grid=name == "mobile_use_grid", **options)
+        return (Taps if name == "mobile_use_compact" else MobileUse)(grid=name != "mobile_use", **options)
 
     def __post_init__(self) -> None:
         if self.max_pixels < MIN_PIXELS:
@@ -152,21 +156,40 @@ class MobileUse:
             text = completion.content + "".join(f"{CALL_START}{call}</tool_call>" for call in calls)
             return self.parse(text, self.size(context), context.tools)
 
-        return Prompt({"messages": text_messages(self.chat(context), ())}, read)
+        system, user = text_messages(self.chat(context), ())
+        if self.images_first and isinstance(parts := user["content"], list):
+            parts.append(parts.pop(0))
+        return Prompt({"messages": [system, user]}, read, partial(self.written, context=context))
 
     def chat(self, context: Context) -> tuple[Message, Message]:
-        """A system and a user message. Of each earlier turn there is only its conclusion and what came of it."""
-        size, image = self.size(context), _screenshot(context)
-        numbers = self.screen_text or image is None
-        system = system_prompt(_text(context.messages[0]), self._frame(size).model, numbers, context.tools)
-        steps = _history(context.messages[2:])
+        """A system and a user message. Of each earlier turn there is only its conclusion and what came of it.
+
+        The screenshots of the context are shown in their order, so the last is the current one.
+        """
+        numbers = self.screen_text or _screenshot(context) is None
+        system = self.system(_text(context.messages[0]), context, numbers)
+        steps = _history(context.messages[2:], partial(self.said, context=context))
         said = message_texts(context.messages[1])
         request = "".join(said[:-1] if context.role in ACTING else said[:1])  # without the screen
         text = "\n".join([f"Request: {request}", *(["Done so far:", *steps] if steps else [])])
         if numbers and context.screen is not None:
             text += f"\nThe screen:\n{context.screen.prompt}"
-        parts = (text,) if image is None else (text, self._resized(image))
-        return Message("system", (system,)), Message("user", parts)
+        images = (self._resized(image) for message in context.messages for image in message_images(message))
+        return Message("system", (system,)), Message("user", (text, *images))
+
+    def system(self, instructions: str, context: Context, numbers: bool) -> str:
+        return system_prompt(instructions, self._frame(self.size(context)).model, numbers, context.tools)
+
+    def said(self, reply: Reply, context: Context) -> str:
+        """An earlier turn, in the history. One that no model wrote reads as if one had."""
+        return conclusion_of(reply if reply.text else replace(reply, text=self.written(reply, context)))
+
+    def written(self, reply: Reply, context: Context) -> str:
+        """A model's own text is kept, if it is in this format."""
+        size = self.size(context)
+        if reply.text is not None and self.parse(reply.text, size, context.tools).actions == reply.actions:
+            return reply.text
+        return self.write(reply, size, computer=computer_use.is_computer([tool.name for tool in context.tools]))
 
     def openai_messages(self, context: Context) -> list[dict[str, Any]]:
         """The chat as the `messages` of an OpenAI-compatible request."""
@@ -283,11 +306,11 @@ def _in_words(calls: Sequence[Any]) -> str:
     return "; ".join(map(words, calls))
 
 
-def _history(messages: Sequence[Message]) -> list[str]:
+def _history(messages: Sequence[Message], said: Callable[[Reply], str]) -> list[str]:
     steps: list[str] = []
     for index, message in enumerate(messages):
         if message.reply is not None:
-            steps.append(f"Step {len(steps) + 1}: {conclusion_of(message.reply)}")
+            steps.append(f"Step {len(steps) + 1}: {said(message.reply)}")
             continue
         result = _text(message)
         ends_turn = index + 1 == len(messages) or messages[index + 1].reply is not None
@@ -299,7 +322,7 @@ def _history(messages: Sequence[Message]) -> list[str]:
 
 
 def _screenshot(context: Context) -> Image | None:
-    return next(iter(message_images(context.messages[-1])), None)
+    return next(reversed(message_images(context.messages[-1])), None)
 
 
 def _text(message: Message) -> str:

@@ -23,6 +23,7 @@ from agentlab.errors import InputError, RunError, unknown
 from agentlab.planner.formats import read_object, write_settings
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+TEXT = (AutoModelForCausalLM, AutoTokenizer)
 
 
 def pick_device() -> torch.device:
@@ -73,23 +74,29 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def load_model(name: str, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
+def load_model(name: str, dtype: torch.dtype, device: torch.device, loaders: Any = TEXT) -> tuple[Any, Any]:
     """A model and its tokenizer, from a hub name, a model folder or an adapter folder. Weights must be safetensors."""
+    network, reader = loaders
     logging.disable_progress_bar()
     release_freed_memory()
     adapter = Path(name, "adapter_config.json")
     if not adapter.is_file():
-        model = pretrained(AutoModelForCausalLM, name, dtype=dtype, use_safetensors=True)
-        return model.to(device), pretrained(AutoTokenizer, name)
+        model = pretrained(network, name, dtype=dtype, use_safetensors=True)
+        return model.to(device), pretrained(reader, name)
 
     from peft import PeftModel
 
     if not adapter.with_name("adapter_model.safetensors").is_file():
         raise InputError(f"{name}: no adapter_model.safetensors; pickled weights are not loaded")
-    base = str(read_object(adapter).get("base_model_name_or_path"))
-    model = pretrained(AutoModelForCausalLM, base, dtype=dtype, use_safetensors=True)
-    tokenizer = pretrained(AutoTokenizer, name if Path(name, "tokenizer_config.json").is_file() else base)
+    base = _base_of(name)
+    model = pretrained(network, base, dtype=dtype, use_safetensors=True)
+    tokenizer = pretrained(reader, name if Path(name, "tokenizer_config.json").is_file() else base)
     return PeftModel.from_pretrained(model, name, is_trainable=True).to(device), tokenizer
+
+
+def _base_of(name: str) -> str:
+    adapter = Path(name, "adapter_config.json")
+    return str(read_object(adapter).get("base_model_name_or_path")) if adapter.is_file() else name
 
 
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
@@ -103,7 +110,7 @@ def pretrained(loader: Any, name: str, **options: Any) -> Any:
         # A model that is already here is not asked for again, which saves seconds and works offline.
         with suppress(OSError, ValueError):
             local: dict[str, Any] = {"local_files_only": True}
-            if loader is AutoModelForCausalLM:  # its look for an adapter has options of its own
+            if "use_safetensors" in options:  # a model's look for an adapter has options of its own
                 local["adapter_kwargs"] = {"local_files_only": True}
             return _whole(loader, name, **local, **options)
         _ask_hub(name)
@@ -142,6 +149,7 @@ def _ask_hub(name: str) -> None:
 
 
 def model_type(name: str) -> str:
+    name = _base_of(name)
     if Path(name).is_dir() and not Path(name, "config.json").is_file():
         raise InputError(f"{name}: not a model folder, as it has no config.json")
     return pretrained(AutoConfig, name).model_type
@@ -151,7 +159,7 @@ def needs_images(name: str) -> bool:
     """Whether a model loads only as a vision-language model. One that is a causal language model too does not."""
     try:
         kind = model_type(os.path.expanduser(name))
-    except InputError:  # an adapter, or something for which `load_model` has the message
+    except InputError:  # something for which `load_model` has the message
         return False
     return kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
@@ -162,7 +170,7 @@ def label(name: str) -> str:
 
 
 def with_lora(model: Any, rank: int, seed: int, frozen_layers: float = 0.0) -> Any:
-    """Add an adapter to every linear layer but the head, unless the model has one.
+    """Add an adapter to every linear layer but the head and a vision tower's, unless the model has one.
 
     The lowest `frozen_layers`, a share of the depth, get none, so that the backward pass can stop above them.
     """
@@ -172,10 +180,14 @@ def with_lora(model: Any, rank: int, seed: int, frozen_layers: float = 0.0) -> A
         return model
     torch.manual_seed(seed)
     lowest = "|".join(map(str, range(int(frozen_layers * model.config.get_text_config().num_hidden_layers))))
+    targets: Any = "all-linear"
+    if hasattr(model, "get_image_features"):
+        own = {layer for layer in model.get_decoder().modules() if isinstance(layer, torch.nn.Linear)}
+        targets = [name for name, layer in model.named_modules() if layer in own]
     config = LoraConfig(
         r=rank,
         lora_alpha=2 * rank,
-        target_modules="all-linear",
+        target_modules=targets,
         exclude_modules=rf"\D*\.({lowest})\..*" if lowest else None,
         task_type="CAUSAL_LM",
     )

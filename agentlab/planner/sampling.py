@@ -46,6 +46,12 @@ class Request:
 
 # Adds one token to each request, from the row of logits with the same index.
 Choose = Callable[[Sequence[Request], Tensor], None]
+# From a padded batch of ids and its attention mask to the model's arguments.
+Inputs = Callable[[Tensor, Tensor], dict[str, Any]]
+
+
+def text_inputs(ids: Tensor, mask: Tensor) -> dict[str, Any]:
+    return {"input_ids": ids, "attention_mask": mask}
 
 
 def checked_temperature(temperature: float) -> float:
@@ -81,8 +87,8 @@ def common_length(one: Sequence[object], two: Sequence[object]) -> int:
 class PlainSampler:
     """For any architecture: `generate` on the whole history at every turn."""
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        self.model, self.dtype = model, dtype
+    def __init__(self, model: Any, dtype: torch.dtype, inputs: Inputs = text_inputs) -> None:
+        self.model, self.dtype, self.inputs = model, dtype, inputs
         self.tokens_run = 0
 
     def advance(self, requests: Sequence[Request], choose: Choose) -> None:
@@ -91,7 +97,7 @@ class PlainSampler:
         ids = torch.tensor([[pad] * (width - len(r.ids)) + r.ids for r in batch], device=self.model.device)
         mask = torch.tensor([[0] * (width - len(r.ids)) + [1] * len(r.ids) for r in batch], device=ids.device)
         with computing_in(self.dtype, ids.device):
-            output = generate(self.model, {"input_ids": ids, "attention_mask": mask}, batch, choose)
+            output = generate(self.model, self.inputs(ids, mask), batch, choose)
         self.tokens_run += output.numel() - len(batch)
 
     def release(self, handle: Hashable) -> None:

@@ -26,6 +26,9 @@ SUITES = {
     "miniwob": "agentlab.tasks.miniwob:miniwob",
     "desktop": "agentlab.tasks.desktop:desktop",
     "search": "agentlab.tasks.search:search",
+    "grounding": "agentlab.tasks.grounding.suites:grounding",
+    "grounding_web": "agentlab.tasks.grounding.suites:grounding_web",
+    "grounding_desktop": "agentlab.tasks.grounding.suites:grounding_desktop",
     "long": "agentlab.tasks.long:long",
     "cross_device": "agentlab.experiments.cross_device:cross_device",
 }

@@ -43,6 +43,8 @@ from agentlab.episode import Environment, Episode, Policy, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.harness import Cast, Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
+from agentlab.harness.threads import contexts
+from agentlab.planner.formats import Transcript
 from agentlab.planner.local import LocalPolicy
 from agentlab.reward import CareSchedule, Judge, TrajectoryRelative
 from agentlab.storage import write_episodes
@@ -63,7 +65,7 @@ from agentlab.training.controller import Controller
 from agentlab.training.curriculum import Curriculum
 from agentlab.training.masking import Mask, masked_by
 from agentlab.training.preflight import check_frozen, check_setup
-from agentlab.training.rows import Row, rows, tokenise
+from agentlab.training.rows import Row, rows
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
 from agentlab.training.update import Update
 
@@ -322,8 +324,9 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
     def _rows_of(self, scored: Scored) -> list[Row]:
         if not scored.weight:
             return []
-        if self.policy.compressor and (self.fleet or "replayed" in scored.episode.metadata):
-            tokenise(scored.episode, self.policy.format, self.frozen)  # its recalled texts must be met again
+        if (self.policy.compressor or self.policy.format.sees) and (self.fleet or "replayed" in scored.episode.metadata):
+            for context in contexts(scored.episode):  # its recalled texts and images must be met again
+                Transcript(self.policy.format).open(context)
         episode = masked_by(self.masking, scored.episode) if self.masking else scored.episode
         return [row for row in rows(episode, self.frozen) if row.trained]
 

@@ -71,6 +71,8 @@ def check_setup(
     )
     if on_screen := harness.interface != "tools":
         lifted = replace(lifted, interface=harness.interface, team=harness.team)
+    if call_format.sees:
+        lifted = replace(lifted, screenshots=harness.screenshots, past_screenshots=harness.past_screenshots)
     played = run_episodes(harnesses.team_oracle() if on_screen else oracle(), sample, lifted)
     for task, episode in zip(sample, played, strict=True):
         if episode.success is None:

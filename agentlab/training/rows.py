@@ -13,12 +13,13 @@ from itertools import pairwise
 
 from jinja2 import TemplateError
 
-from agentlab.episode import IMPORTED, Episode
+from agentlab.episode import IMPORTED, Context, Episode, Turn
 from agentlab.errors import InputError
-from agentlab.harness.threads import by_team, prompts
-from agentlab.planner.formats import CallFormat, Transcript
+from agentlab.harness.threads import by_team, contexts
+from agentlab.planner.formats import FIRST_VECTOR, CallFormat, Completion, Transcript
 
 IGNORED = -100
+TOGETHER = 8
 COMMON = 50  # rows with one reply, beyond which `thinned` drops some
 
 
@@ -52,9 +53,9 @@ def rows(episode: Episode, without: Collection[str] = ()) -> list[Row]:
         if turn.role in without:
             continue
         if (tokens := turn.reply.tokens) is None:
-            if turn.reply.actions:
+            if turn.reply.actions and not turn.masked:
                 raise InputError(f"{episode.template}, turn {number} has no tokens; call `tokenise` on the episode")
-            continue  # the model wrote nothing
+            continue  # the model wrote nothing, or the turn was taken before it came
         if not tokens.continues:
             latest[turn.parent] = len(found)
             found.append(Row((), ()))
@@ -77,6 +78,20 @@ def thinned(data: Sequence[Row], seed: int) -> list[Row]:
     replies = [tuple(row.ids[position] for position in row.trained) for row in data]
     counts, rng = Counter(replies), random.Random(seed)
     return [row for row, reply in zip(data, replies, strict=True) if rng.random() < (COMMON / counts[reply]) ** 0.75]
+
+
+def by_image(data: Sequence[Row], count: int, seed: int) -> list[Row]:
+    """So many rows or more, in shuffled epochs. Up to TOGETHER rows that are alike to their last image are adjacent."""
+    alike = defaultdict(list)
+    for number, row in enumerate(data):
+        end = max((place for place, token in enumerate(row.ids) if token >= FIRST_VECTOR), default=None)
+        alike[number if end is None else row.ids[:end]].append(row)
+    rng, order = random.Random(seed), list[Row]()
+    while data and len(order) < count:
+        shuffled = [rng.sample(own, len(own)) for own in alike.values()]
+        runs = [own[i : i + TOGETHER] for own in shuffled for i in range(0, len(own), TOGETHER)]
+        order += [row for run in rng.sample(runs, len(runs)) for row in run]
+    return order
 
 
 def within_window(data: Sequence[Row], window: int | None) -> list[Row]:
@@ -118,34 +133,52 @@ def tokenise(episode: Episode, call_format: CallFormat, without: Collection[str]
     """
     transcripts: defaultdict[int | None, Transcript] = defaultdict(lambda: Transcript(call_format))
     team, turns = by_team(episode), []
-    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
-        if turn.role in without:
+    if call_format.points:
+        episode = replace(episode, turns=tuple(turn.pointed for turn in episode.turns))
+    for turn, context in zip(episode.turns, contexts(episode), strict=True):
+        if call_format.sees and not turn.masked and turn.role not in without:
+            _check_pictured(episode, turn, context, call_format)
+        if turn.role in without or (call_format.sees and turn.masked):  # with images, each turn is a row of its own
             turns.append(replace(turn, reply=replace(turn.reply, tokens=None)))
             continue
         transcript = transcripts[None if team else turn.parent]  # as a policy has one for each handle
         try:
-            transcript.open(messages, tools)
-            output = call_format.encode(call_format.write(turn.reply, messages, tools))
+            transcript.open(context)
+            turns.append(replace(turn, reply=transcript.write(turn.reply)))
         except TemplateError as error:  # some allow one call a turn, or need user and assistant to take turns
             raise InputError(
                 f"{place_of(episode)}, turn {len(turns) + 1}: the chat template refuses "
                 f"it ({error}); leave the episode out, or use the call format 'compact'"
             ) from None
-        turns.append(replace(turn, reply=transcript.close(turn.reply, output)))
     episode = replace(episode, turns=tuple(turns))
     if episode.stop == IMPORTED:
         check_round_trip(call_format, episode)
     return episode
 
 
+def _check_pictured(episode: Episode, turn: Turn, context: Context, call_format: CallFormat) -> None:
+    if episode.interface != "tools" and context.screen is None:
+        raise InputError(
+            f"{place_of(episode)} has no screenshots for a vision model to learn from; "
+            'record it with Harness.for_screens(screenshots="plain")'
+        )
+    for action in turn.reply.actions if call_format.points and context.screen else ():
+        if "element" in action.arguments and action.name != "select":
+            raise InputError(f"{place_of(episode)}: {action} touched nothing, so it has no point; mask that turn")
+
+
 def check_round_trip(call_format: CallFormat, episode: Episode) -> None:
-    """Each trained turn's tokens must end the turn and parse back to its calls."""
-    for turn, (messages, tools) in zip(episode.turns, prompts(episode), strict=True):
+    """Each trained turn's tokens must end the turn and parse back to its calls, or on a screenshot to as many.
+
+    Points are rounded there, and the actions have other names.
+    """
+    for turn, context in zip(episode.turns, contexts(episode), strict=True):
         if turn.masked or not turn.reply.actions or turn.error or turn.reply.tokens is None:
             continue
         *body, last = turn.reply.tokens.output
-        read = call_format.parse(call_format.decode(body), call_format.render(messages, tools), tools)
-        if last not in call_format.stop_ids or read.actions != turn.reply.actions:
+        read = call_format.prompt(context).reply(Completion(content=call_format.decode(body)))
+        rounded = call_format.sees and context.screen and len(read.actions) == len(turn.reply.actions)
+        if last not in call_format.stop_ids or not (rounded or read.actions == turn.reply.actions):
             advice = "; leave the episode out, or use the other call format" * (episode.stop == IMPORTED)
             raise InputError(
                 f"the {call_format.name} format does not round-trip with this tokenizer and template: in "

@@ -19,7 +19,7 @@ from agentlab.training.general import is_general
 from agentlab.training.masking import interleaved
 from agentlab.training.mixture import mixture
 from agentlab.training.preflight import check_round_trip, check_supervision
-from agentlab.training.rows import Row, rows, thinned, tokenise, within_window
+from agentlab.training.rows import Row, by_image, rows, thinned, tokenise, within_window
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
 from agentlab.training.update import Update
 
@@ -28,6 +28,7 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
     """A trainer for eq. 4 on these episodes, leaving out the turns that are `masked`. `batch` counts rows.
 
     The rows are shuffled, or with `interleave` ordered so that each template comes up at even intervals.
+    A vision model's rows about one screenshot stay together, so that a step computes it once.
     With a `renamed_share` or a `general_share` of the batches, they are those of `mixture`.
     `roles` keeps only the turns of these roles of a team. `thin` drops most rows of the commonest replies.
     """
@@ -55,9 +56,11 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
             episodes = mixture(episodes, training.steps * accumulation, batch, seed=training.seed, **shares)
         data = _rows_to_train(policy, episodes, roles, training.seed if interleave and not mixed else None)
         data = thinned(data, training.seed) if thin else data
+        if pictured := policy.format.sees:
+            data = by_image(data, training.steps * accumulation * batch, training.seed)
         own = {
             "warmup_steps": training.steps // 20,
-            "train_sampling_strategy": "sequential" if interleave or mixed else "random",
+            "train_sampling_strategy": "sequential" if interleave or mixed or pictured else "random",
         }
         args = SFTConfig(
             **trl_arguments(policy, training, (batch, accumulation, data)) | own | passed_on(training),

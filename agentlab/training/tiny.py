@@ -27,13 +27,16 @@ QUIET = 0.1  # what is not wired starts with this share of its output
 FIRM = 4.0  # queries and keys are normalised, so larger weights change nothing but how fast updates wear them away
 
 
-def tiny_tokenizer(episodes: Sequence[Episode], vocabulary: int | None = None) -> PreTrainedTokenizerFast:
+def tiny_tokenizer(
+    episodes: Sequence[Episode], vocabulary: int | None = None, single_digits: bool = False
+) -> PreTrainedTokenizerFast:
     """Byte-level BPE, trained on the episodes as the compact format writes them.
 
     For tool calls it has 800 tokens at most, and single digits. For screens it has 1,300, any two digits are one
-    token, and a label has the same tokens at the start of a line, quoted or not, as after a space.
+    token, and a label has the same tokens at the start of a line, quoted or not, as after a space. `single_digits`
+    gives the first kind for any episodes.
     """
-    screens = any(episode.interface != "tools" for episode in episodes)
+    screens = not single_digits and any(episode.interface != "tools" for episode in episodes)
 
     def texts() -> Iterator[str]:
         compact = CompactFormat(_bpe([], 0, screens), list_tools=False)

@@ -210,7 +210,7 @@ class Update:
         ids = torch.tensor([row.ids + (0,) * (width - len(row.ids)) for row in rows], device=device)
         mask = torch.tensor([[i < len(row.ids) for i in range(width)] for row in rows], device=device).long()
         with computing_in(self.policy.dtype, device):
-            logits = self.model(input_ids=ids, attention_mask=mask, use_cache=False).logits
+            logits = self.model(**self.policy.inputs(ids, mask), use_cache=False).logits
         places = torch.tensor([(i, p - 1) for i, row in enumerate(rows) for p in row.trained], device=device)
         return logits[places[:, 0], places[:, 1]]
 

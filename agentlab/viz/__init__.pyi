@@ -22,6 +22,7 @@ from .play import playground
 from .report import conclusion, summary_table, write_report
 from .review import log_table, review_panel
 from .saving import captioned, export, exports
+from .taps import Panel, panels_of, tap_figure
 from .widgets import care_explorer, loss_mask
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Chart",
     "Conclusion",
     "Measure",
+    "Panel",
     "blame_figure",
     "captioned",
     "care_explorer",
@@ -50,6 +52,7 @@ __all__ = [
     "load_results",
     "log_table",
     "loss_mask",
+    "panels_of",
     "playground",
     "review_panel",
     "rl_figure",
@@ -57,6 +60,7 @@ __all__ = [
     "sft_figure",
     "success_figure",
     "summary_table",
+    "tap_figure",
     "template_figure",
     "tidy",
     "training_figure",

@@ -65,7 +65,7 @@ class Game:
     def tools(self) -> tuple[ToolSpec, ...]:
         """What `call` takes."""
         offered = self.rollout.context().tools
-        if self._harness.interface == "gui" or self.rollout.task.sub_agents:
+        if self.rollout.harness.interface == "gui" or self.rollout.task.sub_agents:
             return offered
         served = [tool for tool in offered if tool.name not in {*self.phone.registry, *actions.app.tools}]
         return (*self.phone.tools, *served, *([SHELL] if self._has_shell else []))
@@ -88,7 +88,7 @@ class Game:
         return self.rollout.episode(", ".join(dict.fromkeys(self._players)))
 
     def call(self, action: Action) -> None:
-        if self._harness.interface == "gui" or (action.name == SHELL.name and self._has_shell):
+        if self.rollout.harness.interface == "gui" or (action.name == SHELL.name and self._has_shell):
             self.operate(action)
         else:
             self.release()
@@ -125,6 +125,8 @@ class Game:
         """Only the privileged part of the context differs from an ordinary episode's, so a model sees no change."""
         if policy is not self._holder:
             self.release()
+            if getattr(getattr(policy, "format", None), "name", "").startswith("mobile_use"):
+                self._show_screenshots()
         self._holder, context = policy, self.rollout.context()
         try:
             if context.handle not in self._joined:
@@ -155,6 +157,16 @@ class Game:
         if holder is not None:
             for handle in handles:
                 holder.release(handle)
+
+    def _show_screenshots(self) -> None:
+        """For a model that works the screen by its picture. An episode that has not begun becomes `gui`."""
+        harness, replies = self.rollout.harness, [turn.reply for turn in self.rollout.turns]
+        if harness.screenshots != "none" or self.rollout.task.sub_agents:
+            return
+        if not self.on_screen:
+            harness, self._untouched = replace(_hybrid(harness), interface="hybrid" if replies else "gui"), replies
+            replies = list(map(_through_api, replies))
+        self._replay(replace(harness, screenshots="plain"), replies)
 
     def _replay(self, harness: Harness, replies: list[Reply]) -> None:
         """Nobody is asked again for an approval that was already given or refused."""

@@ -57,24 +57,24 @@ def test_any_compact_call_reads_back(tokenizer, title, text, thought):
 
 def test_a_cut_off_call_is_not_executed(tokenizer):
     transcript = Transcript(compact := CompactFormat(tokenizer))
-    transcript.open(OPENING, TOOLS)
+    transcript.open(Context(None, OPENING, TOOLS, 0))
     reply = transcript.read(compact.encode("> delete_alarm 1"))
     assert not reply.actions and reply.problem == "reply too long"
 
 
 def test_sampled_ids_stay_even_where_the_tokenizer_would_choose_others(tokenizer):
     transcript = Transcript(compact := CompactFormat(tokenizer))
-    start = list(transcript.open(OPENING, TOOLS))
+    start = list(transcript.open(Context(None, OPENING, TOOLS, 0)))
     spelled = [token for letter in "> get_time" for token in compact.encode(letter)] + [tokenizer.eos_token_id]
     assert spelled != compact.encode(compact.decode(spelled))
     reply = transcript.read(spelled)
-    later = transcript.open((*OPENING, Message("assistant", reply=reply), Message("tool", ("Monday",))), TOOLS)
+    later = transcript.open(Context(None, (*OPENING, Message("assistant", reply=reply), Message("tool", ("Monday",))), TOOLS, 0))
     assert later == start + spelled + compact.encode(" Monday\n")
 
 
 def test_reasoning_is_counted_apart(tokenizer):
     transcript = Transcript(compact := CompactFormat(tokenizer))
-    transcript.open(OPENING, TOOLS)
+    transcript.open(Context(None, OPENING, TOOLS, 0))
     cost = transcript.read(compact.encode("That is all. > done" + compact.end)).cost
     assert (cost.reasoning_tokens, cost.output_tokens) == (4, 7)
 

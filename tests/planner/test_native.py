@@ -144,11 +144,11 @@ def test_an_unknown_syntax_is_refused():
 
 def test_gemma_4_goes_on_in_one_row_and_each_result_names_its_tool():
     transcript = Transcript(form := native("gemma4_v5"))
-    transcript.open(OPENING, TOOLS)
+    transcript.open(Context(None, OPENING, TOOLS, 0))
     written = form.write(reply := Reply((NOTE, DONE), "Why."), OPENING, TOOLS)
     assert written.startswith("<|channel>thought\nWhy.\n<channel|><|tool_call>call:note")
     reply = transcript.close(reply, form.encode(written))
-    transcript.open(OPENING + after(reply, "noted", "over"), TOOLS)
+    transcript.open(Context(None, OPENING + after(reply, "noted", "over"), TOOLS, 0))
     tokens = transcript.close(Reply(), form.encode("<turn|>")).tokens
     assert tokens.continues and form.decode(tokens.prompt) == (
         'response:note{value:<|"|>noted<|"|>}<tool_response|>'

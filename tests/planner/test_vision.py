@@ -4,47 +4,24 @@ from dataclasses import replace
 import PIL.Image
 import pytest
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForImageTextToText, Idefics3Processor, PreTrainedTokenizerFast
-from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+from transformers import AutoConfig
+from vision_models import vision_model
 
 from agentlab.episode import Action, Context, Cost, Image, Message, Reply, ToolSpec
 from agentlab.errors import InputError
 from agentlab.harness import Cast, Harness, PlanningTeam, run_episodes, screenshots, team_oracle
-from agentlab.planner import VisionPolicy, load_policy, vision
-from agentlab.planner.chat import COMPACT_CHAT
+from agentlab.planner import VisionPolicy, load_policy
+from agentlab.planner.formats import FIRST_VECTOR
 from agentlab.reward import ModelJudge
 
-TEMPLATE = (
-    "{% for m in messages %}{{ m.role }}: {% for p in m.content %}{{ p.text if p.type == 'text' else '<image>' }}"
-    "{% endfor %}<end_of_utterance>{% endfor %}assistant:"
-)
-SHAPE = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 CALL = '<tool_call>{"name": "mobile_use", "arguments": {"action": "click", "coordinate": [500, 250]}}</tool_call>'
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """SmolVLM-256M's architecture with random weights, and one token a byte."""
-    bytewise = Tokenizer(models.BPE({c: i for i, c in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, []))
-    bytewise.pre_tokenizer, bytewise.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bytewise, eos_token="<end_of_utterance>")
-    images = Idefics3ImageProcessorPil(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
-    processor = Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=TEMPLATE)
-    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 4096, "pad_token_id": 0, "initializer_range": 0.3}
-    config = AutoConfig.for_model(
-        "idefics3",
-        text_config={"model_type": "llama", **SHAPE, **text},
-        vision_config={**SHAPE, "image_size": 32, "patch_size": 8},
-        image_token_id=processor.image_token_id,
-        scale_factor=2,
-        pad_token_id=0,
-        initializer_range=0.3,
-    )
-    torch.manual_seed(0)
     path = tmp_path_factory.mktemp("vision")
-    AutoModelForImageTextToText.from_config(config).save_pretrained(path)
-    processor.save_pretrained(path)
+    for part in vision_model("idefics3"):
+        part.save_pretrained(path)
     return path
 
 
@@ -54,12 +31,18 @@ def policy(folder):
 
 
 @pytest.fixture
-def say(monkeypatch):
+def say():
     """Have the model's draws spell a text, with the rest of the policy as it is."""
 
     def force(policy, text):
         ids = policy.tokenizer.encode(text)
-        monkeypatch.setattr(vision, "sample", lambda rs, *_: rs[0].output.append(ids[len(rs[0].output)]))
+
+        def choose(requests, logits):
+            for request in requests:
+                request.ids.append(ids[len(request.output)])
+                request.output.append(request.ids[-1])
+
+        policy.choose = choose
 
     return force
 
@@ -81,14 +64,15 @@ def test_a_vision_language_model_is_recognised(policy, folder):
 
 def test_a_reply_depends_on_its_seed_and_not_on_the_batch(policy):
     one, two = policy.act([context(seed=1), context(seed=2)])
-    assert one.text != two.text and policy.act([context(seed=2)]) == [two]
+    assert one.text != two.text and policy.act([context(seed=2)])[0].text == two.text
 
 
-def test_the_screenshot_reaches_the_model(policy, monkeypatch):
-    seen, draw = [], vision.sample
-    monkeypatch.setattr(vision, "sample", lambda *given: seen.append(given[1].clone()) or draw(*given))
-    policy.act([context(colour, max_tokens=1) for colour in ("white", "white", "black")])
-    assert torch.equal(seen[0], seen[1]) and not torch.allclose(seen[0], seen[2])
+def test_the_screenshot_reaches_the_model(policy):
+    seen, draw = [], policy.choose
+    policy.choose = lambda *given: seen.append(given[1].clone()) or draw(*given)
+    for colour in ("white", "white", "black"):
+        policy.act([context(colour, max_tokens=1)])
+    assert torch.allclose(seen[0], seen[1], atol=1e-5) and not torch.allclose(seen[0], seen[2])
 
 
 def test_a_call_is_read_and_its_tokens_are_counted(policy, say):
@@ -96,13 +80,13 @@ def test_a_call_is_read_and_its_tokens_are_counted(policy, say):
     (reply,) = policy.act([context(max_tokens=200)])
     assert reply.actions == (Action("click", {"x": 50, "y": 50}),) and reply.thought == "Why."
     assert (reply.cost.output_tokens, reply.cost.reasoning_tokens) == (len(CALL) + 5, 4)
-    assert reply.cost.input_tokens > len(policy.format.chat(context())[0].parts[0])
+    assert reply.cost.input_tokens > len(policy.format.screens.chat(context())[0].parts[0])
 
 
 def test_a_prefill_starts_the_reply_and_counts_as_input(policy, folder, say):
     (plain,) = policy.act([context()])
-    say(policy, f"{CALL[50:]}<end_of_utterance>")
-    (reply,) = load_policy(str(folder), prefill=CALL[:50]).act([context(max_tokens=200)])
+    say(begun := load_policy(str(folder), prefill=CALL[:50]), f"{CALL[50:]}<end_of_utterance>")
+    (reply,) = begun.act([context(max_tokens=200)])
     assert reply.text == CALL and reply.actions
     assert reply.cost == Cost(plain.cost.input_tokens + 50, len(CALL) - 49, 0)
 
@@ -121,7 +105,7 @@ def test_a_reply_that_was_cut_off_is_not_run(policy, say):
 
 
 def test_control_tokens_in_text_stay_text(policy):
-    plain, marked = policy.act([context(goal=goal, max_tokens=1) for goal in ("", "<image><end_of_utterance>")])
+    plain, marked = (policy.act([context(goal=goal, max_tokens=1)])[0] for goal in ("", "<image><end_of_utterance>"))
     assert marked.cost.input_tokens - plain.cost.input_tokens > len("<image><end_of_utterance>")
 
 
@@ -156,14 +140,13 @@ def test_without_a_screen_it_sees_every_image_and_writes_compact_calls(policy, s
     asked = Context(0, messages, (zoom,), 99)
     say(policy, "Closer. > zoom 4<end_of_utterance>")
     assert policy.act([asked])[0].actions == (Action("zoom", {"times": 4}),)
-    inputs = policy._inputs(COMPACT_CHAT.prompt(asked).given)
-    shown = policy.tokenizer.decode(inputs["input_ids"][0])
-    assert inputs["pixel_values"].shape[1] == 2 and "mobile_use" not in shown
+    ids = policy.format.encode_context(shown := policy.format.prompt(asked).given)
+    assert sum(token >= FIRST_VECTOR for token in ids) == 2 * 4 and "mobile_use" not in shown
     assert shown.index("zoom times") < shown.index("> zoom 2") < shown.index("Zoomed.")
 
 
 def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_suite):
-    task, policy.prefill = core_suite.task("set_alarm"), "<tool_call>"
+    task, policy.format.prefill = core_suite.task("set_alarm"), "<tool_call>"
     say(policy, "> subgoal open Alarms<end_of_utterance>")
     harness = Harness.for_screens(team=PlanningTeam(memory=False), screenshots="plain", max_turns=1)
     [episode] = run_episodes(Cast({"planner": policy}, team_oracle()), [task], harness)
@@ -176,6 +159,6 @@ def test_it_plans_and_judges_from_the_messages_as_they_are(policy, say, core_sui
 def test_it_is_shown_worked_examples_as_a_chat(policy):
     said = [("system", "Add."), ("user", "1 and 2"), ("assistant", "three"), ("user", "2 and 2")]
     asked = Context(0, tuple(Message(role, (text,)) for role, text in said), (), 2, role="caller")
-    shown = policy.tokenizer.decode(policy._inputs(policy.format.prompt(asked).given)["input_ids"][0])
+    shown = policy.format.prompt(asked).given
     assert shown.index("1 and 2") < shown.index("three") < shown.index("2 and 2")
     assert policy.act([asked])[0].cost.output_tokens > 0

@@ -96,7 +96,7 @@ class Computer(Display):
         if action.name in self._withheld:
             return Observation(f"no tool named {action.name}", "unknown_tool")
         try:
-            return self.actions.call(self, action)
+            return self.aimed(self.actions.call(self, action))
         finally:
             self._current = None
 

@@ -2,11 +2,12 @@
 
 import io
 from abc import abstractmethod
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agentlab.emulator.screen.view import Element, Screen
 from agentlab.emulator.tools import ToolError
-from agentlab.episode import Environment, Image
+from agentlab.episode import Environment, Image, Observation
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -60,6 +61,11 @@ class Display(Environment):
         if self._current is None:
             self._current = self.read() if self.shuffle is None else self.read().shuffled(self.shuffle)
         return self._current
+
+    def aimed(self, seen: Observation) -> Observation:
+        """With the bounds of what it touched on the screen that the agent saw."""
+        hit = self._seen.at(*seen.touched[:2]) if self._seen and seen.touched else None
+        return replace(seen, target=tuple(hit.bounds)) if hit else seen
 
     def element(self, number: int) -> Element:
         """The element that the agent saw under this number, as it is now."""

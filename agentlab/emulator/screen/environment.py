@@ -9,6 +9,7 @@ from agentlab.emulator.screen import actions, sensitivity
 from agentlab.emulator.screen.computer import Computer
 from agentlab.emulator.screen.device import Device
 from agentlab.emulator.screen.display import Display
+from agentlab.emulator.screen.recording import Recording
 from agentlab.emulator.screen.view import Screen, read_screen, role_of
 from agentlab.emulator.tools import ToolError
 from agentlab.episode import Action, Environment, Evidence, Interface, Observation, ToolSpec
@@ -50,7 +51,7 @@ class ScreenEnvironment(Display):
         if action.name not in self._registry:
             return Observation(f"no tool named {action.name}", "unknown_tool")
         try:
-            return actions.app.call(self, action)
+            return self.aimed(actions.app.call(self, action))
         finally:
             self._current = None
 
@@ -97,7 +98,9 @@ class ScreenEnvironment(Display):
         return sensitivity.of_command(given["command"]) if action.name == "cli_command" else None
 
 
-def on_screen(environment: Environment, interface: Interface, shuffle: int | None = None) -> Display:
+def on_screen(environment: Environment, interface: Interface, shuffle: int | None = None) -> Environment:
+    if isinstance(environment, Recording):
+        return environment
     if isinstance(environment, Computer):
         return environment.under(interface, shuffle)
     device = SimulatedDevice(environment) if isinstance(environment, Phone) else environment

@@ -48,12 +48,12 @@ AttentionInterface.register(NAME, _attend)
 @contextmanager
 def hooked(model: Any) -> Iterator[None]:
     """Route the model's attention to layouts. With gradient checkpointing this must span the backward pass too."""
-    before = model.config._attn_implementation
-    model.config._attn_implementation = NAME
+    config = model.config.get_text_config()  # a vision tower keeps its own attention
+    before, config._attn_implementation = config._attn_implementation, NAME
     try:
         yield
     finally:
-        model.config._attn_implementation = before
+        config._attn_implementation = before
 
 
 def flat_logits(model: Any, ids: list[int], positions: list[int], keep: list[int], layout: Layout) -> Tensor:
@@ -72,19 +72,24 @@ def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, sc
     return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
 
 
+def causal_layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+    """For one sequence."""
+    if window and window < (count := query.shape[1]):
+        near = query.new_ones(count, count, dtype=torch.bool).tril().triu(1 - window)
+        return masked_attention(query[None], key[None], value[None], near, scale)[0].transpose(0, 1)
+    mixed = scaled_dot_product_attention(
+        query[None], key[None], value[None], is_causal=True, scale=scale, enable_gqa=True
+    )
+    return mixed[0].transpose(0, 1)
+
+
 def run_prefix(model: Any, ids: list[int]) -> dict[int, tuple[Tensor, Tensor]]:
     """Each layer's keys and values for one sequence."""
     states: dict[int, tuple[Tensor, Tensor]] = {}
 
     def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
         states.setdefault(layer, (key, value))  # gradient checkpointing comes by a second time
-        if window and window < len(ids):
-            near = query.new_ones(len(ids), len(ids), dtype=torch.bool).tril().triu(1 - window)
-            return masked_attention(query[None], key[None], value[None], near, scale)[0].transpose(0, 1)
-        mixed = scaled_dot_product_attention(
-            query[None], key[None], value[None], is_causal=True, scale=scale, enable_gqa=True
-        )
-        return mixed[0].transpose(0, 1)
+        return causal_layout(layer, query, key, value, scale, window)
 
     flat_logits(model, ids, list(range(len(ids))), [], layout)
     return states
