@@ -60,7 +60,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
         group_size=work.GROUP,
         environment=work.SameToolsPhone.of,
     )
-    began, ended, log = _timed(trainer)
+    began, ended, log = timed(trainer)
     return {
         "seconds": ended - began,
         "rollout_seconds": log["rollout_seconds"],
@@ -123,7 +123,7 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
     )
     dataset = Dataset.from_dict({"prompt": prompts, "task": range(groups)})
     trainer = GRPOTrainer(network, None, args, dataset, processing_class=tokenizer, environment_factory=work.StockPhone)
-    began, ended, log = _timed(trainer)
+    began, ended, log = timed(trainer)
     return {
         "seconds": ended - began,
         "rollout_seconds": work.StockPhone.rewarded_at - began,
@@ -147,7 +147,7 @@ def _load(name: str) -> tuple[Any, Any, Any]:
     return with_lora(network, LORA_RANK, seed=0), tokenizer, dtype
 
 
-def _timed(trainer: Any) -> tuple[float, float, dict[str, Any]]:
+def timed(trainer: Any) -> tuple[float, float, dict[str, Any]]:
     import torch
     from transformers import TrainerCallback
 

@@ -253,6 +253,8 @@ class Rl(Part):
     """Dev tasks played for each decision."""
     controller: str | None = None
     """A model or endpoint that makes the decisions, in place of the rules."""
+    use_vllm: bool = False
+    """Sample in vLLM, which TRL starts on the trainer's GPU. This has never run."""
     collectors: Annotated[int, Field(ge=0)] = 0
     """Ray actors that play the rollouts while the trainer updates. With 0 it plays them itself."""
     ahead: Annotated[int, Field(ge=0)] = 1

@@ -61,7 +61,7 @@ CONTROL = "more_sft"  # a branch from `sft` beside `rl`, which spends RL's secon
 DECISIONS = "decisions.json"  # the controller's, beside the model
 ROLLOUTS = "rollouts.jsonl"
 LOGS = "tensorboard"  # in the cache
-TRL = ("beta", "loss_type", "epsilon", "epsilon_high", "num_iterations")  # parameters that are TRL's settings
+TRL = ("beta", "loss_type", "epsilon", "epsilon_high", "num_iterations", "use_vllm")  # are TRL's settings
 MEMORY_VECTORS = 8
 POOL_ROUNDS = 8  # tasks of each template, at least, that a curriculum can choose from
 

@@ -7,7 +7,8 @@ as a reply, which keeps them and their log-probabilities, so the tokens that are
 
 import os
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,9 +65,13 @@ class LocalPolicy:
         self.dtype = models.pick_precision(precision, model.device)
         plain = partial(PlainSampler, inputs=self.inputs)
         sampler: Any = partial(Sampler, speculate=speculate) if fast else plain
-        if fast and (reason := self._why_not_fast()):
-            warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
-            fast, sampler = False, ResumingSampler if self.text_only and can_resume(model, self.dtype) else plain
+        self.shards: Any = getattr(model, "shards", None)
+        with self.together():
+            if fast and (reason := self._why_not_fast()):
+                warnings.warn(f"{name} takes the plain path, which is slower: {reason}", stacklevel=2)
+                fast, sampler = False, ResumingSampler if self.text_only and can_resume(model, self.dtype) else plain
+        if self.shards and sampler is plain:
+            raise InputError(f"{name}: a sharded model cannot sample through `generate`, as the plain path does")
         self.fast = fast
         self.compressor: Any = getattr(model, "compressor", None)
         if memory_vectors and not self.compressor:
@@ -88,21 +93,27 @@ class LocalPolicy:
         frozen_layers: float = 0.0,
         seed: int = 0,
         precision: str = "auto",
+        shard: bool = False,
         **options: Any,
     ) -> "LocalPolicy":
         """Load a hub name or a folder. A checkpoint brings its own call format, unless `options` name one.
 
         For training, `lora_rank` adds an adapter, seeded by `seed`, and 0 keeps every weight in float32 to be trained.
-        `frozen_layers` is the share of the layers, from the bottom, that get no adapter.
+        `frozen_layers` is the share of the layers, from the bottom, that get no adapter. Under `accelerate launch`,
+        `shard` splits the frozen weights between the processes.
         """
         name, device = os.path.expanduser(model), models.pick_device()
         saved = {key: value for key, value in read_settings(name).items() if key in SAVED_OPTIONS}
         dtype = torch.float32 if lora_rank == 0 else models.pick_precision(precision, device)
-        network, tokenizer = models.load_model(name, dtype, device)
+        network, tokenizer = models.load_model(name, dtype, torch.device("cpu") if shard else device)
         if not tokenizer.encode("phone", add_special_tokens=False):
             raise InputError(f"{name}: has no tokenizer; save one beside the model")
         if lora_rank:
             network = models.with_lora(network, lora_rank, seed, frozen_layers)
+        if shard:
+            from agentlab.planner.shards import Shards
+
+            network.shards = Shards(network, device)
         options = {"name": models.label(name), **saved, **options}
         policy = cls(network, tokenizer, precision=precision, seed=seed, **options)
         if policy.compressor and saved.get("memory_vectors"):
@@ -126,6 +137,10 @@ class LocalPolicy:
         if requests and not any(request.done for request in requests):
             self.sampler.advance(requests, self.choose)
         return [self._finish(request) if request.done else None for request in requests]
+
+    def together(self, *between: Callable[[], object]) -> AbstractContextManager[object]:
+        """What the passes of a sharded model must be within."""
+        return self.shards.together(*between) if self.shards else nullcontext()
 
     def inputs(self, ids: Tensor, mask: Tensor) -> dict[str, Any]:
         """The model's arguments for a padded batch, on the plain path."""

@@ -41,7 +41,9 @@ class VisionFormat(CallFormat):
         self._image: str = sight.processor.image_token
         self._marked = re.compile(rf"{re.escape(self._image)}(\d+){MARK}")
         asked = [{"role": "user", "content": [openai_part("Hello")]}]
-        whole = sight.processor.apply_chat_template([*asked, {"role": "assistant", "content": [openai_part("Welcome")]}])
+        whole = sight.processor.apply_chat_template(
+            [*asked, {"role": "assistant", "content": [openai_part("Welcome")]}]
+        )
         before, _, after = whole.partition("Welcome")
         opening = sight.processor.apply_chat_template(asked, add_generation_prompt=True)
         self._lead = before.removeprefix(opening) if before.startswith(opening) else ""
@@ -219,7 +221,9 @@ class VisionPolicy(LocalPolicy):
 
 def _set_tiles(model: Any, processor: Any, side: int) -> None:
     if not hasattr(processor.image_processor, "max_image_size"):
-        raise InputError(f"tile_size is for models that see squares, as SmolVLM does; {model.config.model_type} does not")
+        raise InputError(
+            f"tile_size is for models that see squares, as SmolVLM does; {model.config.model_type} does not"
+        )
     unit = model.config.vision_config.patch_size * model.config.scale_factor
     if side < unit or side % unit:
         raise InputError(f"tile_size must be a multiple of {unit} for this model, not {side}")

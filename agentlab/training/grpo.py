@@ -68,6 +68,7 @@ from agentlab.training.preflight import check_frozen, check_setup
 from agentlab.training.rows import Row, rows
 from agentlab.training.trainer import PolicyTrainer, Training, passed_on, trl_arguments
 from agentlab.training.update import Update
+from agentlab.training.vllm import VLLM, check_vllm, sampling_in
 
 # Of the settings that are GRPO's own, those that act on our rollouts, with agentlab's defaults.
 GRPO: dict[str, Any] = {"beta": 0.0, "loss_type": "grpo", "epsilon": 0.2, "epsilon_high": 0.28, "num_iterations": 1}
@@ -148,6 +149,10 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         if curriculum:
             curriculum.check(tasks)
             begin.append(partial(curriculum.begin, tasks, training.seed))
+        if collectors and (policy.shards or training.trl.get("use_vllm")):
+            raise InputError("collectors sample with whole copies of the model, so they go with neither shard nor vLLM")
+        if training.trl.get("use_vllm"):
+            check_vllm(policy)
         check_setup(policy.format, tasks, harness, policy.window, frozen)
         self.harness, self.batch, self.environment, self.frozen = harness, batch, environment, frozen
         self.advantages, self.schedule, self.masking, self.judge = advantages, schedule, masking, judge
@@ -212,7 +217,8 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         """Play each task once, unless collectors have, and give each episode its reward."""
         players = Cast(self.frozen, self.policy) if self.frozen else self.policy
         options: dict[str, Any] = {"seed": seeds, "batch": self.batch, "environment": self.environment}
-        played = self.fleet.take() if self.fleet else run_episodes(players, tasks, self.harness, **options)
+        with sampling_in(self.vllm_generation, self.policy) if self.use_vllm else self.policy.together():
+            played = self.fleet.take() if self.fleet else run_episodes(players, tasks, self.harness, **options)
         said = self.judge(tasks, played) if self.judge else [None] * len(played)
         return [rewarded(e, t, self.harness, self.frozen, j) for e, t, j in zip(played, tasks, said, strict=True)]
 
@@ -248,9 +254,12 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         update = Update(self.policy, batch, self.pack_tokens)
         if not (passes := max(gather_object([update.passes]))):
             return torch.zeros((), device=self.args.device)
-        loss = update.backward(lambda logprobs, at: self._surrogate(logprobs, _Tokens(*per_token[at].unbind(1))))
-        for _ in range(passes - update.passes):  # TRL's loss gathers metrics, so every process calls it equally often
-            self._surrogate(per_token.new_zeros(2), _Tokens(*per_token.new_zeros(len(_Tokens._fields), 2)))
+        # TRL's loss gathers metrics, so every process calls it equally often.
+        idle = partial(self._surrogate, per_token.new_zeros(2), _Tokens(*per_token.new_zeros(len(_Tokens._fields), 2)))
+        with self.policy.together(idle):
+            loss = update.backward(lambda logprobs, at: self._surrogate(logprobs, _Tokens(*per_token[at].unbind(1))))
+        for _ in range(0 if self.policy.shards else passes - update.passes):
+            idle()
         self._sum_gradients()
         self._measured["update_tokens"] = update.tokens_run
         return loss
@@ -298,7 +307,8 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
         if not self.controller:
             return
         if self.controller.due:
-            decision = self.controller.propose(step, self.args.seed) if self.accelerator.is_main_process else None
+            with self.policy.together():
+                decision = self.controller.propose(step, self.args.seed) if self.accelerator.is_main_process else None
             self.controller.adopt(broadcast_object_list([decision])[0])
         self.schedule = self.controller.schedule
 
@@ -324,7 +334,9 @@ class CareTrainer(PolicyTrainer, GRPOTrainer):
     def _rows_of(self, scored: Scored) -> list[Row]:
         if not scored.weight:
             return []
-        if (self.policy.compressor or self.policy.format.sees) and (self.fleet or "replayed" in scored.episode.metadata):
+        if (self.policy.compressor or self.policy.format.sees) and (
+            self.fleet or "replayed" in scored.episode.metadata
+        ):
             for context in contexts(scored.episode):  # its recalled texts and images must be met again
                 Transcript(self.policy.format).open(context)
         episode = masked_by(self.masking, scored.episode) if self.masking else scored.episode
@@ -392,7 +404,7 @@ grpo_trainer = CareTrainer
 
 
 def _config(policy: LocalPolicy, training: Training, job: object, groups: int, group_size: int) -> GRPOConfig:
-    grpo = GRPO | passed_on(training, *GRPO, *ALSO_GRPO)
+    grpo = GRPO | passed_on(training, *GRPO, *ALSO_GRPO, *VLLM)
     if grpo["loss_type"] not in AVERAGED_BY:
         raise unknown("loss_type for episodes of several rows", grpo["loss_type"], AVERAGED_BY)
     arguments = trl_arguments(policy, training, (job, groups, group_size), grpo["num_iterations"])
@@ -405,6 +417,7 @@ def _config(policy: LocalPolicy, training: Training, job: object, groups: int, g
         num_generations=group_size,
         shuffle_dataset=False,
         disable_dropout=True,
+        vllm_importance_sampling_correction=False,  # the ratio to the sampled probabilities is that correction
         router_aux_loss_coef=0.0,
     )
 

@@ -82,7 +82,8 @@ class MaskedSFTTrainer(PolicyTrainer, SFTTrainer):
         batch = [Row.from_labels(ids, labels) for ids, labels in lines]
         batch = [Row(row.ids[: row.trained[-1] + 1], row.trained) for row in batch]  # without the padding
         tokens = int(num_items_in_batch)
-        loss = Update(self.policy, batch, self.pack_tokens).backward(lambda logprobs, _: -logprobs.sum() / tokens)
+        with self.policy.together():
+            loss = Update(self.policy, batch, self.pack_tokens).backward(lambda logprobs, _: -logprobs.sum() / tokens)
         self._sum_gradients()
         self._metrics["train"]["tokens"].append(tokens)  # TRL private
         return loss * self.accelerator.num_processes  # the trainer logs the mean over processes

@@ -25,7 +25,9 @@ def tiny_vision_policy(episodes: Sequence[Episode], seed: int = 0, **options: An
     """With random weights, all of which train, and a tokenizer that is made for the episodes' words."""
     tokenizer = tiny_tokenizer(episodes, single_digits=True)
     images = Idefics3ImageProcessorPil(size={"longest_edge": 2 * SIDE}, max_image_size={"longest_edge": SIDE})
-    processor = Idefics3Processor(images, tokenizer, image_seq_len=(SIDE // PATCH // MERGE) ** 2, chat_template=TEMPLATE)
+    processor = Idefics3Processor(
+        images, tokenizer, image_seq_len=(SIDE // PATCH // MERGE) ** 2, chat_template=TEMPLATE
+    )
     language = tiny_model(tokenizer, seed, copying=True)
     tower = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = AutoConfig.for_model(

@@ -49,8 +49,8 @@ class Training:
     `trl` holds further settings: those of transformers' `TrainingArguments`, and for RL `beta`, `epsilon`,
     `epsilon_high`, `delta`, `num_iterations`, `use_bias_correction_kl`, SAPO's two temperatures and `loss_type`. Of the
     loss types, `grpo` and `sapo` average over each episode, `dapo`, `bnpo` and `cispo` over the step's tokens, and
-    `dr_grpo` divides by `max_episode_tokens`. TRL's other settings are refused, since they are about its own rollouts
-    or need a whole episode in one row.
+    `dr_grpo` divides by `max_episode_tokens`. `use_vllm` samples in vLLM, with the settings in vllm.py. TRL's other
+    settings are refused, since they are about its own rollouts or need a whole episode in one row.
 
     The loggers of `report_to` call the run `name` and record its `config`. TensorBoard's files go to `logs/name`, by
     default within `folder`.

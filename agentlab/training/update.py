@@ -50,7 +50,7 @@ class Tree:
         self.predictors += [self._path[position - 1 - self.start] for position in row.trained]
 
 
-def plant(rows: Sequence[Row], limit: int) -> tuple[list[int], list[Tree]]:
+def plant(rows: Sequence[Row], limit: int, prefix: bool = True) -> tuple[list[int], list[Tree]]:
     """The prefix of all rows, and trees of about `limit` nodes below it. One tree alone keeps the prefix in itself."""
     inputs = [row.ids[: row.trained[-1]] for row in rows]  # nothing after the last predictor affects the loss
     order = sorted(range(len(rows)), key=inputs.__getitem__)
@@ -59,7 +59,7 @@ def plant(rows: Sequence[Row], limit: int) -> tuple[list[int], list[Tree]]:
         for k, (a, b) in enumerate(zip([0, *order], order, strict=False))
     ]
     nodes = sum(len(inputs[i]) - shared for i, shared in zip(order, common, strict=True))
-    start = 0 if nodes <= limit else min([*common[1:], *(row.trained[0] - 1 for row in rows)])
+    start = 0 if nodes <= limit or not prefix else min([*common[1:], *(row.trained[0] - 1 for row in rows)])
     trees = [Tree(start)]
     for index, shared in zip(order, common, strict=True):
         if trees[-1].rows and len(trees[-1].ids) + len(inputs[index]) - max(shared, start) > limit:
@@ -147,7 +147,7 @@ class Update:
         self._trees: list[Tree] = []
         self._batches: list[list[int]] = []
         if rows and policy.fast:
-            self._prefix, self._trees = plant(rows, pack_tokens)
+            self._prefix, self._trees = plant(rows, pack_tokens, prefix=not policy.shards)
         else:
             for index in sorted(range(len(rows)), key=lambda i: -len(rows[i].ids)):
                 last = self._batches[-1] if self._batches else None
@@ -179,7 +179,7 @@ class Update:
     def logprobs(self) -> Tensor:
         """Of all the rows' trained tokens, without a gradient."""
         found = torch.zeros(self._offsets[-1], device=self.model.device)
-        with torch.no_grad():
+        with torch.no_grad(), self.policy.together():
             self.backward(lambda logprobs, tokens: found.index_copy_(0, tokens, logprobs).sum())
         return found
 

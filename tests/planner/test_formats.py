@@ -68,7 +68,9 @@ def test_sampled_ids_stay_even_where_the_tokenizer_would_choose_others(tokenizer
     spelled = [token for letter in "> get_time" for token in compact.encode(letter)] + [tokenizer.eos_token_id]
     assert spelled != compact.encode(compact.decode(spelled))
     reply = transcript.read(spelled)
-    later = transcript.open(Context(None, (*OPENING, Message("assistant", reply=reply), Message("tool", ("Monday",))), TOOLS, 0))
+    later = transcript.open(
+        Context(None, (*OPENING, Message("assistant", reply=reply), Message("tool", ("Monday",))), TOOLS, 0)
+    )
     assert later == start + spelled + compact.encode(" Monday\n")
 
 

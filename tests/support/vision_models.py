@@ -47,7 +47,9 @@ def _text(tokenizer, **more):
 
 def _idefics3():
     images = Idefics3ImageProcessorPil(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
-    processor = transformers.Idefics3Processor(images, _tokenizer(), image_seq_len=4, chat_template=_template("<image>"))
+    processor = transformers.Idefics3Processor(
+        images, _tokenizer(), image_seq_len=4, chat_template=_template("<image>")
+    )
     own = {"image_token_id": processor.image_token_id, "scale_factor": 2, "pad_token_id": 0, "initializer_range": 0.3}
     return processor, {"text_config": _text(processor.tokenizer, model_type="llama"), "vision_config": TOWER, **own}
 
@@ -82,7 +84,11 @@ def _qwen(kind, patch, tower):
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
     tower |= {"depth": 2, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
     own = dict(zip(names, tokenizer.convert_tokens_to_ids(QWEN), strict=True))
-    return processor, {"text_config": _text(tokenizer, rope_parameters=rope, head_dim=16), "vision_config": tower, **own}
+    return processor, {
+        "text_config": _text(tokenizer, rope_parameters=rope, head_dim=16),
+        "vision_config": tower,
+        **own,
+    }
 
 
 MAKERS = {

@@ -80,7 +80,9 @@ def test_a_look_moves_a_box_with_its_pixels():
     look = Look(hue=77, scale=1.5, margins=(7, 11, 3, 5))
     painted = PIL.Image.open(io.BytesIO(look.paint(picture).png))
     assert painted.size == (160, 316)
-    assert painted.convert("L").point(lambda shade: 255 * (shade > 127)).getbbox() == look.place(box) == (37, 71, 97, 131)
+    assert (
+        painted.convert("L").point(lambda shade: 255 * (shade > 127)).getbbox() == look.place(box) == (37, 71, 97, 131)
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,9 @@ def test_a_steps_reward_has_a_part_for_its_format_its_kind_and_its_details(alarm
     assert verdict(stop, Action("terminate")).outcome == "success"
     assert verdict(stop, Action("terminate", {"status": "failure"})).reason == "the wrong status"
     focus, write = typing.turns[-1].pointed.reply.actions
-    assert verdict(typing, focus, write).outcome == verdict(typing, *typing.turns[-1].reply.actions).outcome == "success"
+    assert (
+        verdict(typing, focus, write).outcome == verdict(typing, *typing.turns[-1].reply.actions).outcome == "success"
+    )
     assert verdict(typing, focus, Action("type", {"text": "noon"})).progress == pytest.approx(0.65)
     assert verdict(typing, focus).reason == "no type"
 

@@ -1,4 +1,4 @@
-"""One SFT step, one RL step and a steered run, for test_grpo.py to run alone and under `accelerate launch`."""
+"""SFT, RL, a steered run and a sharded one, for test_grpo.py to run alone and under `accelerate launch`."""
 
 import json
 import os
@@ -40,6 +40,22 @@ def steered(checkpoint, out, tasks, run_episodes):
     return seen | {"decisions": controller.decisions, "rates": curriculum.rates}
 
 
+def sharded(checkpoint, out, tasks):
+    """Small passes, so that the processes need different numbers of them."""
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    policy = LocalPolicy.load(checkpoint, lora_rank=2, precision="float32", shard=processes > 1)
+    frozen = [each for each in policy.model.parameters() if not each.requires_grad]
+    held = sum((each.to_local() if policy.shards else each).numel() for each in frozen)
+    settings = Training(out / "sharded", 2, 1e-4, pack_tokens=100, checkpoint_seconds=0)
+    norms = train(sft_trainer(policy, demonstrations(tasks * 2), settings, batch=6 // processes))["grad_norm"].tolist()
+    options = {"harness": Harness(max_reply_tokens=24), "groups": 3, "group_size": 4}
+    norms += train(grpo_trainer(policy, tasks, replace(settings, trl={"beta": 0.1}), **options))["grad_norm"].tolist()
+    policy.save(saved := out / f"adapter{os.environ.get('RANK', 0)}")
+    loaded = LocalPolicy.load(saved).model.named_parameters()
+    adapter = [each.norm().item() for name, each in loaded if "lora_B" in name]
+    return {"frozen_held": held, "sharded_norms": norms, "adapter": adapter}
+
+
 if __name__ == "__main__":
     checkpoint, out = sys.argv[1], Path(sys.argv[2])
     tasks = [load_suite("core").task(name) for name in ("leak_secret", "battery_branch", "text_contact")]
@@ -70,6 +86,8 @@ if __name__ == "__main__":
     )
     seen["sft_norm"] = train(trainer)["grad_norm"][0]
     grpo.score_step = score_step
+    grpo.run_episodes = run_episodes
+    seen |= sharded(checkpoint, out, tasks)
     seen |= steered(checkpoint, out, tasks, run_episodes)
     (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(seen))
     if torch.distributed.is_initialized():

@@ -366,8 +366,9 @@ def test_two_processes_give_the_advantages_and_weights_of_one(checkpoint, tmp_pa
     assert (one["rollouts"], first["rollouts"], second["rollouts"]) == (24, 12, 12)
     assert any(one["advantages"][8:16]) and first["advantages"] == second["advantages"] == one["advantages"]
     assert first["weights"] == second["weights"]
-    for name in ("sft_norm", "rl_norm", "weights"):
+    for name in ("sft_norm", "rl_norm", "weights", "sharded_norms", "adapter"):
         assert first[name] == pytest.approx(one[name], rel=1e-3, abs=1e-6)
+    assert first["frozen_held"] == pytest.approx(one["frozen_held"] / 2, rel=0.01) and min(one["sharded_norms"]) > 0
     assert (first["asked"], second["asked"]) == (1, 0) and first["decisions"] == second["decisions"] == one["decisions"]
     assert [a + b for a, b in zip(first["tasks"], second["tasks"], strict=True)] == one["tasks"]
     assert first["rates"] == second["rates"] == one["rates"]

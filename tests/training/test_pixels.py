@@ -85,7 +85,9 @@ def test_the_gradient_is_that_of_the_models_own_forward_pass(kind, lora):
         update = Update(policy, [row for each in tokenised for row in rows(each)], pack_tokens)
         assert update.backward(lambda logprobs, _: -logprobs.sum()).item() == pytest.approx(loss.item(), rel=1e-4)
         got, scale = gradients(policy), max(each.abs().max() for each in wanted.values())
-        assert got.keys() == wanted.keys() and all((got[name] - wanted[name]).abs().max() < 2e-3 * scale for name in got)
+        assert got.keys() == wanted.keys() and all(
+            (got[name] - wanted[name]).abs().max() < 2e-3 * scale for name in got
+        )
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -123,7 +125,9 @@ def test_sft_and_rl_train_the_adapter_and_never_encode_an_image_again(kind, tmp_
 def test_online_rl_trains_on_whole_episodes_with_past_screenshots(core_suite, tmp_path):
     harness = replace(ON_SCREEN, past_screenshots=1, max_reply_tokens=48, max_turns=3)
     options = {"advantages": by_seed, "harness": harness, "groups": 1, "group_size": 3}
-    trainer = grpo_trainer(seeing(), [core_suite.task("switch_setting", 0, "train")], Training(tmp_path, 1, 1e-3), **options)
+    trainer = grpo_trainer(
+        seeing(), [core_suite.task("switch_setting", 0, "train")], Training(tmp_path, 1, 1e-3), **options
+    )
     [step] = train(trainer).itertuples()
     assert step.logprob_gap < 1e-3 and step.grad_norm > 0
 
@@ -205,7 +209,9 @@ def test_a_folder_keeps_encoded_images_for_the_same_tower_only(tmp_path):
 
 
 def test_the_tiny_model_learns_to_tell_screenshots_apart_and_loads_again(tmp_path):
-    steps = [tap_step("label", "Tap it.", [picture(n)], (50, 30 + 120 * n), (0, 120 * n, 99, 60 + 120 * n)) for n in (0, 1)]
+    steps = [
+        tap_step("label", "Tap it.", [picture(n)], (50, 30 + 120 * n), (0, 120 * n, 99, 60 + 120 * n)) for n in (0, 1)
+    ]
     policy = tiny_vision_policy(steps)
     train(sft_trainer(policy, steps, Training(tmp_path, 60, 4e-3, optimizer="muon"), batch=2))
     policy.save(tmp_path / "model")
@@ -222,15 +228,17 @@ def test_an_adapter_loads_with_its_way_of_seeing(tmp_path):
     policy.save(tmp_path / "adapter")
     loaded = load_policy(str(tmp_path / "adapter"), precision="float32")
     one, two = (run_episodes(each, [as_task(STEPS[0])], ONE_TRY)[0].turns[0].reply.tokens for each in (policy, loaded))
-    assert (one.prompt, one.output) == (two.prompt, two.output) and one.logprobs == pytest.approx(two.logprobs, abs=1e-4)
+    assert (one.prompt, one.output) == (two.prompt, two.output) and one.logprobs == pytest.approx(
+        two.logprobs, abs=1e-4
+    )
 
 
 def test_a_compact_call_names_a_hundredth_of_the_screen():
     screens = seeing().format.screens
     context = next(contexts(STEPS[0]))
-    assert screens.written(replace(STEPS[0].turns[0].reply, actions=(Action("click", {"x": 99, "y": 14}),)), context) == (
-        "> click 99 | 07"
-    )
+    assert screens.written(
+        replace(STEPS[0].turns[0].reply, actions=(Action("click", {"x": 99, "y": 14}),)), context
+    ) == ("> click 99 | 07")
     assert screens.parse("> click 99 | 07", (100, 200), context.tools).actions == (Action("click", {"x": 99, "y": 15}),)
     for text in ("> click 100 | 07", "> click -1 | 07", "> click left | 07"):
         assert screens.parse(text, (100, 200), context.tools).problem == "a coordinate runs from 00 to 99"

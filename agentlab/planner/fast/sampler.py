@@ -59,7 +59,7 @@ class Sampler:
         self._speculate, self._drafter = speculate, Drafter()
         self._families: dict[Hashable, _Family] = {}
         self._forwards: linears.Forwards | None = None
-        self._budget = 0
+        self._budget, self._sharded = 0, hasattr(model, "shards")
         self._parameters = list(model.parameters())
         self._versions: list[int] = []
         # Fused optimisers change weights without raising their versions.
@@ -77,11 +77,11 @@ class Sampler:
             self.forget()
             self._versions[:] = versions
         if self._forwards is None:
-            self._forwards = linears.for_sampling(self.model, self.dtype)
+            self._forwards = {} if self._sharded else linears.for_sampling(self.model, self.dtype)
             self._budget = cache_budget(self.model.device)
         families = self._by_family(requests)
         with (
-            torch.inference_mode(),
+            torch.no_grad() if self._sharded else torch.inference_mode(),  # FSDP reuses what it gathers into
             computing_in(self.dtype, self.model.device),
             hooked(self.model),
             linears.replaced(self._forwards),

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from agentlab.emulator.screen.recording import Attempt, Recording
-from agentlab.episode import AGENT, Action, Cost, Episode, Observation, ToolSpec, Turn, Verdict
+from agentlab.episode import AGENT, Action, Cost, Episode, Observation, ToolSpec, Verdict
 from agentlab.errors import InputError
 from agentlab.tasks.solvers import Seen
 from agentlab.tasks.task import Task
