@@ -4,7 +4,7 @@ So transcripts, samplers, caches and training rows treat an image as they treat 
 common, such as a screenshot, is computed once. Only the model's input knows the difference. On the fast path its
 embedding layer puts the vectors in, and on the plain path it is handed them as `mm_encoder_outputs`.
 
-While the vision tower is frozen, an image's vectors are kept: in memory up to a budget, and in `folder` if one is given.
+While the vision tower is frozen, an image's vectors are kept: in memory up to a budget, and in any `folder`.
 """
 
 import hashlib

@@ -205,7 +205,7 @@ class VisionPolicy(LocalPolicy):
 
     @torch.no_grad()
     def _why_not_fast(self) -> str | None:
-        """The fast path takes an image for a row of embeddings, as LLaVA and SmolVLM do and Qwen-VL and Gemma do not."""
+        """The fast path takes an image for a row of embeddings, as SmolVLM does and Qwen-VL and Gemma do not."""
         if reason := super()._why_not_fast():
             return reason
         key = self.sight.meet(self.sight.probe)

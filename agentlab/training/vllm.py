@@ -1,4 +1,4 @@
-"""vLLM as RL's sampler, through TRL, which starts or finds it and sends it the weights. It has never run on vLLM itself.
+"""vLLM as RL's sampler, through TRL, which starts or finds it and sends it the weights. It has never met vLLM itself.
 
 Only the sampling moves. The policy still writes each context as ids and reads the ids that come back, so the trained
 tokens are the sampled ones, and the loss corrects for vLLM's other rounding as it does for stale weights.
@@ -37,7 +37,7 @@ class VllmSampler:
         self.in_step = generation.mode == "server" or generation.tensor_parallel_size > 1  # a call is then collective
 
     def advance(self, requests: Sequence[Request], choose: Choose) -> None:
-        """vLLM draws the tokens, with random numbers of its own. One call has one budget, so replies are cut to theirs."""
+        """vLLM draws the tokens, with random numbers of its own. A call has one budget, so each reply is cut."""
         if self.in_step:
             gather_object([True])
         self.generation.max_completion_length = max(request.max_tokens for request in requests)
