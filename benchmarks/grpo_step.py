@@ -1,4 +1,6 @@
-"""One whole GRPO step of agentlab against TRL's own multi-turn loop, on the same tokens.
+"""One whole GRPO step of agentlab against TRL's own multi-turn loop, plain and with continuous batching.
+
+All run the same tokens. With `--gguf`, llama.cpp's server samples episodes of the same lengths too.
 
 Each side runs in a process of its own, one after the other, so that each has its own peak memory. The clock runs from
 the start of the step to the end of the optimiser's update. On a GPU both sides take the `gpu` profile's checkpointing
@@ -15,10 +17,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 LORA_RANK, LEARNING_RATE = 16, 1e-4
+CONTINUOUS = {"page_size": 64, "num_blocks": 512, "max_batch_tokens": 256}  # small pages share more of the prompt
 
 
 def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
@@ -61,7 +67,9 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
         environment=work.SameToolsPhone.of,
     )
     began, ended, log = timed(trainer)
+    useful = _flops(network, policy.sampler.tokens_run, log["update_tokens"], log["output_tokens"] * len(scripts))
     return {
+        "share_of_matmul_limit": useful / (ended - began) / _matmul_limit(network),
         "seconds": ended - began,
         "rollout_seconds": log["rollout_seconds"],
         "sampled_tokens": round(log["output_tokens"] * len(scripts)),
@@ -72,11 +80,12 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
     }
 
 
-def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
+def stock(model: str, groups: int, folder: str, continuous: bool = False) -> dict[str, Any]:
     import grpo_workload as work
     import torch
     from datasets import Dataset
     from transformers import LogitsProcessorList
+    from transformers.generation.continuous_batching.requests import RequestState
     from trl import GRPOConfig, GRPOTrainer
 
     network, tokenizer, dtype = _load(model)
@@ -97,7 +106,19 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
         run.append(output.numel() - len(output))
         return output
 
-    network.generate = forced_generate
+    def forced_batch(prompts, **options):
+        turn, update = next(turns), RequestState.update_and_check_completion
+
+        def force(request, token, logprob):
+            script = scripts[int(request.request_id.removeprefix("req_"))][turn]
+            return update(request, script[min(request.generated_len(), len(script) - 1)], logprob)
+
+        lengths.append(sum(map(len, prompts)) + sum(len(script[turn]) for script in scripts))
+        with patch.object(RequestState, "update_and_check_completion", force):
+            return generate_batch(prompts, **options)
+
+    generate_batch = network.generate_batch
+    network.generate, network.generate_batch = forced_generate, forced_batch
     system = {"role": "system", "content": work.HARNESS.instructions}
     prompts = [[system, {"role": "user", "content": task.goal}] for task in work.tasks(groups)]
     gpu = network.device.type == "cuda"
@@ -120,6 +141,8 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
         logging_steps=1,
         save_strategy="no",
         disable_tqdm=True,
+        use_transformers_continuous_batching=continuous,
+        transformers_continuous_batching_config=CONTINUOUS,
     )
     dataset = Dataset.from_dict({"prompt": prompts, "task": range(groups)})
     trainer = GRPOTrainer(network, None, args, dataset, processing_class=tokenizer, environment_factory=work.StockPhone)
@@ -132,8 +155,24 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
         "success": log["reward"],
         # TRL divides advantages by the sample deviation, and eq. 9 by the population's.
         "gradient_norm": log["grad_norm"] * math.sqrt(work.GROUP / (work.GROUP - 1)),
-        "tokens_run": {"rollout": sum(run), "update": lengths[-1]},
+        "tokens_run": {"rollout": sum(run) or None, "update": lengths[-1]},
     }
+
+
+def _flops(network: Any, rolled_out: int, updated: float, sampled: float) -> float:
+    """Of the frozen weights' products alone, without attention. A backward pass through them costs one forward pass."""
+    head = network.get_output_embeddings().weight.numel()
+    body = sum(each.numel() for name, each in network.named_parameters() if ".base_layer." in name)
+    return 2 * body * (rolled_out + 2 * updated) + 2 * head * 3 * sampled
+
+
+def _matmul_limit(network: Any) -> float:
+    """Operations a second in a large square product, at the best of five."""
+    import torch
+
+    square = torch.randn(2048, 2048, dtype=network.dtype, device=network.device)
+    times = timeit.repeat(lambda: (square @ square)[0, 0].item(), number=1, repeat=5)
+    return 2 * len(square) ** 3 / min(times)
 
 
 def _load(name: str) -> tuple[Any, Any, Any]:
@@ -170,7 +209,7 @@ def one_side(name: str, model: str, groups: int, gpu: bool) -> dict[str, Any]:
     """Peak memory is the process's on a CPU, and that of torch's tensors on a GPU."""
     import torch
 
-    side = {"ours": ours, "stock": stock}[name]
+    side = {"ours": ours, "stock": stock, "continuous": partial(stock, continuous=True)}[name]
     with tempfile.TemporaryDirectory() as folder:
         if gpu:
             # A first step loads and compiles kernels. It is smaller, so that what each new shape costs is still timed.
@@ -183,19 +222,22 @@ def one_side(name: str, model: str, groups: int, gpu: bool) -> dict[str, Any]:
     return found | {"update_seconds": found["seconds"] - found["rollout_seconds"], "peak_memory_gb": peak / 1e9}
 
 
-def both_sides(model: str, groups: int, gpu: bool) -> dict[str, Any]:
+def both_sides(model: str, groups: int, gpu: bool, continuous: bool = False) -> dict[str, Any]:
+    """The ratios are to the faster of TRL's configurations."""
     quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1"}
     sides = {}
-    for name in ("ours", "stock"):
+    for name in ("ours", "stock", *["continuous"] * continuous):
         print(f"Timing {name}", file=sys.stderr)
         command = [sys.executable, __file__, "--side", name, "--model", model, "--groups", str(groups)]
         command += ["--gpu"] if gpu else []
         done = subprocess.run(command, env=os.environ | quiet, stdout=subprocess.PIPE, check=True)
         sides[name] = json.loads(done.stdout)
+    own, *theirs = sides.values()
+    best = min(theirs, key=lambda side: side["seconds"])
     parts = {"speedup": "seconds", "rollout_speedup": "rollout_seconds", "update_speedup": "update_seconds"}
-    ratios = {name: sides["stock"][key] / sides["ours"][key] for name, key in parts.items()}
-    ratios["memory_ratio"] = sides["ours"]["peak_memory_gb"] / sides["stock"]["peak_memory_gb"]
-    same = all(sides["ours"][key] == sides["stock"][key] for key in ("sampled_tokens", "episode_tokens", "success"))
+    ratios = {name: best[key] / own[key] for name, key in parts.items()}
+    ratios["memory_ratio"] = own["peak_memory_gb"] / best["peak_memory_gb"]
+    same = all(own[key] == side[key] for side in theirs for key in ("sampled_tokens", "episode_tokens", "success"))
     return {**ratios, "same_work": same, **sides}
 
 
@@ -205,7 +247,8 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a shape: random-4b")
     parser.add_argument("--groups", type=int, default=1, help="of 8 rollouts; on a CPU each adds minutes to TRL's side")
     parser.add_argument("--gpu", action="store_true", help="run on CUDA")
-    parser.add_argument("--side", choices=("ours", "stock"), help="time one side alone")
+    parser.add_argument("--gguf", help="the model as a GGUF file, for `llama-server` on the PATH")
+    parser.add_argument("--side", choices=("ours", "stock", "continuous"), help="time one side alone")
     args = parser.parse_args()
     os.environ["ACCELERATE_USE_CPU"] = str(not args.gpu)
     if args.side:
@@ -213,7 +256,13 @@ def main() -> None:
             found = one_side(args.side, args.model, args.groups, args.gpu)
         print(json.dumps(found))
         return
-    found = both_sides(args.model, args.groups, args.gpu)
+    found = both_sides(args.model, args.groups, args.gpu, continuous=True)
+    if args.gguf:
+        from llama_cpp_rollouts import rollouts
+
+        found["llama_cpp"] = served = rollouts(args.model, args.gguf, args.groups)
+        found["rollout_speedup_over_llama_cpp"] = served["rollout_seconds"] / found["ours"]["rollout_seconds"]
+        found["same_work"] &= all(served[key] == found["ours"][key] for key in ("sampled_tokens", "episode_tokens"))
     if args.json:
         print(json.dumps(found))
     else:

@@ -132,6 +132,15 @@ STALENESS = (
     Claim("Nor do those one step ahead", SUCCESS, "sync", "ahead_1", "same"),
     Claim("RL raises success (control)", SUCCESS, "sft", "sync", "higher"),
 )
+UNSEEN, WHOLE = "Unseen screens of trained apps", "Whole episodes"
+GROUNDING = (
+    Claim("The trained model uses the screenshot to point", UNSEEN, "blank", "rl", "higher"),
+    Claim("It does so on held-out apps", "Held-out apps", "blank", "rl", "higher"),
+    Claim("SFT beats the best constant point", UNSEEN, "constant", "sft", "higher"),
+    Claim("It does so on held-out apps", "Held-out apps", "constant", "sft", "higher"),
+    Claim("Action-level RL improves on SFT", UNSEEN, "sft", "rl", "higher"),
+)
+PIXELS = (Claim("The trained model uses the screenshot to finish tasks", WHOLE, "blank", "sft", "higher"),)
 WEB = (
     Claim("RL improves on the cold start in a browser", "Trained pages", "sft", "care", "higher"),
     Claim("It does so on held-out pages", "Held-out pages", "sft", "care", "higher"),

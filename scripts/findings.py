@@ -121,6 +121,12 @@ about 15 seconds is not counted. Success levels off after some 25 steps, so a la
 show in the final rate. Five runs of RL were repeated, since another job had taken their core; with their first
 attempts the primary difference is -0.5 points.
 """
+GROUNDING_NOTE = """\
+GNOTE
+"""
+PIXELS_NOTE = """\
+PNOTE
+"""
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says
 little about a longer run. The held-out pages that it solves take a click or two. It solves none of the four that need
@@ -325,6 +331,17 @@ def _staleness(results: Results, verdicts: str) -> str:
     ablation = study.staleness_ablation(results)
     tables = map(markdown, (study.speed_table(ablation), ablation.check_table()))
     return "\n".join([_study(results, verdicts), STALENESS_NOTE, *tables])
+
+
+def _grounding(results: Results, verdicts: str) -> str:
+    ablation = notebook("19").grounding_ablation(results)
+    tables = markdown(ablation.table()), GROUNDING_NOTE, markdown(ablation.check_table())
+    return "\n".join([_study(results, verdicts), *tables])
+
+
+def _pixels(results: Results, verdicts: str) -> str:
+    tables = markdown(notebook("19").pixels_ablation(results).table()), PIXELS_NOTE, markdown(viz.judge_table(results))
+    return "\n".join([_study(results, verdicts), *tables])
 
 
 def _web(results: Results, verdicts: str) -> str:
@@ -563,6 +580,22 @@ STUDIES = {
         claims.WEB[0],
         claims.WEB[0].text,
         "Our own question, and no paper's claim. The main job's model on 32 fixed pages; 4 RL steps; nothing tuned",
+    ),
+    "grounding": Study(
+        "Grounding (notebook 19)",
+        partial(_judge, "19", "grounding_ablation", claims.GROUNDING),
+        _grounding,
+        claims.GROUNDING[0],
+        claims.GROUNDING[0].text,
+        "Our own question, and no paper's claim. SmolVLM-256M on four fixed apps of the simulated phone; greedy",
+    ),
+    "pixels": Study(
+        "Whole episodes from pixels (notebook 19)",
+        partial(_judge, "19", "pixels_ablation", claims.PIXELS),
+        _pixels,
+        claims.PIXELS[0],
+        claims.PIXELS[0].text,
+        "Our own question, and no paper's claim. SmolVLM-256M on five fixed, short templates; greedy",
     ),
 }
 

@@ -33,6 +33,8 @@ SIZES = {
     "calibration-laptop": ("lossy", 3, 160),
     "staleness": ("lossy", 5, 400),
     "web": ("miniwob", 3, 64),
+    "grounding": ("grounding", 3, 320),
+    "pixels": ("core", 1, 80),
     "scaling": ("core", 8, 72),
     "planner_rl": ("rough", 6, 160),
     "teams": ("rough", 3, 120),
@@ -57,7 +59,7 @@ def test_the_sample_replays_to_the_recorded_rows(results):
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
     for episode in sample:
-        if recorded in (suite.id, *REJUDGED):
+        if recorded in (suite.id, *REJUDGED) and name != "grounding":  # a recorded step has nothing to replay
             again = replay(suite.from_seed(episode.template, episode.task_seed), episode)
             assert again.verdict == episode.verdict or recorded != suite.id
             assert [turn.observations for turn in again.turns] == [turn.observations for turn in episode.turns]
@@ -65,10 +67,11 @@ def test_the_sample_replays_to_the_recorded_rows(results):
         assert (row["success"], row["output_tokens"]) == (episode.success, episode.cost.output_tokens)
 
 
-def test_every_seed_is_on_the_test_split_at_temperature_1(results):
+def test_every_seed_is_on_the_test_split_at_one_temperature(results):
     episodes, (suite, seeds, fewest) = results.episodes, SIZES[results.folder.name]
     splits = {"test", "novel"} if results.manifest["config"].get("novel_episodes") else {"test"}
-    assert set(episodes["split"]) == splits and set(episodes["temperature"]) == {1}
+    greedy = results.folder.name in ("grounding", "pixels")
+    assert set(episodes["split"]) == splits and set(episodes["temperature"]) == {0 if greedy else 1}
     sizes = episodes.query("held_out == 0 and split == 'test'").groupby(["arm", "seed"]).size()
     assert sizes.min() >= fewest and set(sizes.groupby("arm").size().drop("base", errors="ignore")) == {seeds}
     assert results.manifest["suite"].partition("@")[0] == suite

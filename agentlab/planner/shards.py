@@ -29,7 +29,7 @@ class Shards:
         self.model, self.device, self._together, self._idle = model, device, False, False
         for parameter in (adapter := {each for each in model.parameters() if each.requires_grad}):
             parameter.data = parameter.data.to(device)
-        options = {"mesh": init_device_mesh(device.type, (processes,)), "ignored_params": adapter}
+        options: dict[str, Any] = {"mesh": init_device_mesh(device.type, (processes,)), "ignored_params": adapter}
         for layer in (each for each in model.modules() if type(each).__name__ in model._no_split_modules):
             fully_shard(layer, **options)
         fully_shard(model, reshard_after_forward=False, **options)

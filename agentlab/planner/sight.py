@@ -105,7 +105,7 @@ class Sight:
             return inputs
         layers = list(zip(*(self.vectors(key) for key in keys), strict=True))
         listed = isinstance(self._form.pooler_output, Sequence)
-        encoded = {"pooler_output": layers[0] if listed else torch.cat(layers[0])[None]}
+        encoded: dict[str, Any] = {"pooler_output": layers[0] if listed else torch.cat(layers[0])[None]}
         encoded |= {DEEPER: layers[1:]} if layers[1:] else {}
         extras = [self._known[key].extras for key in keys]
         inputs |= {name: torch.cat([each[name] for each in extras]) for name in extras[0]}

@@ -42,5 +42,5 @@ def tiny_vision_policy(episodes: Sequence[Episode], seed: int = 0, **options: An
     torch.manual_seed(seed)
     model = AutoModelForImageTextToText.from_config(config)
     model.get_decoder().load_state_dict(language.model.state_dict())
-    defaults = {"name": "tiny", "call_format": "mobile_use_compact", "precision": "float32"}
+    defaults: dict[str, Any] = {"name": "tiny", "call_format": "mobile_use_compact", "precision": "float32"}
     return VisionPolicy(model, processor, **defaults | options)

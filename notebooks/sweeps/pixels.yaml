@@ -8,6 +8,12 @@ notebook: ../19_pixels.ipynb
 parameters:
   train: true
   suite: core
+  only_templates: [ask_number, switch_setting, delete_alarm, set_alarm, delete_event_as_asked] # of five turns at most
+  demonstrations: 160
+  sft_steps: 200
+  sft_batch: 8
+  eval_episodes: 80
+  held_out_episodes: 0
 grid:
   seed: [0]
 primary: {baseline: blank, arm: sft, fixed_templates: true}

@@ -41,6 +41,7 @@ def project(tmp_path_factory):
         pytest.param("16", {}, {"web_arms.png", "web_differences.md"}, marks=programs.browser),
         pytest.param("17", {}, {"cross_device_verdicts.md"}, marks=[programs.browser, programs.desktop]),
         ("18", {}, {"staleness_lags.pdf", "staleness_speed.md"}),
+        ("19", {"train": True, "screens": 3, "sft_steps": 2}, {"episodes.csv", "grounding.pdf", "pixels.png"}),
     ],
 )
 def test_the_later_notebooks_run_offline(project, monkeypatch, tmp_path, number, parameters, files):

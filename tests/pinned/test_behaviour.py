@@ -17,6 +17,7 @@ from agentlab.episode import Episode
 from agentlab.harness import Harness, PlanningTeam, ReflectingTeam, replay, run_episodes
 from agentlab.planner import oracle, random_policy
 from agentlab.tasks import load_suite
+from agentlab.tasks.grounding import step_of
 from agentlab.training import curate, demonstrations, mark_errors
 
 PINS = Path(__file__).with_name("pins.json")
@@ -40,7 +41,8 @@ def pinned(name, found):
 
 
 def digest(episodes):
-    records = TypeAdapter(list[Episode]).dump_python(episodes, exclude_defaults=True)
+    targets = {"__all__": {"turns": {"__all__": {"observations": {"__all__": {"target"}}}}}}  # no agent sees them
+    records = TypeAdapter(list[Episode]).dump_python(episodes, exclude_defaults=True, exclude=targets)
     return hashlib.sha256(json.dumps(records, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -59,6 +61,13 @@ def test_seeded_episodes(name, way):
     if way in ("tools", "helped"):
         found["oracle"] = digest(run_episodes(oracle(), tasks, harness))
     assert found == pinned(f"{name} {way}", found)
+
+
+def test_seeded_questions():
+    suite = load_suite("grounding")
+    steps = [step_of(suite.task(template, index, "test")) for template in suite.templates for index in range(3)]
+    found = [f"{step.goal} {step.turns[0].observations[0].target}" for step in steps]
+    assert found == pinned("grounding", found)
 
 
 def first_gradient(trainer, model):

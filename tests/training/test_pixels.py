@@ -9,6 +9,7 @@ import pytest
 import torch
 from vision_models import MAKERS, picture, vision_model
 
+from agentlab.cli import main
 from agentlab.episode import Action
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
@@ -23,6 +24,7 @@ from agentlab.training import Training, grpo_trainer, sft_trainer, tokenise, tra
 from agentlab.training.rows import by_image, rows
 from agentlab.training.tiny_vision import tiny_vision_policy
 from agentlab.training.update import Update
+from agentlab.viz.game import Game
 
 ONE_TRY = Harness(max_malformed=1, max_reply_tokens=24)
 ON_SCREEN = Harness.for_screens(screenshots="plain")
@@ -242,3 +244,20 @@ def test_a_compact_call_names_a_hundredth_of_the_screen():
     assert screens.parse("> click 99 | 07", (100, 200), context.tools).actions == (Action("click", {"x": 99, "y": 15}),)
     for text in ("> click 100 | 07", "> click -1 | 07", "> click left | 07"):
         assert screens.parse(text, (100, 200), context.tools).problem == "a coordinate runs from 00 to 99"
+
+
+def test_a_checkpoint_plays_in_the_playground_and_in_eval(core_suite, tmp_path, capsys):
+    policy = tiny_vision_policy(STEPS)
+    policy.save(tmp_path)
+    game = Game(core_suite.task("set_alarm"))
+    game.act(policy)
+    episode = game.episode()
+    assert episode.interface == "gui" and max(episode.turns[0].reply.tokens.prompt) >= FIRST_VECTOR
+    game.undo()
+    assert not game.on_screen
+    for where in (["--suite", "grounding"], ["--interface", "gui", "--past-screenshots", "1"]):
+        flags = ["--episodes", "1", "--max-reply-tokens", "4", "--out", str(out := tmp_path / where[1])]
+        assert main(["eval", "--policy", str(tmp_path), *where, *flags]) == 0
+        [episode] = read_episodes(out / "episodes.jsonl")
+        images = sum(token >= FIRST_VECTOR for token in episode.turns[-1].reply.tokens.prompt) // 16
+        assert images == 1 + episode.past_screenshots == len(episode.turns)

@@ -13,6 +13,7 @@ from typing import Any
 from agentlab.emulator.screen.recording import Attempt, Recording
 from agentlab.episode import AGENT, Action, Cost, Episode, Observation, ToolSpec, Verdict
 from agentlab.errors import InputError
+from agentlab.planner.formats import argument_schemas
 from agentlab.tasks.solvers import Seen
 from agentlab.tasks.task import Task
 
@@ -82,7 +83,7 @@ def verify(attempt: Attempt) -> Verdict:
             faults.append(f"no {right.name}")
             earned.append(0.0)
             continue
-        details = _details(*(_arguments(each, attempt.tools) for each in (right, made[place])), seen)
+        details = _details(_arguments(right, attempt.tools), _arguments(made[place], attempt.tools), seen)
         faults += [f"the wrong {name}" for name, holds in details.items() if not holds]
         earned.append(KIND + DETAILS * fmean(details.values() or [True]))
     if faults:
@@ -92,7 +93,7 @@ def verify(attempt: Attempt) -> Verdict:
 
 def _arguments(action: Action, tools: Sequence[ToolSpec]) -> dict[str, Any]:
     """Without those that are at their defaults, and with text compared apart from its case and spacing."""
-    schemas = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == action.name), {})
+    schemas = argument_schemas(action.name, tools) or {}
     defaults = {name: schema.get("default") for name, schema in schemas.items() if isinstance(schema, dict)}
     plain = {k: " ".join(v.casefold().split()) if isinstance(v, str) else v for k, v in action.arguments.items()}
     return {name: value for name, value in plain.items() if value != defaults.get(name)}
