@@ -38,6 +38,7 @@ ROLES = (AGENT, "planner", "actor", "memory", "manager", "worker", "reflector", 
 TRANSIENT = "transient"
 MALFORMED = "malformed"
 REPORTED = "reported"  # the error of an imported result, whose text stays as it was recorded
+EARLIER = "an earlier step"  # why a turn is masked that was taken before the agent took over
 IMPORTED = "imported"  # the stop reason of a conversation that was recorded elsewhere
 # The error codes that say the call itself was wrong, whatever the phone's settings and permissions.
 INVALID = frozenset({MALFORMED, "unknown_tool", "invalid_argument", "not_found"})

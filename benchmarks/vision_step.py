@@ -73,7 +73,6 @@ def stock(model: str, groups: int, folder: str) -> dict[str, Any]:
 
     policy, steps, scripts = workload(model, groups)
     network, processor, encoded, tokens = policy.model, policy.processor, [], []
-    processor.image_processor.do_image_splitting = False
     network.get_encoder(modality="image").register_forward_hook(lambda _, __, output: encoded.append(len(output[0])))
     generate = network.generate
 

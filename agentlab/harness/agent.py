@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from agentlab.episode import (
     AGENT,
+    EARLIER,
     MALFORMED,
     Action,
     Context,
@@ -88,7 +89,7 @@ class Agent:
 
     def moves(self, turns: Sequence[Turn]) -> Sequence[Turn]:
         """Those that count against the turn budget."""
-        return self.own(turns)
+        return [turn for turn in self.own(turns) if turn.masked != EARLIER]
 
     def exhausted(self, turns: Sequence[Turn]) -> str | None:
         """Why it must stop. In a team, an actor's malformed replies are for the lead to deal with."""

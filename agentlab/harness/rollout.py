@@ -100,7 +100,8 @@ class Rollout:
             if recorded
             else Assistance(task, harness, environment, tools)
         )
-        self._told, self._supplied = replace(self._told, tools=self._assistance.offered), self._assistance.supplied
+        self._told = replace(self._told, tools=self._assistance.offered)
+        self._supplied = past.supplied if past else self._assistance.supplied
         instructions, goal = with_supplied(instructions, self._told.goal, self._supplied)
         agent.told, agent.sub_agents = replace(self._told, instructions=instructions, goal=goal), task.sub_agents
         self.repeatable = not self._supplied.user_memory  # its reminders fire once, and its writes stay

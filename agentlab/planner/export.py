@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import uuid
 from pathlib import Path
+from typing import cast
 
 from transformers import GenerationConfig
 
@@ -15,6 +16,7 @@ from agentlab.files import write_text
 from agentlab.planner.chat import NOTHING, text_messages
 from agentlab.planner.compact import GUIDE, CompactFormat
 from agentlab.planner.formats import SETTINGS, CallFormat, read_settings
+from agentlab.planner.loading import load_policy
 from agentlab.planner.local import LocalPolicy
 from agentlab.planner.models import PRECISIONS
 
@@ -72,7 +74,9 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     model = policy.model.merge_and_unload() if hasattr(policy.model, "peft_config") else policy.model
     policy.model = model.to(PRECISIONS[precision])
     tokenizer = policy.tokenizer
-    tokenizer.chat_template, tokenizer.clean_up_tokenization_spaces = _template(policy.format), False
+    tokenizer.clean_up_tokenization_spaces = False
+    if policy.text_only:  # a vision model was trained in its processor's own template
+        tokenizer.chat_template = _template(policy.format)
     if isinstance(policy.format, CompactFormat):
         # The reply is all that follows the prompt. The architecture's usual parser would take earlier turns for it.
         ends = tokenizer.convert_ids_to_tokens(sorted(policy.format.stop_ids))
@@ -92,7 +96,8 @@ def export_model(checkpoint: LocalPolicy | str | Path, folder: str | Path, *, pr
     try:
         policy.save(draft)
         _as_published(draft / "config.json")
-        write_text(draft / "Modelfile", _modelfile(policy))
+        if policy.text_only:
+            write_text(draft / "Modelfile", _modelfile(policy))
         _check_free(folder)  # merging takes minutes; a rename itself never replaces a folder that holds something
         draft.replace(target)
     finally:
@@ -125,7 +130,7 @@ def _load(checkpoint: Path) -> LocalPolicy:
         raise InputError(f"{checkpoint}: has continuous memory, which no ordinary model or server can read")
     if read_settings(str(checkpoint)).get("list_tools") == "names":
         raise InputError(f"{checkpoint}: was trained on a list of bare names, which no client sends; train it again")
-    return LocalPolicy.load(checkpoint, precision="float32", fast=False)
+    return cast(LocalPolicy, load_policy(str(checkpoint.absolute()), precision="float32", fast=False))
 
 
 def _template(call_format: CallFormat) -> str:

@@ -42,11 +42,11 @@ class _Known:
 
 
 class Sight:
-    def __init__(self, model: Any, processor: Any, options: dict[str, Any], folder: str | Path | None = None) -> None:
+    def __init__(self, model: Any, processor: Any, folder: str | Path | None = None) -> None:
         self._model = model.get_base_model() if hasattr(model, "peft_config") else model
         if "mm_encoder_outputs" not in inspect.signature(self._model.forward).parameters:
             raise InputError(f"{model.config.model_type} models cannot be handed encoded images by transformers")
-        self.processor, self._options = processor, options
+        self.processor = processor
         self.token_id: int = self._model.config.image_token_id
         self.encoded = 0  # passes of the tower
         self._known: dict[int, _Known] = {}
@@ -70,7 +70,7 @@ class Sight:
     def processed(self, png: bytes) -> Any:
         image = PIL.Image.open(io.BytesIO(png)).convert("RGB")
         given = {"text": [self.processor.image_token], "images": [[image]], "add_special_tokens": False}
-        return self.processor(**given, return_tensors="pt", **self._options).to(self._model.device, self._model.dtype)
+        return self.processor(**given, return_tensors="pt").to(self._model.device, self._model.dtype)
 
     def meet(self, png: bytes) -> int:
         """The image's key, which is good from now on."""
@@ -148,7 +148,7 @@ class Sight:
     def _fingerprint(self) -> str:
         """All that an image's vectors depend on."""
         weights = [(each.dtype, each.shape, each.flatten()[:: each.numel() // 64 | 1].tolist()) for each in self._tower]
-        settings = (self.processor.image_processor.to_json_string(), self._options, weights)
+        settings = (self.processor.image_processor.to_json_string(), weights)
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
     def _before(self, _: nn.Module, inputs: tuple[Tensor]) -> Tensor:

@@ -152,8 +152,9 @@ class VisionPolicy(LocalPolicy):
             _set_tiles(model, processor, tile_size)
         usual = "mobile_use" if model.config.model_type in IN_PIXELS else "mobile_use_grid"
         screens = MobileUse.named(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
-        tiling = {"do_image_splitting": split_images} if hasattr(images, "do_image_splitting") else {}
-        self.sight, self._shown_at = Sight(model.eval(), processor, tiling, image_cache), self.version
+        if hasattr(images, "do_image_splitting"):
+            images.do_image_splitting = split_images
+        self.sight, self._shown_at = Sight(model.eval(), processor, image_cache), self.version
         stops = declared_stops(processor.tokenizer, model)
         form = VisionFormat(self.sight, screens, bool(call_format), prefill, stops)
         super().__init__(model, processor.tokenizer, name=name, call_format=form, **options)

@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 from numbers import Integral
 
 from agentlab.emulator import Faults
-from agentlab.episode import IMPORTED, TRANSIENT, Action, Episode, Turn
+from agentlab.episode import EARLIER, IMPORTED, TRANSIENT, Action, Episode, Turn
 from agentlab.errors import InputError, unknown
 from agentlab.harness.replays import can_replay, replayed
 from agentlab.tasks import Task
@@ -140,7 +140,7 @@ def _opens(turn: Turn) -> bool:
 
 
 def masked_by(rule: Mask, episode: Episode) -> Episode:
-    """With the rule's turns masked, and no others. An imported episode also keeps the marks that its file gave it."""
+    """With the rule's turns masked, and no others. An import keeps its own marks too, and a step its earlier turns."""
     name, chosen = getattr(rule, "__name__", "the masking rule"), rule(episode)
     turns = list(chosen) if isinstance(chosen, Collection | Iterator) else [chosen]
     if any(
@@ -150,7 +150,8 @@ def masked_by(rule: Mask, episode: Episode) -> Episode:
         raise InputError(
             f"{name} must give turns from 0 to {len(episode.turns) - 1} for this episode, not {chosen!r:.100}"
         )
-    masked = {*turns, *(i for i, turn in enumerate(episode.turns) if turn.masked and episode.stop == IMPORTED)}
+    kept = (i for i, t in enumerate(episode.turns) if t.masked and (episode.stop == IMPORTED or t.masked == EARLIER))
+    masked = {*turns, *kept}
     marked = (
         replace(t, masked=(t.masked or f"by {name}") if i in masked else None) for i, t in enumerate(episode.turns)
     )

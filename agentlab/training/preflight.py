@@ -84,6 +84,7 @@ def check_setup(
         check_round_trip(call_format, episode)
         costs = [turn.reply.cost for turn in episode.turns]
         own = [turn for turn in episode.turns if harness.team or turn.parent is None]  # a sub-agent has its own budgets
+        own = [turn for turn in own if not turn.masked]
         needs += [
             (max(cost.output_tokens for cost in costs), "max_reply_tokens", episode.template),
             (sum(turn.reply.cost.output_tokens for turn in own), "max_episode_tokens", episode.template),

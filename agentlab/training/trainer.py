@@ -163,9 +163,10 @@ def trl_arguments(policy: LocalPolicy, training: Training, work: object, updates
     A step has so many `updates`, which TRL counts.
     """
     trained = {name: parameter for name, parameter in policy.model.named_parameters() if parameter.requires_grad}
-    if any(parameter.dtype != torch.float32 for parameter in trained.values()):
+    if not trained or any(parameter.dtype != torch.float32 for parameter in trained.values()):
+        why = "in half precision, in which small updates round away" if trained else "with every weight frozen"
         raise InputError(
-            f"{policy.name} is loaded in half precision, in which small updates round away; "
+            f"{policy.name} is loaded {why}; "
             "load it with lora_rank=16 to train an adapter, or lora_rank=0 to train every weight"
         )
     for name in set(training.report_to) - set(installed := get_available_reporting_integrations()):

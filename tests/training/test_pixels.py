@@ -14,7 +14,7 @@ from agentlab.episode import Action
 from agentlab.errors import InputError
 from agentlab.harness import Harness, run_episodes
 from agentlab.harness.threads import contexts
-from agentlab.planner import VisionPolicy, load_policy, models
+from agentlab.planner import VisionPolicy, export_model, load_policy, models
 from agentlab.planner.formats import FIRST_VECTOR, message_images
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import gui_oracle
@@ -63,7 +63,6 @@ def own_logprobs(policy, context, output):
         text=[policy.processor.apply_chat_template(chat, add_generation_prompt=True)],
         images=[[PIL.Image.open(io.BytesIO(image.png)) for image in shown]],
         return_tensors="pt",
-        **({"do_image_splitting": False} if hasattr(policy.processor.image_processor, "do_image_splitting") else {}),
     )
     written = torch.tensor([output])
     more = {"input_ids": written, "attention_mask": torch.ones_like(written)}
@@ -181,6 +180,16 @@ def test_masked_turns_and_earlier_steps_stay_out_of_the_loss(core_suite):
         assert row.ids[: row.trained[0]] == wanted.ids[: wanted.trained[0]]
 
 
+def test_rl_on_a_late_step_counts_and_trains_only_its_own_turn(core_suite, tmp_path):
+    step = planning_steps(run_episodes(gui_oracle(), [core_suite.task("set_alarm", 0, "train")], ON_SCREEN))[-1]
+    options = {"advantages": by_seed, "masking": lambda episode: [], "groups": 1, "group_size": 3}
+    harness = replace(ONE_TRY, max_turns=1)
+    [row] = train(
+        grpo_trainer(seeing(), [as_task(step)], Training(tmp_path, 1, 1e-3), harness=harness, **options)
+    ).itertuples()
+    assert row.output_tokens <= 24 and row.grad_norm > 0
+
+
 def test_episodes_without_screenshots_are_refused(core_suite, tmp_path):
     tasks = [core_suite.task("set_alarm", 0, "train")]
     with pytest.raises(InputError, match="set_alarm has no screenshots"):
@@ -221,15 +230,17 @@ def test_the_tiny_model_learns_to_tell_screenshots_apart_and_loads_again(tmp_pat
     assert all(episode.success for episode in run_episodes(loaded, list(map(as_task, steps)), ONE_TRY))
 
 
-def test_an_adapter_loads_with_its_way_of_seeing(tmp_path):
+def test_an_adapter_and_its_export_keep_their_way_of_seeing(tmp_path):
     for part in vision_model("idefics3"):
         part.save_pretrained(tmp_path / "base")
     options = {"call_format": "mobile_use_compact", "tile_size": 16, "precision": "float32"}
     policy = VisionPolicy.load(tmp_path / "base", lora_rank=2, **options)
     train(sft_trainer(policy, STEPS, Training(tmp_path, 2, 1e-2), batch=3))
     policy.save(tmp_path / "adapter")
-    loaded = load_policy(str(tmp_path / "adapter"), precision="float32")
+    loaded = load_policy(str(export_model(tmp_path / "adapter", tmp_path / "whole")), precision="float32")
     one, two = (run_episodes(each, [as_task(STEPS[0])], ONE_TRY)[0].turns[0].reply.tokens for each in (policy, loaded))
+    with pytest.raises(InputError, match="with every weight frozen"):
+        sft_trainer(loaded, STEPS, Training(tmp_path, 1, 1e-2))
     assert (one.prompt, one.output) == (two.prompt, two.output) and one.logprobs == pytest.approx(
         two.logprobs, abs=1e-4
     )

@@ -57,6 +57,7 @@ def controls(screen: Screen) -> list[Element]:
 
 
 def questions(screen: Screen) -> list[Question]:
+    """Every instruction by label, by function or by position that fits one control of the screen."""
     own = controls(screen)
     shown = Counter(label.casefold() for element in screen.elements for label in set(_visible(element)))
     named = {e: label for e in own for label in _visible(e)[:1] if shown[label.casefold()] == 1}

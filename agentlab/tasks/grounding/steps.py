@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from agentlab.emulator.screen.recording import Attempt, Recording
-from agentlab.episode import AGENT, Action, Cost, Episode, Observation, ToolSpec, Verdict
+from agentlab.episode import AGENT, EARLIER, Action, Cost, Episode, Observation, ToolSpec, Verdict
 from agentlab.errors import InputError
 from agentlab.planner.formats import argument_schemas
 from agentlab.tasks.solvers import Seen
@@ -19,7 +19,6 @@ from agentlab.tasks.task import Task
 
 FORMAT, KIND, DETAILS = 0.1, 0.2, 0.7  # the parts of a step's reward
 NEAR = 24  # pixels, for a touch whose record has no target
-EARLIER = "an earlier step"
 UNJUDGED = ("x", "y", "x2", "y2", "seconds", "notches")  # points are judged apart, and amounts not at all
 
 Find = Callable[[Task], Episode]
@@ -45,7 +44,7 @@ def planning_steps(episodes: Iterable[Episode]) -> list[Episode]:
 
 
 def as_task(step: Episode) -> Task:
-    """Its verdict's `progress` is the reward of action-level RL."""
+    """A task that asks for the step's last turn. Its verdict's `progress` is the reward of action-level RL."""
     return Task(
         step.goal,
         template=f"{step.template}/{len(step.turns)}",
