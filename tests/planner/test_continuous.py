@@ -9,7 +9,8 @@ from agentlab.episode import Action, Reply
 from agentlab.errors import InputError
 from agentlab.harness import Harness, PlanningTeam, Rollout
 from agentlab.planner import LocalPolicy
-from agentlab.planner.continuous import FILE, FIRST_ID
+from agentlab.planner.continuous import FILE
+from agentlab.planner.formats import FIRST_VECTOR
 from agentlab.training import Training, sft_trainer, tokenise, train
 from agentlab.training.rows import rows
 from agentlab.training.update import Update
@@ -51,7 +52,7 @@ def test_both_paths_give_one_gradient_which_reaches_the_queries(make_policy, sho
     for fast in (True, False):
         policy = make_policy(lora=lora, memory_vectors=8, fast=fast)
         data = [row for episode in shown for row in rows(tokenise(episode, policy.format, ["memory"]), ["memory"])]
-        assert [sum(token >= FIRST_ID for token in row.ids) for row in data] == [8, 8]
+        assert [sum(token >= FIRST_VECTOR for token in row.ids) for row in data] == [8, 8]
         assert "milk" not in policy.format.decode(data[1].ids)
         Update(policy, data, 4096).backward(lambda logprobs, _: -logprobs.sum())
         assert policy.compressor.queries.grad.abs().max() > 0
@@ -64,7 +65,7 @@ def test_the_sampler_sees_the_trainers_vectors(make_policy, at_the_planner, plai
     policy, rollout = make_policy(lora=True, memory_vectors=4, fast=fast), at_the_planner("open Notes", "a\ue000b")
     rollout.advance(answer(policy, rollout))
     [row] = rows(rollout.episode(), ["memory"])
-    assert sum(token >= FIRST_ID for token in row.ids) == 4
+    assert sum(token >= FIRST_VECTOR for token in row.ids) == 4
     assert plain_logprobs(policy.model, row).tolist() == pytest.approx(row.logprobs, abs=1e-4)
 
 
