@@ -35,7 +35,6 @@ def workload(model: str, groups: int) -> tuple[Any, list[Any], list[list[int]]]:
 
 
 def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
-    from agentlab.harness import Harness
     from agentlab.tasks import grounding
     from agentlab.training import Training, grpo_trainer
 
@@ -55,7 +54,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
             request.logprobs[-1], lengths[request.handle] = float(logprobs[token]), len(request.ids)
 
     policy.act, policy.choose, before = forced_act, forced, policy.sight.encoded
-    options = {"harness": Harness(max_malformed=1), "schedule": None, "groups": groups, "group_size": GROUP}
+    options = {"schedule": None, "groups": groups, "group_size": GROUP}
     tasks = list(map(grounding.as_task, steps))
     began, ended, log = timed(grpo_trainer(policy, tasks, Training(folder, 1, LEARNING_RATE), **options))
     found = {"seconds": ended - began, "images_encoded": policy.sight.encoded - before, "tokens": sum(lengths.values())}

@@ -94,6 +94,7 @@ class Agent:
     def exhausted(self, turns: Sequence[Turn]) -> str | None:
         """Why it must stop. In a team, an actor's malformed replies are for the lead to deal with."""
         moves, malformed, repeats = self.moves(turns), self.harness.max_malformed, self.harness.max_repeats
+        malformed = 1 if self.environment.past else malformed  # a recorded step is answered once
         if sum(turn.error == MALFORMED and turn.parent == self.parent for turn in moves[-malformed:]) == malformed:
             return "malformed"
         made = [(turn.reply.actions, [*map(_as_read, turn.told)], turn.user) for turn in moves[-repeats:]]

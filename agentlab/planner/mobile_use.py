@@ -18,7 +18,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from agentlab.episode import ACTING, Action, Context, Image, Message, Reply, ToolSpec
-from agentlab.errors import InputError, unknown
+from agentlab.errors import InputError
 from agentlab.planner import computer_use
 from agentlab.planner.chat import COMPACT_CHAT, Body, openai_part, text_messages
 from agentlab.planner.formats import Completion, Prompt, function_schema, message_images, message_texts
@@ -128,14 +128,6 @@ class MobileUse:
     max_pixels: int = MAX_PIXELS
     call_start: ClassVar[str] = CALL_START
     images_first: ClassVar[bool] = False
-
-    @classmethod
-    def named(cls, name: str, **options: Any) -> "MobileUse":
-        from agentlab.planner.taps import Taps
-
-        if name not in FORMATS:
-            raise unknown("call format for screenshots", name, FORMATS)
-        return (Taps if name == "mobile_use_compact" else MobileUse)(grid=name != "mobile_use", **options)
 
     def __post_init__(self) -> None:
         if self.max_pixels < MIN_PIXELS:

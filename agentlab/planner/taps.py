@@ -4,13 +4,14 @@ It is for small models that are trained here. The screenshot comes before the re
 screen share it. A coordinate is two digits, from 00 to 99, so that its first token always names a tenth of the screen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentlab.episode import Action, Context, Reply, ToolSpec
+from agentlab.errors import unknown
 from agentlab.planner.compact import read_reply, with_guide, write_reply
-from agentlab.planner.mobile_use import MobileUse, Size
+from agentlab.planner.mobile_use import FORMATS, MobileUse, Size
 
 STEPS = 100
 AXES = {"x": 0, "y": 1, "x2": 0, "y2": 1}
@@ -62,7 +63,13 @@ class Taps(MobileUse):
         return offered
 
 
-def _scaled(actions: Sequence[Action], scale: Any) -> tuple[Action, ...]:
+def screen_format(name: str, **options: Any) -> MobileUse:
+    if name not in FORMATS:
+        raise unknown("call format for screenshots", name, FORMATS)
+    return (Taps if name == "mobile_use_compact" else MobileUse)(grid=name != "mobile_use", **options)
+
+
+def _scaled(actions: Sequence[Action], scale: Callable[[int, int], int]) -> tuple[Action, ...]:
     def value(name: str, given: Any) -> Any:
         return scale(given, AXES[name]) if name in AXES and type(given) in (int, float) else given
 

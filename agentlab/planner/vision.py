@@ -23,6 +23,7 @@ from agentlab.planner.local import LocalPolicy
 from agentlab.planner.mobile_use import MAX_PIXELS, MobileUse, operates
 from agentlab.planner.sampling import Request
 from agentlab.planner.sight import Sight
+from agentlab.planner.taps import screen_format
 
 IN_PIXELS = ("qwen2_5_vl",)  # the architectures that point in pixels; the others are asked for the grid
 SAVED_OPTIONS = ("call_format", "screen_text", "max_pixels", "split_images", "tile_size")
@@ -151,7 +152,7 @@ class VisionPolicy(LocalPolicy):
         if tile_size is not None:
             _set_tiles(model, processor, tile_size)
         usual = "mobile_use" if model.config.model_type in IN_PIXELS else "mobile_use_grid"
-        screens = MobileUse.named(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
+        screens = screen_format(call_format or usual, screen_text=screen_text, max_pixels=max_pixels)
         if hasattr(images, "do_image_splitting"):
             images.do_image_splitting = split_images
         self.sight, self._shown_at = Sight(model.eval(), processor, image_cache), self.version
@@ -174,7 +175,7 @@ class VisionPolicy(LocalPolicy):
         name, device = os.path.expanduser(model), models.pick_device()
         options = {key: value for key, value in read_settings(name).items() if key in SAVED_OPTIONS} | options
         if options.get("call_format"):
-            MobileUse.named(options["call_format"])  # a wrong name is reported before weights are fetched
+            screen_format(options["call_format"])  # a wrong name is reported before weights are fetched
         if models.model_type(name) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
             raise InputError(f"{name}: not a vision-language model, which the mobile_use formats need")
         dtype = torch.float32 if lora_rank == 0 else models.pick_precision(precision, device)

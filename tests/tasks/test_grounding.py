@@ -29,15 +29,13 @@ from agentlab.tasks.grounding import (
 )
 from agentlab.training.preflight import check_trainable
 
-ONE_TRY = Harness(max_malformed=1)
-
 
 def verdict(step, *actions):
     def script(context):
         yield Reply(actions, text=None if actions else "no call")
         yield Reply((Action("terminate"),))
 
-    return run_episodes(ScriptedPolicy("given", script, script), [as_task(step)], ONE_TRY)[0].verdict
+    return run_episodes(ScriptedPolicy("given", script, script), [as_task(step)])[0].verdict
 
 
 def click(x, y):
@@ -96,10 +94,10 @@ def test_a_look_moves_a_box_with_its_pixels():
 def test_the_oracle_hits_every_target_and_doing_nothing_fails(name, count):
     suite = load_suite(name)
     tasks = suite.tasks("dev", count) + suite.tasks("dev", 1, held_out=True)
-    played = run_episodes(oracle(), tasks, ONE_TRY)
+    played = run_episodes(oracle(), tasks)
     assert all(episode.success and episode.images for episode in played)
     assert [episode.goal for episode in played] == [step_of(task).goal for task in tasks]
-    assert not any(episode.success for episode in run_episodes(noop(), tasks, ONE_TRY))
+    assert not any(episode.success for episode in run_episodes(noop(), tasks))
 
 
 def test_splits_share_no_screen_and_evaluation_cannot_reach_training():

@@ -26,7 +26,7 @@ from agentlab.training.tiny_vision import tiny_vision_policy
 from agentlab.training.update import Update
 from agentlab.viz.game import Game
 
-ONE_TRY = Harness(max_malformed=1, max_reply_tokens=24)
+SHORT = Harness(max_reply_tokens=24)
 ON_SCREEN = Harness.for_screens(screenshots="plain")
 STEPS = [
     tap_step("label", "Tap Save.", [picture(0)], (20, 30), (10, 20, 40, 50)),
@@ -95,7 +95,7 @@ def test_the_gradient_is_that_of_the_models_own_forward_pass(kind, lora):
 def test_a_batch_samples_from_the_models_own_distribution_and_encodes_each_image_once(kind):
     policy = seeing(kind)
     before = policy.sight.encoded
-    episodes = run_episodes(policy, [as_task(step) for step in STEPS] * 3, replace(ONE_TRY, max_reply_tokens=5))
+    episodes = run_episodes(policy, [as_task(step) for step in STEPS] * 3, replace(SHORT, max_reply_tokens=5))
     assert policy.sight.encoded - before == 3
     for episode in episodes:
         tokens = episode.turns[0].reply.tokens
@@ -115,7 +115,7 @@ def test_sft_and_rl_train_the_adapter_and_never_encode_an_image_again(kind, tmp_
     before, start = policy.sight.encoded, [each.clone() for each in policy.model.parameters()]
     curve = train(sft_trainer(policy, STEPS, Training(tmp_path, 6, 1e-2), batch=3))
     assert curve["loss"].iloc[-1] < curve["loss"].iloc[0]
-    options = {"advantages": by_seed, "harness": ONE_TRY, "groups": 3, "group_size": 4}
+    options = {"advantages": by_seed, "harness": SHORT, "groups": 3, "group_size": 4}
     curve = train(grpo_trainer(policy, list(map(as_task, STEPS)), Training(tmp_path, 2, 1e-3), **options))
     assert curve["logprob_gap"].max() < 1e-3 and curve["grad_norm"].min() > 0
     assert policy.sight.encoded - before == 3
@@ -175,7 +175,7 @@ def test_masked_turns_and_earlier_steps_stay_out_of_the_loss(core_suite):
     first, *rest = episode.turns
     assert rows(tokenise(replace(episode, turns=(replace(first, masked="wrong"), *rest)), policy.format)) == whole[1:]
     assert [row for step in planning_steps([episode]) for row in rows(tokenise(step, policy.format))] == whole
-    answered = run_episodes(policy, [as_task(step) for step in planning_steps([episode])], ONE_TRY)
+    answered = run_episodes(policy, [as_task(step) for step in planning_steps([episode])], SHORT)
     for [row], wanted in zip(map(rows, answered), whole, strict=True):
         assert row.ids[: row.trained[0]] == wanted.ids[: wanted.trained[0]]
 
@@ -183,7 +183,7 @@ def test_masked_turns_and_earlier_steps_stay_out_of_the_loss(core_suite):
 def test_rl_on_a_late_step_counts_and_trains_only_its_own_turn(core_suite, tmp_path):
     step = planning_steps(run_episodes(gui_oracle(), [core_suite.task("set_alarm", 0, "train")], ON_SCREEN))[-1]
     options = {"advantages": by_seed, "masking": lambda episode: [], "groups": 1, "group_size": 3}
-    harness = replace(ONE_TRY, max_turns=1)
+    harness = replace(SHORT, max_turns=1)
     [row] = train(
         grpo_trainer(seeing(), [as_task(step)], Training(tmp_path, 1, 1e-3), harness=harness, **options)
     ).itertuples()
@@ -227,7 +227,7 @@ def test_the_tiny_model_learns_to_tell_screenshots_apart_and_loads_again(tmp_pat
     train(sft_trainer(policy, steps, Training(tmp_path, 60, 4e-3, optimizer="muon"), batch=2))
     policy.save(tmp_path / "model")
     loaded = load_policy(str(tmp_path / "model"), temperature=0)
-    assert all(episode.success for episode in run_episodes(loaded, list(map(as_task, steps)), ONE_TRY))
+    assert all(episode.success for episode in run_episodes(loaded, list(map(as_task, steps)), SHORT))
 
 
 def test_an_adapter_and_its_export_keep_their_way_of_seeing(tmp_path):
@@ -238,7 +238,7 @@ def test_an_adapter_and_its_export_keep_their_way_of_seeing(tmp_path):
     train(sft_trainer(policy, STEPS, Training(tmp_path, 2, 1e-2), batch=3))
     policy.save(tmp_path / "adapter")
     loaded = load_policy(str(export_model(tmp_path / "adapter", tmp_path / "whole")), precision="float32")
-    one, two = (run_episodes(each, [as_task(STEPS[0])], ONE_TRY)[0].turns[0].reply.tokens for each in (policy, loaded))
+    one, two = (run_episodes(each, [as_task(STEPS[0])], SHORT)[0].turns[0].reply.tokens for each in (policy, loaded))
     with pytest.raises(InputError, match="with every weight frozen"):
         sft_trainer(loaded, STEPS, Training(tmp_path, 1, 1e-2))
     assert (one.prompt, one.output) == (two.prompt, two.output) and one.logprobs == pytest.approx(

@@ -26,7 +26,8 @@ from agentlab.planner.formats import (
     read_settings,
     turn_rng,
 )
-from agentlab.planner.mobile_use import FORMATS, MobileUse
+from agentlab.planner.mobile_use import FORMATS
+from agentlab.planner.taps import screen_format
 
 CALL_FORMATS = (*CHAT_FORMATS, *FORMATS)
 OWN_FIELDS = ("model", "messages", "tools", "max_tokens", "max_completion_tokens", "temperature", "seed", "n", "stream")
@@ -123,7 +124,7 @@ class EndpointPolicy:
         if call_format not in CALL_FORMATS:
             raise unknown("call format", call_format, CALL_FORMATS)
         self.format: Format[Body] = (
-            MobileUse.named(call_format, screen_text=screen_text) if call_format in FORMATS else Chat(call_format)
+            screen_format(call_format, screen_text=screen_text) if call_format in FORMATS else Chat(call_format)
         )
         self.name = Path(self.model).resolve().name if os.path.isdir(self.model) else self.model
         self.temperature, self.concurrency, self.text_only = temperature, concurrency, text_only

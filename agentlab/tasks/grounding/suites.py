@@ -132,7 +132,7 @@ def _scenario(draw: Draw) -> Scenario:
 
 
 def _suite(name: str, sources: dict[str, tuple[Source, bool]]) -> Suite:
-    suite = Suite(name, 1, apps=(), budgets={"max_malformed": 1, "max_reply_tokens": 256, "max_episode_tokens": 256})
+    suite = Suite(name, 1, apps=(), budgets={"max_reply_tokens": 256, "max_episode_tokens": 256})
     for template, (source, held_out) in sources.items():
         _SOURCES.setdefault(name, {})[template] = source
         build = partial(_scenario)
