@@ -14,6 +14,7 @@ parameters:
   sft_batch: 8
   eval_episodes: 80
   held_out_episodes: 0
+outputs: [image_cache]
 grid:
   seed: [0]
 primary: {baseline: blank, arm: sft, fixed_templates: true}
