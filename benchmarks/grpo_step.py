@@ -39,6 +39,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
     scripts = work.scripts(tokenizer, groups)
     left: dict[Any, Any] = {}
     lengths: dict[Any, int] = {}
+    prompts: list[int] = []
 
     class Forced(LocalPolicy):
         def act(self, contexts):
@@ -48,6 +49,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
             return super().act(contexts)
 
         def choose(self, requests, logits):
+            prompts.extend(len(request.ids) for request in requests if request.handle not in lengths)
             super().choose(requests, logits)
             for request, logprobs in zip(requests, torch.log_softmax(logits.float(), -1), strict=True):
                 request.ids[-1] = request.output[-1] = token = next(left[request.handle])
@@ -67,7 +69,7 @@ def ours(model: str, groups: int, folder: str) -> dict[str, Any]:
         environment=work.SameToolsPhone.of,
     )
     began, ended, log = timed(trainer)
-    useful = _flops(network, policy.sampler.tokens_run, log["update_tokens"], log["output_tokens"] * len(scripts))
+    useful = _flops(network, min(prompts), list(lengths.values()), groups, log["output_tokens"] * len(scripts))
     return {
         "share_of_matmul_limit": useful / (ended - began) / _matmul_limit(network),
         "seconds": ended - began,
@@ -159,11 +161,17 @@ def stock(model: str, groups: int, folder: str, continuous: bool = False) -> dic
     }
 
 
-def _flops(network: Any, rolled_out: int, updated: float, sampled: float) -> float:
-    """Of the frozen weights' products alone, without attention. A backward pass through them costs one forward pass."""
-    head = network.get_output_embeddings().weight.numel()
+def _flops(network: Any, prompt: int, lengths: list[int], groups: int, sampled: float) -> float:
+    """The least that the products take, with each prompt read once in the rollouts and once in the update.
+
+    Going backward costs one forward pass through frozen weights, and two through attention. The adapter is left out.
+    """
+    config, head = network.config, network.get_output_embeddings().weight.numel()
     body = sum(each.numel() for name, each in network.named_parameters() if ".base_layer." in name)
-    return 2 * body * (rolled_out + 2 * updated) + 2 * head * 3 * sampled
+    tokens = groups * prompt + sum(length - prompt for length in lengths)
+    pairs = (groups * prompt**2 + sum(length**2 - prompt**2 for length in lengths)) / 2
+    attention = 4 * pairs * config.num_hidden_layers * config.num_attention_heads * config.head_dim
+    return 3 * 2 * (body * tokens + head * sampled) + 4 * attention
 
 
 def _matmul_limit(network: Any) -> float:

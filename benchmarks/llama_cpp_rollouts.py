@@ -1,11 +1,12 @@
 """The rollouts of grpo_step.py in llama.cpp's server, with a slot for each episode.
 
 Its tokens cannot be forced without slowing it. So it samples as many as the script has, and the next prompt goes on
-from its own, which keeps its cache. A group's first turn is one request, so that the prompt is read once.
+from its own, which keeps its cache. A group's prompt is read once, and its cache copied to the group's slots.
 """
 
 import socket
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -46,23 +47,17 @@ def rollouts(model: str, gguf: str, groups: int) -> dict[str, Any]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    threads, slots = str(torch.get_num_threads()), len(episodes)
-    command = [
-        "llama-server",
-        "-m",
-        gguf,
-        "--port",
-        str(port),
-        "-t",
-        threads,
-        "-np",
-        str(slots),
-        "-c",
-        str(2048 * slots),
-    ]
-    with subprocess.Popen([*command, "--offline"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    slots = len(episodes)
+    flags = {"-m": gguf, "--port": port, "-t": torch.get_num_threads(), "-np": slots, "-c": 2048 * slots}
+    flags |= {"--flash-attn": "off", "--device": "none"}  # its flash attention is slower on a CPU
+    command = ["llama-server", "--offline", *(str(word) for pair in flags.items() for word in pair)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen([*command, "--slot-save-path", folder], **quiet) as server,
+    ):
         try:
-            client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False)
+            client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)
             while not _ready(client):
                 if server.poll() is not None:
                     raise SystemExit(f"llama-server did not start with {gguf}")
@@ -82,22 +77,28 @@ def _ready(client: httpx.Client) -> bool:
 def _play(client: httpx.Client, episodes: list[list[tuple[list[int], int]]]) -> dict[str, Any]:
     read = []
 
-    def complete(ids: list[int], count: int, **more: int) -> Any:
-        asked = {"prompt": ids, "n_predict": count, "return_tokens": True, **SAMPLING, **more}
-        return client.post("/completion", json=asked).raise_for_status().json()
+    def post(path: str, **asked: Any) -> Any:
+        return client.post(path, json=asked).raise_for_status().json()
 
-    def finish(first: dict[str, Any], turns: list[tuple[list[int], int]]) -> tuple[int, int]:
+    def complete(slot: int, ids: list[int], count: int) -> list[int]:
+        reply = post("/completion", prompt=ids, n_predict=count, id_slot=slot, return_tokens=True, **SAMPLING)
+        read.append(reply["timings"]["prompt_n"])
+        return reply["tokens"]
+
+    def play(slot: int) -> tuple[int, int]:
         ids, sampled = [], 0
-        for number, (added, count) in enumerate(turns):
-            ids += added + (first["tokens"] if not number else [])
-            reply = complete(ids, count - (not number), id_slot=first["id_slot"])
-            read.append(reply["timings"]["prompt_n"])
-            ids, sampled = ids + reply["tokens"], sampled + len(reply["tokens"]) + (not number)
+        for added, count in episodes[slot]:
+            written = complete(slot, ids + added, count)
+            ids, sampled = ids + added + written, sampled + len(written)
         return sampled, len(ids)
 
     began = time.perf_counter()
+    for first in range(0, len(episodes), work.GROUP):
+        complete(first, episodes[first][0][0][:-1], 1)
+        post(f"/slots/{first}?action=save", filename="prompt")
+        for slot in range(first + 1, first + work.GROUP):
+            post(f"/slots/{slot}?action=restore", filename="prompt")
     with ThreadPoolExecutor(len(episodes)) as threads:
-        starts = threads.map(lambda turns: complete(turns[0][0], 1, n_cmpl=work.GROUP), episodes[:: work.GROUP])
-        counts = list(threads.map(finish, [first for group in starts for first in group], episodes))
-    found = {"rollout_seconds": time.perf_counter() - began, "tokens_read_after_the_prompt": sum(read)}
+        counts = list(threads.map(play, range(len(episodes))))
+    found = {"rollout_seconds": time.perf_counter() - began, "tokens_read": sum(read)}
     return found | {"sampled_tokens": sum(n for n, _ in counts), "episode_tokens": sum(n for _, n in counts)}
