@@ -40,7 +40,7 @@ def panels_of(episode: Episode) -> list[Panel]:
 
 
 def tap_figure(panels: Sequence[Panel], headline: str = "", caption: str = "", width: float = 1.65) -> Figure:
-    """A green frame is a target, and a ring a tap. `width` is each screenshot's, in inches."""
+    """A ring is a tap, and a green frame a step's target or else what was touched. `width` is each panel's."""
     columns = min(len(panels), COLUMNS)
     rows, tall = -(-len(panels) // columns), max(panel.image.height / panel.image.width for panel in panels)
     figure = Chart(max(columns * width, 5), rows * (tall * width + 0.45) + 0.7)
