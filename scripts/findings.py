@@ -122,18 +122,17 @@ show in the final rate. Five runs of RL were repeated, since another job had tak
 attempts the primary difference is -0.5 points.
 """
 GROUNDING_NOTE = """\
-The blank arm is the RL model shown grey, which it never saw in training, so it understates what can be guessed. On dev, a
-table from instructions to points gets 59% without any screenshot. Several questions share each of about 70 test screens,
-which the intervals do not allow for, and all seeds have the same screens. The base model wrote no valid call, even with its
-reply begun for it. The time above is of a run that found its stages cached; a seed takes about 30 minutes, and encoding
-the screens 20 more.
+The blank arm is the RL model shown grey, which it never saw in training, so it understates what can be guessed. On dev,
+a table from instructions to points gets 59% without any screenshot. Several questions share each of about 70 test
+screens, which the intervals do not allow for, and all seeds have the same screens. The base model wrote no valid call,
+even with its reply begun for it. The time above is of a run that found its stages cached; a seed takes about 30
+minutes, and encoding the screens 20 more.
 """
 PIXELS_NOTE = """\
-We aimed at 50%. The loss was still falling after fewer than three epochs, and this is the only training that was tried. In
-the failures that we read, the model mostly opens the right app, and then takes the wrong row, misreads a number, leaves
-out a step or garbles what it types.
-The judge below is the base model, on the last screenshot of the first 30 episodes. It nearly never gave a label that could
-be read, so it cannot stand in for the verifier.
+We aimed at 50%. The loss was still falling after fewer than three epochs, and this is the only training that was tried.
+In the failures that we read, the model mostly opens the right app, and then takes the wrong row, misreads a number,
+leaves out a step or garbles what it types. The judge below is the base model, on the last screenshot of the first 30
+episodes. It nearly never gave a label that could be read, so it cannot stand in for the verifier.
 """
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says
