@@ -7,6 +7,7 @@ import PIL.Image
 import programs
 import pytest
 
+from agentlab.cli import main
 from agentlab.emulator.screen.nodes import Bounds, Node
 from agentlab.emulator.screen.view import read_screen
 from agentlab.episode import Action, Reply
@@ -100,6 +101,10 @@ def test_the_oracle_hits_every_target_and_doing_nothing_fails(name, count):
     assert not any(episode.success for episode in run_episodes(noop(), tasks))
 
 
+def test_the_audit_finds_no_fault():
+    assert main(["tasks", "audit", "--suite", "grounding"]) == 0
+
+
 def test_splits_share_no_screen_and_evaluation_cannot_reach_training():
     suite = load_suite("grounding")
     shown = [{step_of(task).images for task in on_few_screens(suite, split, 24, 3)} for split in ("train", "test")]
@@ -124,6 +129,8 @@ def test_a_steps_reward_has_a_part_for_its_format_its_kind_and_its_details(alarm
         assert (verdict(tap, wrong).progress, verdict(tap, wrong).reason) == (pytest.approx(0.3), "the wrong point")
     for inside in (click(left, top), click(right - 1, bottom - 1), *tap.turns[-1].reply.actions):
         assert verdict(tap, inside).outcome == "success"
+    moved = replace(tap, turns=(*tap.turns[:-1], replace(tap.turns[-1], reply=Reply((click(left, top),)))))
+    assert verdict(moved, click(right - 1, top)).outcome == "success"
     assert verdict(opening, Action("open", {"app": " alarms"})).outcome == "success"
     assert verdict(opening, Action("open", {"app": "Notes"})).reason == "the wrong app"
     assert verdict(stop, Action("terminate")).outcome == "success"

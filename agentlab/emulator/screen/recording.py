@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agentlab.episode import Action, Environment, Episode, Image, Observation, RecordedScreen, ToolSpec, Turn
 from agentlab.errors import InputError
+
+NEAR = 24  # pixels, for a touch whose record has no target
 
 
 class Attempt(NamedTuple):
@@ -59,16 +61,24 @@ class Recording(Environment):
     def step(self, action: Action) -> Observation:
         """A turn of several actions goes on for as long as each is of the right kind."""
         self._made += (action,)
-        rival, given = self.evidence().rival, action.arguments
-        wanted, place = rival.reply.actions, len(self._made) - 1
+        rival, given, place = self.evidence().rival, action.arguments, len(self._made) - 1
+        wanted, then = rival.reply.actions, rival.observations[place : place + 1] or (Observation(""),)
+        touched = (given["x"], given["y"]) if all(type(given.get(axis)) in (int, float) for axis in "xy") else ()
+        right = wanted[place].arguments if place < len(wanted) else {}
+        if touched and {"x", "y"} <= right.keys() and "x2" not in given and _within(then[0], *touched):
+            # Any point of the target is the same outcome.
+            self._made = (*self._made[:-1], Action(action.name, given | {"x": right["x"], "y": right["y"]}))
         going_on = place + 1 < len(wanted) and wanted[place].name == action.name
-        touched = tuple(given[axis] for axis in ("x", "y") if type(given.get(axis)) is int)
-        return Observation(
-            "ok",
-            ends=None if going_on else "finished",
-            touched=touched if len(touched) == 2 else (),
-            target=rival.observations[place].target if place < len(rival.observations) else (),
-        )
+        ends: Literal["finished"] | None = None if going_on else "finished"
+        return Observation("ok", ends=ends, touched=tuple(map(int, touched)), target=then[0].target)
 
     def evidence(self) -> Attempt:
         return Attempt(self._record.turns[-1], self._made, self.tools)
+
+
+def _within(seen: Observation, x: float, y: float) -> bool:
+    if not seen.touched:
+        return False
+    across, down = seen.touched[:2]
+    left, top, right, bottom = seen.target or (across - NEAR, down - NEAR, across + NEAR + 1, down + NEAR + 1)
+    return left <= x < right and top <= y < bottom

@@ -11,14 +11,13 @@ from statistics import fmean
 from typing import Any
 
 from agentlab.emulator.screen.recording import Attempt, Recording
-from agentlab.episode import AGENT, EARLIER, Action, Cost, Episode, Observation, ToolSpec, Verdict
+from agentlab.episode import AGENT, EARLIER, Action, Cost, Episode, ToolSpec, Verdict
 from agentlab.errors import InputError
 from agentlab.planner.formats import argument_schemas
 from agentlab.tasks.solvers import Seen
 from agentlab.tasks.task import Task
 
 FORMAT, KIND, DETAILS = 0.1, 0.2, 0.7  # the parts of a step's reward
-NEAR = 24  # pixels, for a touch whose record has no target
 UNJUDGED = ("x", "y", "x2", "y2", "seconds", "notches")  # points are judged apart, and amounts not at all
 
 Find = Callable[[Task], Episode]
@@ -77,12 +76,12 @@ def verify(attempt: Attempt) -> Verdict:
     if not attempt.made:
         return Verdict("failure", 0.0, "no valid action")
     wanted, made, faults, earned = attempt.rival, attempt.made, [], []
-    for place, (right, seen) in enumerate(zip(wanted.reply.actions, wanted.observations, strict=False)):
+    for place, right in enumerate(wanted.reply.actions):
         if place >= len(made) or made[place].name != right.name:
             faults.append(f"no {right.name}")
             earned.append(0.0)
             continue
-        details = _details(_arguments(right, attempt.tools), _arguments(made[place], attempt.tools), seen)
+        details = _details(_arguments(right, attempt.tools), _arguments(made[place], attempt.tools))
         faults += [f"the wrong {name}" for name, holds in details.items() if not holds]
         earned.append(KIND + DETAILS * fmean(details.values() or [True]))
     if faults:
@@ -98,14 +97,12 @@ def _arguments(action: Action, tools: Sequence[ToolSpec]) -> dict[str, Any]:
     return {name: value for name, value in plain.items() if value != defaults.get(name)}
 
 
-def _details(right: dict[str, Any], made: dict[str, Any], seen: Observation) -> dict[str, bool]:
+def _details(right: dict[str, Any], made: dict[str, Any]) -> dict[str, bool]:
     if "direction" in right or "x2" in right:  # a stroke may begin anywhere
         return {"direction": _direction(made) == _direction(right)}
     details = {name: made.get(name) == right.get(name) for name in right | made if name not in UNJUDGED}
-    if seen.touched and "x" in right:
-        x, y = seen.touched[:2]
-        left, top, far, bottom = seen.target or (x - NEAR, y - NEAR, x + NEAR + 1, y + NEAR + 1)
-        details["point"] = _numbers(made, "x", "y") and left <= made["x"] < far and top <= made["y"] < bottom
+    if "x" in right:  # the environment has moved a point inside the target onto the recorded one
+        details["point"] = (made.get("x"), made.get("y")) == (right["x"], right["y"])
     return details
 
 
