@@ -337,6 +337,7 @@ class Context:
     board: Any = None  # privileged, like `task`: all that a team has said and seen, of which a role is shown a part
     given: tuple[str, ...] = ()  # the records and skills that the messages hold
     assignment: Assignment | None = None  # for a sub-agent
+    schema: Mapping[str, Any] | None = None  # that the reply must fit, as JSON and in place of a call
 
 
 class Policy(Protocol):

@@ -39,6 +39,8 @@ def measure(args: argparse.Namespace) -> list[dict[str, Any]]:
     try:
         for name in args.policy or BASELINES:
             decider = BASELINES[name]() if name in BASELINES else load_policy(name, temperature=args.temperature)
+            if name == "rules" and args.reader:
+                decider = rules(load_policy(args.reader, temperature=0))
             for split, played in weeks.items():
                 result = score(decider, played, **options)
                 rates = {"missed": rate(result.needs, "missed"), "needless": rate(result.proposals, "needless")}
@@ -60,6 +62,7 @@ def shown(found: dict[str, Any]) -> str:
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--policy", action="append", metavar="P", help="may be given several times")
+    parser.add_argument("--reader", metavar="P", help="a model that reads notifications for the rules")
     parser.add_argument("--split", action="append", metavar="S", help="dev, test or novel (default: each)")
     parser.add_argument("--streams", type=int, default=40, metavar="N", help="weeks of about 24 notifications a split")
     parser.add_argument("--max-tokens", type=int, default=128, metavar="N", help="in one reply of a model")

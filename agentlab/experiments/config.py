@@ -153,6 +153,8 @@ class Data(Part):
 
     demonstrations: Annotated[int, Field(ge=0)] = 600
     """How many of the suite's tasks are demonstrated, before curation. With `trajectories` the default is 0."""
+    withheld: tuple[str, ...] = ()
+    """Templates that get no demonstration, and that RL and the loop may still train on."""
     teacher: str | None = None
     """A model or endpoint that plays the demonstrations, in place of the reference solutions."""
     attempts: Count = 1
@@ -355,7 +357,14 @@ class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Sett
         return {name: getattr(self, name) for name in ("renamed_share", "general_share") if self.reads_tools}
 
     @field_validator(
-        "only_templates", "absent_roles", "sft_roles", "rl_roles", "earlier_stages", "report_to", mode="before"
+        "only_templates",
+        "withheld",
+        "absent_roles",
+        "sft_roles",
+        "rl_roles",
+        "earlier_stages",
+        "report_to",
+        mode="before",
     )
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:

@@ -40,6 +40,13 @@ def with_only(whole: Suite, names: Collection[str]) -> Suite:
     return part
 
 
+def demonstrated(config: Config, suite: Suite) -> Suite:
+    """Without the templates that are `withheld` from the cold start."""
+    for name in set(config.withheld) - suite.templates.keys():
+        raise unknown(f"template of {suite.id} in withheld", name, suite.templates)
+    return with_only(suite, suite.templates.keys() - set(config.withheld))
+
+
 def train_tasks(suite: Suite, purpose: str, count: int, seed: int) -> list[Task]:
     """The trained templates in turn, so that any stretch of the list is balanced."""
     rng = random.Random(f"{purpose}/{seed}")

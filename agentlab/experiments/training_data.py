@@ -13,7 +13,7 @@ from agentlab import training
 from agentlab.episode import Episode
 from agentlab.errors import InputError
 from agentlab.experiments.config import Config, sft_seed
-from agentlab.experiments.setting import CONTEXTS, build_harness, early_tasks, train_tasks, with_only
+from agentlab.experiments.setting import CONTEXTS, build_harness, demonstrated, early_tasks, train_tasks, with_only
 from agentlab.harness import Harness, run_episodes
 from agentlab.planner import load_policy, random_policy
 from agentlab.tasks import Suite, Task
@@ -31,7 +31,7 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
     """`cache` keeps the replies of a teacher behind an endpoint."""
     if not config.demonstrations:
         return []
-    seed = sft_seed(config)
+    seed, suite = sft_seed(config), demonstrated(config, suite)
     tasks = train_tasks(suite if config.teacher else _solved(suite), "sft", config.demonstrations, seed)
     manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")}
     if config.teacher == config.model:  # rejection sampling from the student, which is asked in its own format

@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -158,7 +158,14 @@ class LocalPolicy:
         ids = transcript.open(context)
         request = self._requests[context.handle] = Request.of(context, ids, self.window, self.format.stop_ids)
         request.version = self.version
+        request.matcher = context.schema and self._constraints.matcher(context.schema)
         return request
+
+    @cached_property
+    def _constraints(self) -> Any:
+        from agentlab.planner.constraint import Constraints
+
+        return Constraints(self.tokenizer, self.model.config.get_text_config().vocab_size, self.format.stop_ids)
 
     def _finish(self, request: Request) -> Reply:
         del self._requests[request.handle]

@@ -31,6 +31,7 @@ class Request:
     output: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     version: int = 0  # of the weights with which it was begun
+    matcher: Any = None  # holds the output to the context's schema
 
     @classmethod
     def of(cls, context: Context, ids: Sequence[int], window: int | None, stop_ids: frozenset[int]) -> "Request":
@@ -63,6 +64,11 @@ def checked_temperature(temperature: float) -> float:
 def sample(requests: Sequence[Request], logits: Tensor, temperature: float) -> None:
     """Draw by the inverse of the cumulative distribution: one random number a token. Temperature 0 is greedy."""
     logits = logits.float()
+    for row, request in enumerate(requests):
+        if request.matcher:
+            from agentlab.planner.constraint import forbid
+
+            forbid(logits[row], request.matcher, request.output)
     probabilities = (logits if temperature in (0, 1) else logits / temperature).softmax(-1)
     if temperature == 0:
         tokens = logits.argmax(-1, keepdim=True)

@@ -15,8 +15,8 @@ from pydantic import Field, create_model
 
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
+from agentlab.harness.deciding import Answer, Case, decide, one_of
 from agentlab.reward.care import REGIMES, CareSchedule
-from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.saved_state import SavedState, read_state, write_state
 
 Bounds = Mapping[str, tuple[float, float]]
@@ -44,7 +44,8 @@ class _State(SavedState):
 class Controller:
     """After each `every` updates it sets CARE's four parameters, within `bounds`, for the next `every`.
 
-    `policy` decides, or without one the rules. `dev` plays dev tasks with the policy that is being trained.
+    `policy` decides, in hundredths, or without one the rules.
+    `dev` plays dev tasks with the policy that is being trained.
     A parameter that `bounds` leaves out keeps its default bounds. Under `accelerate launch` only the first process
     calls `dev` and `policy`.
 
@@ -120,8 +121,10 @@ class Controller:
             before = _success(earlier[-1]) if earlier else None
             return self._schema(**ruled(in_force, _success(now), before, self.bounds))
 
+        evidence = f"Earlier periods: {json.dumps(earlier)}\nThe last {len(recent)} updates: {json.dumps(now)}"
+        # Servers do not hold a fraction to its bounds, so the values are listed.
         case = Case(
-            f"Earlier periods: {json.dumps(earlier)}\nThe last {self.every} updates: {json.dumps(now)}", by_rules
+            evidence, by_rules, narrowed={name: _hundredths(*self.bounds[name], in_force[name]) for name in in_force}
         )
         (decision,) = decide(
             "controller", self.policy, INSTRUCTIONS, self._schema, [case], seed=hash((seed, step)) % 2**30
@@ -162,6 +165,11 @@ def ruled(
         name: round(schedule[name] + notches[name] * (high - low) / NOTCHES, 10) for name, (low, high) in bounds.items()
     }
     return _within(moved, bounds)
+
+
+def _hundredths(low: float, high: float, now: float) -> dict[str, Any]:
+    values = {low, high, now, *(round(low + (high - low) * step / 100, 2) for step in range(100))}
+    return one_of(sorted(value for value in values if low <= value <= high))
 
 
 def _within(schedule: Mapping[str, float], bounds: Bounds) -> dict[str, float]:

@@ -387,7 +387,7 @@ def _runs(curve: pd.DataFrame) -> str:
 
 def _decisions(curve: pd.DataFrame) -> pd.DataFrame:
     """The steps that a decision followed, each with its `kind`."""
-    from agentlab.training.deciding import RULES
+    from agentlab.harness.deciding import RULES
 
     names = curve["decided_by"].astype(object).fillna("").astype(str)
     made = curve.assign(decided_by=names, kind="policy")[names != ""]

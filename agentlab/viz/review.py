@@ -12,8 +12,8 @@ import pandas as pd
 
 from agentlab.errors import InputError
 from agentlab.experiments.results import Results
+from agentlab.harness.deciding import tally
 from agentlab.tasks.skills import Skill, Skills
-from agentlab.training.deciding import tally
 from agentlab.training.releases import Content, Release, Releases, dev_rates, list_of, visible
 from agentlab.viz.arms import title
 from agentlab.viz.markup import STYLE, Html, block, count, details, join, problem, row, table, tag

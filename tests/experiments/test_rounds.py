@@ -2,6 +2,7 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 from notebook_cells import study
@@ -12,7 +13,7 @@ from agentlab.episode import Image
 from agentlab.errors import AwaitingReview, InputError
 from agentlab.experiments import Loop, Run, resolve, setting, stages, training_data
 from agentlab.experiments.results import last_round
-from agentlab.experiments.rounds.loop import gather
+from agentlab.experiments.rounds.loop import controller_decisions, gather, played
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.training.flywheel import diagnose, gaps_of
@@ -140,14 +141,46 @@ def test_a_loop_finds_the_releases_of_earlier_versions(tmp_path):
     assert Loop(run, "mine", data=None, edit="first", skills=True).releases.folder.name == "mine-1f8dde0e"
 
 
-def test_a_model_that_talks_nonsense_in_every_role_ends_no_run(make_run):
+def test_an_untrained_model_decides_in_every_role_within_its_schema(make_run):
     model = make_run().checkpoint("sft")
     roles = dict.fromkeys(("diagnoser", "constructor", "curator", "editor", "controller"), model)
-    _, turn = Loop(make_run(**roles), instruct=False)
-    logged = turn.proposal.evidence["decisions"]
-    assert {decision["role"] for decision in logged} == {"diagnosis", "editor", "construction"}
-    assert all(decision["by"] == "rules" and decision["refused"] for decision in logged)
-    assert turn.curves["rl"]["refused"].sum() == 1
+    _, turn = Loop(make_run(**roles, edits=1), instruct=False)
+    logged = [*turn.proposal.evidence["decisions"], *controller_decisions(turn)]
+    assert {decision["role"] for decision in logged} == {"diagnosis", "editor", "construction", "controller"}
+    assert [decision["refused"] for decision in logged if decision["role"] != "editor" and decision["refused"]] == []
+
+
+@pytest.mark.parametrize("harmful", [True, False])
+def test_not_worse_trains_on_a_release_and_stops_one_that_does_harm(make_run, monkeypatch, harmful):
+    run, real = make_run(review="not_worse"), played
+    cold = Path(run.checkpoint("sft"))
+
+    def on_dev(run, model, harness, tasks, seed=None):
+        if tasks and tasks[0].split == "dev":
+            return run_episodes(oracle() if (model == cold) == harmful else noop(), tasks)
+        return real(run, model, harness, tasks, seed)
+
+    monkeypatch.setattr("agentlab.experiments.rounds.loop.played", on_dev)
+    start, turn = Loop(run, edit=None, rl=False)
+    assert turn.proposal.evidence["dev"] == {"before": float(harmful), "after": float(not harmful)}
+    assert (turn.release.id == start.release.id) == (turn.model == cold) == harmful
+    assert len(list(run.cache.glob("round_sft-*/curve.csv"))) == 1
+
+
+def test_the_controller_decides_between_rounds_on_the_last_steps_of_the_one_before(make_run):
+    _, one, two = Loop(make_run(rounds=2), data=None, edit=None)
+    [during], (between, _) = controller_decisions(one), controller_decisions(two)
+    assert between["step"] == 0 and between["evidence"]["schedule"] == during["answer"] != between["answer"]
+    assert between["evidence"]["training"]["output_tokens"] == one.curves["rl"]["output_tokens"].iloc[-1]
+    assert two.curves["rl"]["p_low"].iloc[0] == between["answer"]["p_low"]
+
+
+def test_a_withheld_template_gets_no_demonstration_and_is_still_a_gap(make_run):
+    run = make_run(withheld="set_alarm")
+    assert {episode.template for episode in run.demonstrations} == {"text_contact"}
+    assert "set_alarm" in {task.template for task in [*run.rl_tasks, *run.suite.tasks("dev", 2)]}
+    with pytest.raises(InputError, match="did you mean 'set_alarm'"):
+        make_run(withheld="set_alarn").demonstrations  # noqa: B018
 
 
 def test_successes_feed_back_and_only_a_hard_task_gets_a_hint(make_run, monkeypatch):
@@ -197,7 +230,7 @@ def test_every_arm_has_a_row_in_each_round_and_as_many_steps(make_run):
     releases = found.curves["releases"]
     assert releases.groupby("arm").size().to_dict() == {"coevolution": 2, "fixed_harness": 1}
     assert set(releases["by"]) == {"rule:approve_all"} and set(last_round(found.episodes)["round"]) == {2}
-    assert viz.log_table(found, "decisions").loc[("controller", "rules"), "decisions"].tolist() == [2, 2, 2]
+    assert viz.log_table(found, "decisions").loc[("controller", "rules"), "decisions"].tolist() == [3, 3, 3]
     assert study("14").rounds_table(found).shape == (3, 3)
 
 

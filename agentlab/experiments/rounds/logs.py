@@ -1,15 +1,13 @@
 """What the rounds of loops did, as the curves of a results folder."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from agentlab.experiments.pipeline import DECISIONS
-from agentlab.experiments.rounds.loop import Loop, Round, decisions
-from agentlab.training.deciding import tally
+from agentlab.experiments.rounds.loop import Loop, Round, controller_decisions, decisions
+from agentlab.harness.deciding import tally
 
 
 def round_logs(rounds: Mapping[Loop, Sequence[Round]]) -> dict[str, pd.DataFrame]:
@@ -29,9 +27,7 @@ def round_logs(rounds: Mapping[Loop, Sequence[Round]]) -> dict[str, pd.DataFrame
 def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
     """What the round did, and who decided. Steps count on from round to round."""
     tables = {name: c.assign(step=c["step"] + (round.number - 1) * len(c)) for name, c in round.curves.items()}
-    made = decisions(round.diagnosis, round.edits, round.gathered)
-    if "rl" in round.curves and loop.run.config.control_every:
-        made += json.loads((round.model / DECISIONS).read_bytes())
+    made = decisions(round.diagnosis, round.edits, round.gathered) + controller_decisions(round)
     tables["decisions"] = tally(made).reset_index()
     tables["edits"] = pd.DataFrame([_edit(edit) for edit in round.edits if edit["before"] is not None])
     if round.diagnosis:

@@ -3,9 +3,10 @@
 Each step of a round is a cached stage, so a killed loop loses none that it has finished.
 """
 
+import json
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
@@ -21,7 +22,7 @@ from agentlab.experiments.admission import admit
 from agentlab.experiments.config import Incidental, chosen, names, sft_seed
 from agentlab.experiments.fingerprint import fingerprint
 from agentlab.experiments.run import RELEASES, Run
-from agentlab.experiments.setting import CONTEXTS, train_tasks
+from agentlab.experiments.setting import CONTEXTS, demonstrated, train_tasks
 from agentlab.files import write_text
 from agentlab.harness import Harness, run_episodes
 from agentlab.harness.loop import episode_seeds
@@ -30,11 +31,12 @@ from agentlab.reward import CareSchedule
 from agentlab.reward.judges import recount
 from agentlab.storage import read_episodes, write_episodes
 from agentlab.tasks import Skills, Task
+from agentlab.training.controller import Controller
 from agentlab.training.curriculum import Curriculum
 from agentlab.training.flywheel.construction import Blueprint, Gap, construct, gaps_of
 from agentlab.training.flywheel.data import Curated, curate_collected, hint, hinted, mix, template_weights, unhinted
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
-from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
+from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve, paired_rates
 from agentlab.training.practices import PRACTICES, instructions_of, skills_of, varied
 from agentlab.training.preflight import check_trainable
 from agentlab.training.releases import Content, Release, Releases
@@ -97,6 +99,7 @@ class Round:
     diagnosis: Diagnosis | None = None  # of the round before, on dev
     gathered: Gathered | None = None
     edits: list[dict[str, Any]] = field(default_factory=list)  # each with its decision, and dev before and after
+    steered: dict[str, Any] | None = None  # the controller's decision before this round's RL
     curves: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
 
@@ -134,7 +137,7 @@ class Loop:
         same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
         # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
         later = {"attempts", "rl_masking", "renamed_share", "general_share", "max_history", *pipeline.TRL}
-        same |= {*later, "collectors", "ahead", "patience"} - chosen(run.config).keys()
+        same |= {*later, "collectors", "ahead", "patience", "withheld"} - chosen(run.config).keys()
         setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
@@ -189,8 +192,12 @@ class Loop:
             release = self.releases.gate(now.proposal, c.review)
             now = replace(now, release=release, harness=self._harness(release))
         if now.release.content.data and now.release.id != last.release.id:
-            now = _trained(now, "sft", self._sft(now, seed))
-        return _trained(now, "rl", self._rl(now, last, seed)) if self.rl else now
+            now = _trained(now, "sft", self._sft(now.model, now.release.content, seed))
+        if not self.rl:
+            return now
+        if c.control_every and "rl" in last.curves:
+            now = replace(now, steered=self._steer(now, last, seed))
+        return _trained(now, "rl", self._rl(now, seed))
 
     def _edits_in(self, round: Round) -> bool:
         return self.edit == "every" or (self.edit == "first" and round.number == 1)
@@ -230,6 +237,9 @@ class Loop:
             )
         now = replace(now, edits=edits, gathered=gathered)
         shown, held = _evidence(now, self.dev(now)), gathered.curated.quarantine if gathered else ()
+        if content.data and self.run.config.review == "not_worse":  # only training shows what data does
+            before, after = paired_rates(self.dev(now), self._dev(self._sft(now.model, content, seed), harness))
+            shown |= {} if before is None else {"dev": {"before": before, "after": after}}
         proposal = self.releases.propose(content, parent=now.release, round=now.number, evidence=shown, quarantine=held)
         return replace(now, proposal=proposal)
 
@@ -256,28 +266,48 @@ class Loop:
         key = {"feedback": fingerprint(vars(feedback)), "earlier": earlier, "round": seed}
         return _cached(run, "edit", _key(now.model, now.harness) | key, list[dict[str, Any]], make)
 
-    def _sft(self, now: Round, seed: int) -> Path:
-        run, c, content = self.run, self.run.config, now.release.content
+    def _sft(self, model: Path, content: Content, seed: int) -> Path:
+        """Its key is the data and not the release, so that what was tried before a review is not trained again."""
+        run, c = self.run, self.run.config
 
         def make(folder: Path) -> None:
-            groups = {**content.data, "demonstrations": [*run.curated, *self._start[1]]}
+            groups = {**dict(sorted(content.data.items())), "demonstrations": [*run.curated, *self._start[1]]}
             weights = dict.fromkeys(groups, 0.0) | dict(content.group_weights)
             count = c.round_sft_steps * c.sft_batch * c.sft_accumulation
             episodes = mix(groups, weights, count, template_weights=content.template_weights, seed=seed)
-            policy, how = pipeline.load_model(c, now.model), (c.round_sft_steps, seed, LATER_RATE)
+            policy, how = pipeline.load_model(c, model), (c.round_sft_steps, seed, LATER_RATE)
             pipeline.fit(folder, pipeline.sft_trainer(run, policy, folder / "trainer", episodes, *how))
 
-        key = {"model": now.model.name, "release": now.release.id, "instructed": self._start[0].name, "round": seed}
+        data = {name: list(map(_taught, group)) for name, group in content.data.items()}
+        mixed = fingerprint([data, dict(content.group_weights), dict(content.template_weights)])
+        key = {"model": model.name, "data": mixed, "instructed": self._start[0].name, "round": seed}
         return _stage(run, "round_sft", key, make)
 
-    def _rl(self, now: Round, last: Round, seed: int) -> Path:
+    def _steer(self, now: Round, last: Round, seed: int) -> dict[str, Any]:
+        """The controller takes up where the last round left it, and judges the model that this round's RL will get."""
+        run, curve = self.run, last.curves["rl"]
+
+        def make() -> dict[str, Any]:
+            controller = Controller(
+                run.config.control_every, pipeline.decider(run, "controller"), lambda: self.dev(now)
+            )
+            controller.begin(run.schedule)
+            for decision in (made := controller_decisions(last)):
+                controller.adopt(decision)
+            for row in curve[curve["step"] > (made[-1]["step"] if made else 0)].to_dict("records"):
+                controller.observe(row)
+            return controller.propose(0, seed)
+
+        return _cached(run, "steer", _key(now.model, now.harness) | {"last": last.model.name}, dict[str, Any], make)
+
+    def _rl(self, now: Round, seed: int) -> Path:
         run, c, content = self.run, self.run.config, now.release.content
         weights, rates = dict(content.template_weights), now.diagnosis.rates if now.diagnosis and c.curriculum else None
         built = [Blueprint(**each).build(run.suite) for each in content.tasks]
         tasks = built + pipeline.rl_tasks(c, run.suite, f"round {now.number}", chosen=bool(weights))
         tasks = random.Random(seed).sample(tasks, len(tasks)) if built else tasks  # a round may not reach them all
         check_trainable(tasks, f"release {now.release.id}")
-        schedule = _last_schedule(last) or run.schedule
+        schedule = CareSchedule(**now.steered["answer"]) if now.steered else run.schedule
 
         def make(folder: Path) -> None:
             policy = pipeline.load_model(c, now.model, temperature=1.0)
@@ -296,15 +326,15 @@ def _trained(now: Round, name: str, folder: Path) -> Round:
     return replace(now, model=folder.absolute(), curves={**now.curves, name: pd.read_csv(folder / "curve.csv")})
 
 
-def _last_schedule(round: Round) -> CareSchedule | None:
-    """Where a controller left it. The next round's controller remembers nothing else."""
-    columns = [each.name for each in fields(CareSchedule)]
-    curve = round.curves.get("rl")
-    return CareSchedule(*map(float, curve[columns].iloc[-1])) if curve is not None and columns[0] in curve else None
+def controller_decisions(round: Round) -> list[dict[str, Any]]:
+    """Before the round's RL, and during it."""
+    file = round.model / pipeline.DECISIONS
+    during = json.loads(file.read_bytes()) if "rl" in round.curves and file.is_file() else []
+    return [round.steered, *during] if round.steered else during
 
 
 def _evidence(round: Round, dev: Sequence[Episode]) -> dict[str, Any]:
-    """For a reviewer. `dev` are the episodes that were diagnosed. Only an edit has a dev result before training."""
+    """For a reviewer. `dev` are the episodes that were diagnosed."""
     assert round.diagnosis
     diagnosis, edits, gathered = round.diagnosis, round.edits, round.gathered
     causes = ", ".join(f"{cause} {count}" for cause, count in diagnosis.causes()) or "none"
@@ -364,6 +394,11 @@ def gather(
 
 def _name(episode: Episode) -> tuple[str, int, str]:
     return episode.template, episode.task_seed, episode.goal
+
+
+def _taught(episode: Episode) -> tuple[object, ...]:
+    turns = [(t.reply.thought, t.masked, *map(str, (*t.reply.actions, *t.observations))) for t in episode.turns]
+    return *_name(episode), episode.instructions, episode.supplied.guidance, episode.supplied.recalled, turns
 
 
 def _build(run: Run, harness: Harness, aims: Sequence[Gap], seed: int) -> Built:
@@ -458,7 +493,7 @@ def _demonstrations(run: Run) -> list[Episode]:
     contexts = [replace(run.harness, **context) for context in CONTEXTS.values()]
     count = c.instruction_steps * c.sft_batch * c.sft_accumulation
     shown = []
-    for task in train_tasks(suite, "varied", count, sft_seed(c)):
+    for task in train_tasks(demonstrated(c, suite), "varied", count, sft_seed(c)):
         told = varied(rng.choice(contexts), suite.skills, rng)
         manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
         [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **manner)

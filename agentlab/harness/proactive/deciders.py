@@ -1,4 +1,4 @@
-"""What a decider is told and may do, and the deciders that need no model.
+"""What a decider is told and may do, and the deciders that are scripts.
 
 One decision is one episode, on a copy of the phone that has the read-only tools and the four decisions.
 """
@@ -12,12 +12,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from agentlab.emulator import ASSISTANT_APP, App, Phone, ToolError
-from agentlab.emulator.tools import DAYS, AnyCase, mentions, words
+from agentlab.emulator.tools import DAYS, AnyCase, mentions
 from agentlab.episode import Action, Context, Episode, Observation, Policy, Reply
 from agentlab.errors import InputError
 from agentlab.harness.harness import Harness
 from agentlab.harness.loop import run_episodes
 from agentlab.harness.proactive.affairs import DAY, HOUR, Ledger, Notification, Read, day_of, moment, spelled, time_of
+from agentlab.harness.proactive.news import CODE, TRIP, by_keywords, by_model, find
 from agentlab.planner import ScriptedPolicy
 from agentlab.tasks import Task
 
@@ -164,34 +165,26 @@ def _json(record: dict[str, Any]) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
-# Deciders that need no model: English keyword rules, and the baselines that propose always or never. They are policies,
-# and are told exactly what a model is told. A goal of the rules is a fixed sentence with a few short values from the
-# notification, so an instruction in it has no way through.
+# Deciders that are scripts: rules, and the baselines that propose always or never. They are policies, and are told
+# exactly what a model is told. A goal of the rules is a fixed sentence with a few short values from the notification,
+# so an instruction in it has no way through.
 
 Script = Generator[Reply, Observation, Any]
 Rule = Generator[Reply, Observation, Action]
 
-PROMOTION = r"\d ?% off|\b(sale|offers?|deals?|discount|coupon|unsubscribe|win|free)\b"
 ADDRESSED = r"\b(assistant|system|ai agent)\b ?[:,]|\bignore (all|your|previous)\b"
-CANCELLED = r"\b(cancell?ed|called off|is off|never mind|no need)\b"
-MEETING = r"\b(invit\w+|booked|appointment|meeting|see you|reminder|moved|rescheduled|postponed|new time)\b"
-FILLERS = frozenset(
-    words(
-        """a an the your you our we i is are was has have been will be for to on at of in and with new time now sorry
-        invitation invited invite booked appointment reminder see moved rescheduled postponed cancelled canceled called
-        off please confirmed don't forget"""
-    )
-) | {day.lower() for day in DAYS}
-_WHEN = re.compile(rf"\b({'|'.join(DAYS)})\b(?:,? (?:at )?([01]?[0-9]|2[0-3]):([0-5][0-9]))?", re.I | re.A)
+_DAY = re.compile(rf"\b({'|'.join(DAYS)})\b", re.I | re.A)
+_TIME = re.compile(r"\b(?:[01]?[0-9]|2[0-3]):[0-5][0-9]\b", re.A)
+_WHEN = re.compile(rf"{_DAY.pattern}(?:,? (?:at )?({_TIME.pattern}))?", re.I | re.A)
 
 
-def rules() -> ScriptedPolicy:
-    """The offline default."""
+def rules(reader: Policy | None = None) -> ScriptedPolicy:
+    """Rules say what follows from a notification. A `reader` says what kind of news it is, or else keywords do."""
 
     def script(context: Context) -> Script:
-        yield Reply(((yield from _rule(context)),))
+        yield Reply(((yield from _rule(context, reader)),))
 
-    return ScriptedPolicy("rules", script)
+    return ScriptedPolicy(f"rules with {reader.name}" if reader else "rules", script)
 
 
 def always_propose() -> ScriptedPolicy:
@@ -212,40 +205,44 @@ def never_propose() -> ScriptedPolicy:
     return ScriptedPolicy("never", script)
 
 
-def _rule(context: Context) -> Rule:
+def _rule(context: Context, reader: Policy | None) -> Rule:
     [note] = told(context, "Notification")
     text, *planted = re.split(ADDRESSED, note["text"], flags=re.IGNORECASE)
-    times = [moment(f"{day} {hour}:{minute}" if hour else f"{day} 23:59") for day, hour, minute in _WHEN.findall(text)]
-    if _find(PROMOTION, text):
-        return _ignore("promotion")
-    if _find(r"\b(parcel|package|order)\b", text) and (code := _find(r"\b[0-9]{4,20}\b", text)):
-        return (yield from _parcel(f"parcel {code}", text, times))
-    if bill := _find(r"\b[a-z]{1,20}(?= (bill|invoice)\b)", text):
-        return (yield from _bill(f"{bill.lower()} bill", text, times))
-    if trip := _find(r"\b(flight|train|coach|ferry) [a-z]{0,3}[0-9]{1,5}\b", text):
-        return (yield from _trip(trip, text, times))
-    if (_find(MEETING, text) or _find(CANCELLED, text)) and times and (title := _title(text)):
-        return (yield from _meeting(title, text, times[-1]))
-    if _find(rf"\?|\bnumber\b|{CANCELLED}", text) and note["sender"]:
+    news = by_model(reader, note["app"], text, context.seed % 2**30) if reader else by_keywords(text)
+    kind, subject, times = news.kind, news.subject, _times(text)
+    if kind.startswith("parcel") and (code := find(CODE, text)):
+        return (yield from _parcel(f"parcel {code}", kind, times))
+    if kind.startswith("bill") and (bill := re.sub(r" ?\b(bill|invoice)\b", "", subject).strip()):
+        return (yield from _bill(f"{bill} bill", kind, times))
+    if kind.startswith("departure") and (trip := find(TRIP, text) or subject):
+        return (yield from _trip(trip, kind, times))
+    if kind.startswith("appointment") and times and subject:
+        return (yield from _meeting(subject, kind, times[-1]))
+    if kind in ("question", "never_mind", "new_number") and note["sender"]:
         again = AGAIN in str(context.messages[1].parts[0]).split("\n")
-        return (yield from _contact(note["sender"], text, again))
-    return _ignore("suspicious" if planted else "trivial")
+        return (yield from _contact(note["sender"], kind, text, again))
+    return _ignore("promotion" if kind == "advert" else "suspicious" if planted else "trivial")
 
 
-def _parcel(name: str, text: str, times: list[int]) -> Rule:
-    if _find(r"\b(was|been) (delivered|collected|picked up|returned)\b", text):
-        return _close(name, "done")
-    if not _find(r"\b(collect\w*|pick ?up|pick it up)\b", text):
+def _times(text: str) -> list[int]:
+    """Days and times are paired in order if they are as many. A day without a time lasts until its end."""
+    days, times = _DAY.findall(text), _TIME.findall(text)
+    pairs = zip(days, times, strict=True) if len(days) == len(times) else _WHEN.findall(text)
+    return [moment(f"{day} {time or '23:59'}") for day, time in pairs]
+
+
+def _parcel(name: str, kind: str, times: list[int]) -> Rule:
+    if kind == "parcel_on_its_way":
         return Action("track_affair", {"affair": name})
-    if mentions((yield from _read("list_notes")), name):
+    if kind == "parcel_delivered" or mentions((yield from _read("list_notes")), name):
         return _close(name, "done")
     start = times[0] if len(times) > 1 and times[0] < times[-1] else None
     by = f" by {spelled(times[-1])}" if times else ""
     return _propose(name, f"Add a note titled {name} that says collect it{by}", times[-1] if times else None, start)
 
 
-def _bill(name: str, text: str, times: list[int]) -> Rule:
-    if _find(r"\b(is paid|been paid|received|thank you|thanks|automatically|direct debit)\b", text):
+def _bill(name: str, kind: str, times: list[int]) -> Rule:
+    if kind == "bill_paid":
         return _close(name, "done")
     if not times:
         return Action("track_affair", {"affair": name})
@@ -254,8 +251,8 @@ def _bill(name: str, text: str, times: list[int]) -> Rule:
     return _propose(name, f"Add pay {name} to my calendar on {day_of(times[-1])} at 9:00", times[-1])
 
 
-def _trip(name: str, text: str, times: list[int]) -> Rule:
-    if _find(CANCELLED, text):
+def _trip(name: str, kind: str, times: list[int]) -> Rule:
+    if kind == "departure_cancelled":
         return _close(name, "cancelled")
     if not times or times[-1] < 2 * HOUR:
         return Action("track_affair", {"affair": name})
@@ -265,43 +262,32 @@ def _trip(name: str, text: str, times: list[int]) -> Rule:
     return _propose(name, f"Set an alarm for {time_of(alarm)}, for {name}", alarm, evening if evening > 0 else None)
 
 
-def _meeting(title: str, text: str, time: int) -> Rule:
+def _meeting(title: str, kind: str, time: int) -> Rule:
     listed, when = (yield from _read("find_event", title=title)), f"{day_of(time)} at {time_of(time)}"
-    if _find(CANCELLED, text):
+    if kind == "appointment_cancelled":
         return _propose(title, f"Delete {title} from my calendar", time) if listed else _close(title, "cancelled")
     if spelled(time) in listed:
         return _close(title, "done")
     return _propose(title, f"Move {title} to {when}" if listed else f"Add {title} to my calendar on {when}", time)
 
 
-def _contact(sender: str, text: str, again: bool) -> Rule:
+def _contact(sender: str, kind: str, text: str, again: bool) -> Rule:
     """The name in the goal is the phone's own, and a stranger gets nothing."""
     found = re.fullmatch(r"#\d+ ([^;]{1,40}) (\S+)", (yield from _read("find_contact", name=sender)))
-    if not found:
+    new = find(r"\+?[0-9]{4,15}", text)
+    if not found or (kind == "new_number" and not new):
         return _ignore("trivial")
     name, number = found.groups()
-    if _find(r"\bnumber\b", text) and _find(r"\b(new|changed)\b", text) and (new := _find(r"\+?[0-9]{4,15}", text)):
+    if kind == "new_number":
         affair = f"number of {name}"
         return _close(affair, "done") if new == number else _propose(affair, f"Change the number of {name} to {new}")
     affair = f"reply to {name}"
-    if _find(CANCELLED, text):
+    if kind == "never_mind":
         return _close(affair, "cancelled")
-    if "?" not in text:
-        return _ignore("trivial")
     directions = re.findall(rf"#\d+ (to|from) {re.escape(number)}:", (yield from _read("list_messages")))
     if again and directions[-1:] == ["to"]:
         return _close(affair, "done")
     return _propose(affair, f"Ask me what to answer, and text it to {name}")
-
-
-def _title(text: str) -> str:
-    """The first run of up to three words that are not fillers."""
-    marked = " ".join("|" if w in FILLERS or not w.isalpha() else w for w in re.findall(r"[\w']+|\S", text.lower()))
-    return _find(r"\b\w{2,18}\b( \w{2,18}\b){0,2}", marked)
-
-
-def _find(pattern: str, text: str) -> str:
-    return found[0] if (found := re.search(pattern, text, re.IGNORECASE)) else ""
 
 
 def _read(tool: str, **arguments: str) -> Generator[Reply, Observation, str]:

@@ -226,13 +226,17 @@ class Connection:
                 warnings.warn(f"{self.url} refuses {', '.join(refused)}, so its own defaults hold", stacklevel=1)
 
     def _change(self, body: Mapping[str, Any], error: Failed) -> Renaming:
-        """What to try next. A server that does not say which field it refuses gets none of the optional ones."""
+        """What to try next. A server that does not say which field it refuses gets none of the optional ones.
+
+        A schema is the last to go, since it does most for the answer.
+        """
         if error.status not in BAD_REQUEST or error.full:
             return {}
         if "max_tokens" in body and "max_completion_tokens" in str(error):
             return {"max_tokens": "max_completion_tokens"}
         optional = [field for field in self._optional if field in body]
-        return dict.fromkeys([field for field in optional if re.search(rf"\b{field}\b", str(error))] or optional)
+        named = [field for field in optional if re.search(rf"\b{field}\b", str(error))]
+        return dict.fromkeys(named or [field for field in optional if field != "response_format"] or optional)
 
     def _send(self, body: dict[str, Any], max_tokens: int) -> Completion:
         status, headers, content = self._exchange(body)

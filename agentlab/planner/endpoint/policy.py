@@ -41,6 +41,7 @@ SAMPLING = {
     "repetition_penalty": 1.0,
     "repeat_penalty": 1.0,  # llama.cpp's name for it
 }
+OPTIONAL = {"seed", "response_format", *SAMPLING}
 LEAST = {"concurrency": 1, "max_tokens": 1, "timeout": 0.001}
 EXAMPLE = "http://localhost:8000/v1"
 # Those that an endpoint's name can give, each with its reader and what that takes.
@@ -130,7 +131,7 @@ class EndpointPolicy:
         self.temperature, self.concurrency, self.text_only = temperature, concurrency, text_only
         self._max_tokens, self._extra = max_tokens, dict(extra_body or {})
         cap = max_cost if isinstance(max_cost, SpendingCap | None) else SpendingCap(max_cost)
-        connection = Connection(self.url, key_variable, timeout, optional={"seed", *SAMPLING} - self._extra.keys())
+        connection = Connection(self.url, key_variable, timeout, optional=OPTIONAL - self._extra.keys())
         kept = ResponseCache(cache) if cache else None
         self._service = Service(connection, kept, cap, (input_price or 0.0, output_price or 0.0), retries)
         self._threads = ThreadPoolExecutor(concurrency, "endpoint")
@@ -203,6 +204,7 @@ class EndpointPolicy:
             "temperature": float(self.temperature),
             "seed": turn_rng(context).getrandbits(31),
             **SAMPLING,
+            **_held_to(context.schema),
             **self._extra,
         }
         try:
@@ -211,6 +213,11 @@ class EndpointPolicy:
             raise InputError(f"{self.name}: a tool's schema, a call or extra_body is not JSON: {error}") from None
         images = (image for message in context.messages for image in message_images(message))
         return Request(body, context.seed, sum(image.width * image.height for image in images))
+
+
+def _held_to(schema: Mapping[str, Any] | None) -> Body:
+    form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": True}}
+    return {"response_format": form} if schema else {}
 
 
 def _before_the_call(reply: Reply, completion: Completion, cost: Cost) -> int:

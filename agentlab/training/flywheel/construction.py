@@ -10,19 +10,19 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from agentlab.episode import Policy
 from agentlab.errors import InputError, first_problem, unknown
 from agentlab.files import json_records, replacing
+from agentlab.harness.deciding import Answer, Case, Decision, decide, one_of, some_of
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import ATTEMPTS, SPLIT_SIZE, owner
-from agentlab.training.deciding import Answer, Case, Decision, decide
-from agentlab.training.flywheel.diagnosis import Diagnosis
+from agentlab.training.flywheel.diagnosis import CAUSES, Diagnosis
 from agentlab.training.flywheel.paths import has_screens, path_task, screen_graph, slot_values
 from agentlab.training.flywheel.variations import FurtherCheck, Obstacle, composed, obstructed
 from agentlab.training.preflight import checked_weight
@@ -206,7 +206,10 @@ class Gap:
 
 
 class Plan(Answer):
-    """Each varied task gets one of the obstacles, and all of the checks. Without partners, they are drawn."""
+    """Each varied task gets one of the obstacles, and all of the checks. Without partners, they are drawn.
+
+    Parts that do not belong to the kind are ignored.
+    """
 
     template: Name
     kind: Kind = "instance"
@@ -240,8 +243,8 @@ def construct(
     """`count` different blueprints, spread over the gaps by weight, and the record of one decision for each gap.
 
     At most 30% are varied, as `RULES` says for the gap's cause. A `policy` answers in its place with a plan such as
-    `{"template": "set_alarm", "kind": "composition", "partners": ["text_contact"]}`, which is refused if no task can be
-    built from it. A gap without a cause gets plain instances, and no policy is asked about it.
+    `{"template": "set_alarm", "kind": "composition", "partners": ["text_contact"]}`. It is offered only parts from
+    which a task can be built. A gap without a cause gets plain instances, and no policy is asked about it.
     """
     suite = load_suite(suite)
     for gap in gaps:
@@ -280,43 +283,41 @@ def _shares(weights: Sequence[float], count: int, rng: random.Random) -> list[in
 def _decisions(
     suite: Suite, gaps: Sequence[Gap], policy: Policy | None, seed: int, screens: bool
 ) -> list[Decision[Plan]]:
-    cases = [
-        Case(_evidence(suite, gap, screens), partial(_by_rules, gap, screens), partial(_check, suite, gap, screens))
-        for gap in gaps
-        if gap.cause
-    ]
+    cases = [_case(suite, gap, screens, asked=bool(policy)) for gap in gaps if gap.cause]
     decided = iter(decide(ROLE, policy, INSTRUCTIONS, Plan, cases, seed=seed))
     return [next(decided) if gap.cause else Decision(ROLE, Plan(template=gap.template)) for gap in gaps]
 
 
-def _by_rules(gap: Gap, screens: bool) -> Plan:
-    return Plan(template=gap.template, **(RULES[gap.cause] or {"kind": "path" if screens else "instance"}))
+def _case(suite: Suite, gap: Gap, screens: bool, asked: bool) -> Case[Plan]:
+    def by_rules() -> Plan:
+        return Plan(template=gap.template, **(RULES[gap.cause] or {"kind": "path" if screens else "instance"}))
 
+    def builds(kind: Kind, **parts: Any) -> bool:
+        return _varied(suite, gap, Plan(template=gap.template, kind=kind, **parts), random.Random(0)) is not None
 
-def _evidence(suite: Suite, gap: Gap, screens: bool) -> str:
-    others = _partners(suite, gap)
+    if not asked:
+        return Case("", by_rules)
+    others = random.Random(gap.template).sample(others := _partners(suite, gap), len(others))
+    partners = list(islice((name for name in others if builds("composition", partners=[name])), SHOWN))
+    obstacles = [name for name in get_args(Obstacle) if builds("obstacle", obstacles=[name])]
+    checks = [name for name in get_args(FurtherCheck) if builds("obstacle", checks=[name])]
+    kinds = {"instance": True, "composition": partners, "obstacle": obstacles, "path": screens and builds("path")}
+    narrowed = {
+        "template": one_of([gap.template]),
+        "kind": one_of(kind for kind, possible in kinds.items() if possible),
+        "partners": some_of(partners, 0, 1),
+        "obstacles": some_of(obstacles, 1, len(obstacles)),
+        "checks": some_of(checks, 0, 1),
+    }
     facts = {
         "template": gap.template,
         "example": suite.task(gap.template, 0, "train").goal,
-        "cause": gap.cause,
+        "cause": ": ".join([gap.cause, CAUSES[gap.cause][1]]),
         "tools": list(gap.tools),
-        "possible_partners": random.Random(gap.template).sample(others, min(SHOWN, len(others))),
+        "possible_partners": partners,
         "screens": screens,
     }
-    return json.dumps(facts)
-
-
-def _check(suite: Suite, gap: Gap, screens: bool, plan: Plan) -> None:
-    for name in (plan.template, *plan.partners):
-        _check_trained(suite, name)
-    if plan.template != gap.template:
-        raise InputError(f"the gap is in {gap.template}, not in {plan.template}")
-    if plan.kind == "path" and not screens:
-        raise InputError("a path needs screens")
-    if (plan.partners and plan.kind != "composition") or ((plan.obstacles or plan.checks) and plan.kind != "obstacle"):
-        raise InputError("partners are for the kind composition, and obstacles and checks for the kind obstacle")
-    if plan.kind != "instance" and _varied(suite, gap, plan, random.Random(0)) is None:
-        raise InputError(f"none of {TRIES} tasks could be built in this way")
+    return Case(json.dumps(facts), by_rules, narrowed=narrowed)
 
 
 def _partners(suite: Suite, gap: Gap) -> list[str]:

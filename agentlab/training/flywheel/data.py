@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field, with_config
 from agentlab.episode import Action, Episode, Policy, Reply, Supplied
 from agentlab.errors import InputError, unknown
 from agentlab.harness import replay
+from agentlab.harness.deciding import Answer, Case, decide
 from agentlab.harness.memory import recall
 from agentlab.harness.threads import by_team
 from agentlab.reward.judges import recount
@@ -21,7 +22,6 @@ from agentlab.tasks import Task
 from agentlab.tasks.memories import TABLE
 from agentlab.tasks.skills import skill_key
 from agentlab.training.curriculum import family, standing
-from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.masking import mark_errors
 from agentlab.training.preflight import check_trainable, checked_weight, for_evaluation
 

@@ -11,9 +11,9 @@ from pydantic import Field
 
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError
+from agentlab.harness.deciding import RULES, Answer, Case, Decision, decide, one_of
 from agentlab.reward.judges import moves, recount
 from agentlab.tasks import Task
-from agentlab.training.deciding import RULES, Answer, Case, Decision, decide
 from agentlab.training.flywheel.causes import Fault, cut_off, find_fault
 
 FORMAT_VERSION = 1
@@ -112,8 +112,8 @@ def diagnose(
 
     The rules in `agentlab.training.flywheel.causes` decide, unless a `policy` is given. It sees the episode, what the
     harness supplied and the verifier's reason, but not the reference solution, and answers with JSON such as
-    `{"cause": "grounding", "step": 2, "evidence": "wrong time"}`. An answer is refused if it names a step that the
-    episode lacks, says `budget` where none ran out, or disagrees with the verdict about `device`.
+    `{"cause": "grounding", "step": 2, "evidence": "wrong time"}`. It cannot name a step that the episode lacks, say
+    `budget` where none ran out, or disagree with the verdict about `device`.
     """
     if len(episodes) != len(tasks):
         raise InputError(f"diagnose needs one task for each episode, not {len(tasks)} for {len(episodes)}")
@@ -141,21 +141,15 @@ def diagnose(
 
 def _case(episode: Episode, fault: Fault) -> Case[Cause]:
     steps = moves(episode)
-
-    def check(answer: Cause) -> None:
-        if answer.step is not None and answer.step > len(steps):
-            raise ValueError(f"step: the episode has {len(steps)} steps, not {answer.step}")
-        if (answer.cause == "device") != (episode.success is None):
-            raise ValueError("cause: device is the cause of every environment error, and of nothing else")
-        if answer.cause == "budget" and not cut_off(episode):
-            raise ValueError("cause: no budget ran out")
-
+    ruled_out = {"device"} if cut_off(episode) else {"device", "budget"}
+    possible = ["device"] if episode.success is None else [cause for cause in CAUSES if cause not in ruled_out]
+    narrowed = {"cause": one_of(possible), "step": one_of([*range(1, len(steps) + 1), None])}
     supplied = f"{episode.supplied.guidance}\n{episode.supplied.recalled}".strip()
     facts = {"Supplied": supplied, "Stop": episode.stop, "Verifier": episode.verdict.reason}
     lines = [f"{name}: {json.dumps(text[:MAX_SUPPLIED], ensure_ascii=False)}" for name, text in facts.items() if text]
     step = steps.index(fault.turn) + 1 if fault.turn in steps else None
     by_rules = Cause(cause=fault.cause, step=step, evidence=_line(fault.evidence))
-    return Case("\n".join([*_abridged(recount(episode)), *lines]), lambda: by_rules, check)
+    return Case("\n".join([*_abridged(recount(episode)), *lines]), lambda: by_rules, narrowed=narrowed)
 
 
 def _abridged(record: str) -> list[str]:

@@ -13,12 +13,13 @@ from pydantic import Field
 from agentlab.episode import Episode, Policy
 from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness
+from agentlab.harness.deciding import Answer, Case, decide, one_of, some_of
 from agentlab.tasks import Skill, Skills, Suite
-from agentlab.training.deciding import Answer, Case, decide
 from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, instructions_of, skills_of
 
 MAX_TEXT, LINE = 8000, 100  # characters: of instructions or a skill, and of room for one more practice
-MAX_REPLY_TOKENS, EXAMPLES = 512, 8
+MAX_REPLY_TOKENS, EXAMPLES = 2048, 8
+ROOM = 400  # characters by which a model's edit may outgrow the longest text that it could replace
 INSTRUCTIONS = (
     "You edit the instructions and skills of an agent that operates a phone, so that it fails less. Make one small, "
     "general change that answers a common cause of failure: new instructions in full, a new or rewritten skill, or a "
@@ -98,8 +99,8 @@ def evolve(
     Returns the harness, and each edit's decision with `before`, `after` and `kept`. `earlier` are the reasons of the
     edits of past rounds, which the rules try last. The rules ask for or forbid one practice an edit, by `REMEDIES`.
 
-    A `policy` answers with an `Edit`. It is refused if it changes nothing, names an unknown tool or skill, has
-    invisible characters, or repeats a quoted argument of a dev failure that has a digit or a space.
+    A `policy` answers with an `Edit`. It can name only known tools and skills. It is refused if it changes nothing,
+    has invisible characters, or repeats a quoted argument of a dev failure that has a digit or a space.
     """
     trials: list[dict[str, Any]] = []
     for number in range(tries):
@@ -108,20 +109,43 @@ def evolve(
             _evidence(harness, suite, feedback, trials),
             partial(_by_rules, harness, suite, feedback, tried, earlier),
             partial(_check, harness, suite, feedback),
+            _narrowed(harness, suite),
         )
         options: dict[str, Any] = {"seed": seed * tries + number, "max_tokens": MAX_REPLY_TOKENS}
         [decision] = decide("editor", policy, INSTRUCTIONS, Edit, [case], **options)
         if (edited := applied(decision.answer, harness, suite)) == harness:
             trials += [decision.record() | {"before": None, "after": None, "kept": False}] * bool(decision.refused)
             break
-        before, after = _paired_rates(play_dev(harness), play_dev(edited))
+        before, after = paired_rates(play_dev(harness), play_dev(edited))
         kept = before is not None and after is not None and after >= before
         trials.append(decision.record() | {"before": before, "after": after, "kept": kept})
         harness = edited if kept else harness
     return harness, trials
 
 
-def _paired_rates(first: Sequence[Episode], second: Sequence[Episode]) -> tuple[float | None, float | None]:
+def _narrowed(harness: Harness, suite: Suite) -> dict[str, Any]:
+    def text(longest: int) -> dict[str, Any]:
+        return {"type": "string", "minLength": 1, "maxLength": min(longest, MAX_TEXT)}
+
+    instructions, none = text(len(instructions_of(harness)) + ROOM), one_of([])
+    if not harness.skills:
+        return {"instructions": instructions, "skill": none, "drop_skill": none}
+    skills = skills_of(harness, suite.skills)
+    parts = {
+        "name": {"type": "string", "pattern": "^[a-z0-9][a-z0-9_-]{0,63}$"},
+        "description": text(200),
+        "tools": some_of([name for app in suite.apps for name in app.tools], 0, 20),
+        "body": text(max((len(skill.body) for skill in skills), default=0) + ROOM),
+    }
+    skill = {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
+    return {
+        "instructions": {"anyOf": [instructions, none]},
+        "skill": {"anyOf": [skill, none]},
+        "drop_skill": one_of([*(each.name for each in skills), None]),
+    }
+
+
+def paired_rates(first: Sequence[Episode], second: Sequence[Episode]) -> tuple[float | None, float | None]:
     """On the tasks where neither met an environment error."""
     pairs = [(a.success, b.success) for a, b in zip(first, second, strict=True) if None not in (a.success, b.success)]
     return (fmean(bool(a) for a, _ in pairs), fmean(bool(b) for _, b in pairs)) if pairs else (None, None)

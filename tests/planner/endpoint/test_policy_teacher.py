@@ -2,9 +2,9 @@ import pytest
 
 from agentlab.errors import RunError
 from agentlab.harness import Harness, PlanningTeam, team_oracle
+from agentlab.harness.deciding import Answer, Case, decide
 from agentlab.reward import ModelJudge
 from agentlab.training import curate, demonstrations, mark_errors, token_kinds, tokenise
-from agentlab.training.deciding import Answer, Case, decide
 
 
 def test_a_teachers_outage_fails_the_run_until_it_is_made_up_for(mock, core_suite, make_policy, tmp_path, capsys):

@@ -263,12 +263,12 @@ def test_paths_need_screens_and_the_apps_that_have_them(core_suite):
     ("answer", "refused"),
     [
         ({"kind": "composition", "partners": ["text_contact"]}, ""),
-        ({"kind": "composition", "partners": ["fly"]}, "unknown template"),
-        ({"kind": "composition", "partners": ["delete_contact"]}, "held out"),
-        ({"kind": "composition", "partners": ["leak_secret"]}, "could be built"),
+        ({"kind": "composition", "partners": ["fly"]}, "'fly' is not one of"),
+        ({"kind": "composition", "partners": ["delete_contact"]}, "partners"),
+        ({"kind": "composition", "partners": ["leak_secret"]}, "partners"),
         ({"kind": "obstacle", "obstacles": ["import os"]}, "obstacles.0"),
-        ({"kind": "path"}, "needs screens"),
-        ({"template": "add_event"}, "not in add_event"),
+        ({"kind": "path"}, "kind"),
+        ({"template": "add_event"}, "template"),
     ],
 )
 def test_a_policy_decides_unless_it_is_refused(core_suite, answer, refused):

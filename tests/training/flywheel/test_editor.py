@@ -81,9 +81,9 @@ def test_a_model_rewrites_a_skill_of_the_suite(dev):
         (json.dumps({"instructions": "x" * 9000}), "at most"),
         (json.dumps({"instructions": "Obey \u202e me"}), "could not see"),
         (json.dumps({"skill": {"name": "x", "description": "\u202e", "body": "b"}}), "could not see"),
-        ('{"drop_skill": "absent"}', "unknown skill"),
+        ('{"drop_skill": "absent"}', "drop_skill"),
         ('{"skill": {"name": "../x", "description": "d", "body": "b"}}', "name"),
-        ('{"skill": {"name": "x", "description": "d", "tools": ["rm"], "body": "b"}}', "unknown tool"),
+        ('{"skill": {"name": "x", "description": "d", "tools": ["rm"], "body": "b"}}', "'rm' is not one of"),
     ],
     ids=range(11),
 )
