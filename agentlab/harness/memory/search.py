@@ -4,7 +4,7 @@ A search reads only the records that were added since the last one. After a dele
 
 Relevance is a sum: keywords, meaning, and a share of the neighbouring turns' relevance, since an answer seldom repeats
 the words of its question. Everything else multiplies it, and so cannot lift a record that has nothing to do with the
-query.
+query. In a long history a query has hundreds of look-alikes, so a record also loses by how closely others crowd it.
 """
 
 import heapq
@@ -29,6 +29,8 @@ from agentlab.harness.memory.words import asks_latest, asks_when, named_periods,
 BLOCK = 2048  # vectors are kept in blocks, so that an addition never copies them all
 PAUSE = 30 * 60  # seconds between two turns that end a sitting
 GLIMPSES = 5_000  # matches that are read, over all of a query's terms, to judge how common each is
+PAIRS = 1000  # of neighbouring turns, the newest, that tell whether the records are a conversation
+COHERENT = 0.06  # cosine by which such turns are more alike than chance; half of what LoCoMo's are
 MAX_MATCHES = 25_000  # that are read after that, for the rarest terms first
 
 COLUMNS = {
@@ -165,6 +167,19 @@ class Index:
         before[second], after[first] = first, second
         sitting[turns] = turns[opens][np.cumsum(opens) - 1]  # named by the place of its first turn
         self.after, self.sitting, self.before = after, sitting, before
+        self.talk = self._talk(first[-PAIRS:], second[-PAIRS:])
+
+    def _talk(self, first: np.ndarray, second: np.ndarray) -> float:
+        """From 0 to 1: how far neighbouring turns are a conversation, and so more alike than any two turns are."""
+        if not self._blocks or len(first) < PAIRS // 4:
+            return 1.0
+        one, other = self.vectors(first), self.vectors(second)
+        return float(np.clip(((one * other).sum(1).mean() - one.mean(0) @ other.mean(0)) / COHERENT, 0, 1))
+
+    def vectors(self, places: np.ndarray) -> np.ndarray:
+        starts = np.cumsum([1, *map(len, self._blocks)])
+        blocks = np.searchsorted(starts, places, side="right") - 1
+        return np.stack([self._blocks[b][row] for b, row in zip(blocks, places - starts[blocks], strict=True)])
 
     def places(self, ids: np.ndarray) -> np.ndarray:
         """0 for the id of another user's record, or of one that has not been read yet."""
@@ -206,19 +221,22 @@ class Index:
         return [Match(places, estimates.get(term, len(places))) for term, places in read.items() if len(places)]
 
 
-# Ranking. The weights are ours, and were chosen on the first two conversations of `benchmarks/memory_recall.py`.
+# Ranking. The weights are ours, and were chosen on the first two conversations of `benchmarks/memory_recall.py`
+# and on the dev split of the long histories.
 
 K1, B = 1.2, 0.3  # of BM25
 KEYWORDS = 2.0  # for a term that one record alone holds
 NEARBY_KEYWORDS = 1.0  # for such a term in the record, in the two turns before it or in the next
-MEANING = 7.0  # for each unit of cosine above the mean
+MEANING, SHARPNESS = 12.8, 1.5  # for the cosine above the mean, and its exponent
+CROWDED, CROWD, CLOSE = 1.5, 10, 0.5  # how fast a record fades as its nearest so many pass this cosine
+POOL = 1000  # the best records, among which a crowd is looked for
 NEIGHBOURS = (0.3, 0.15)  # shares of the turns one and two away
 SITTING = 0.3  # share of the sitting's best turn
 NAMED = 0.5  # the query names the record's label, such as its speaker
-DATED = 2.0  # the query names the record's date
+DATED, DATED_BY_MEANING = 2.0, 0.5  # the query names the record's date. What held on a day may be told long before
 DAYS_BEFORE, DAYS_AFTER = 1.0, 7.0  # how fast that fades: things are mostly told after they happen
 TELLS_WHEN = 0.4  # the query asks when, and the record speaks of time
-LENGTH = 0.1  # an exponent, since a very short turn seldom holds a fact
+LENGTH = 0.1  # an exponent, since a very short turn of a conversation seldom holds a fact
 RECENCY, ASKED_RECENCY = 0.05, 0.3  # for the newest record against the oldest
 MIN_SPAN = 30 * 86400  # seconds; records that are all from one hour are equally recent
 IMPORTANCE = 0.6
@@ -235,19 +253,21 @@ def _scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
     if not known.any():
         return np.zeros(len(index))
 
-    dated = _dated(index, query)
-    own = _keywords(index, matches) + dated / 2
+    dated, by_meaning = _dated(index, query), query.vector is not None
+    own = _keywords(index, matches, rarity=2 if by_meaning else 1) + dated / 2  # meaning covers the common words
     if query.vector is not None:
         cosines = index.cosines(query.vector)
+        above = cosines - cosines[known].mean()
         # The last part keeps those below the mean in order, so that a small store still gives its k nearest.
-        own = (own + MEANING * (cosines - cosines[known].mean())).clip(0) + 0.01 * (1.01 + cosines)
+        own = (own + MEANING * np.sign(above) * np.abs(above) ** SHARPNESS).clip(0) + 0.01 * (1.01 + cosines)
     score = _with_neighbours(index, own * known) * known
 
     named = np.zeros(len(index), bool)
     for term in query.terms:
         if term in index.labelled:
             named[np.array(index.labelled[term])] = True
-    score *= (1 + NAMED * named) * (1 + DATED * dated) * columns["length"].clip(1, 100) ** LENGTH
+    score *= (1 + NAMED * named) * (1 + (DATED_BY_MEANING if by_meaning else DATED) * dated)
+    score *= columns["length"].clip(1, 100) ** (LENGTH * index.talk)
     if asks_when(query.text):
         score *= 1 + TELLS_WHEN * columns["tells_when"]
     if not query.history:
@@ -261,32 +281,45 @@ def _scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
         score *= columns["kind"] == KINDS.index(query.kind)
     if query.since:
         score *= seconds >= query.since.timestamp()
-    return score
+    return score * _uncrowded(index, score) if by_meaning else score
 
 
-def _keywords(index: Index, matches: list[Match]) -> np.ndarray:
+def _uncrowded(index: Index, score: np.ndarray) -> np.ndarray:
+    """Local scaling: a record that is close to many others says little of its own. Copies count as one record."""
+    pool = np.argpartition(-score, min(POOL, len(score) - 1))[:POOL]
+    if len(pool := pool[score[pool] > 0]) <= CROWD:
+        return np.ones(len(score))
+    vectors = index.vectors(pool)
+    _, firsts = np.unique(vectors.view(f"V{vectors[0].nbytes}"), return_index=True)
+    crowding = (np.sort(vectors @ vectors[firsts].T)[:, -CROWD - 1 : -1].sum(1) / CROWD - CLOSE).clip(0)
+    factors = np.full(len(score), np.exp(-CROWDED * crowding.max()))
+    factors[pool] = np.exp(-CROWDED * crowding)
+    return factors
+
+
+def _keywords(index: Index, matches: list[Match], rarity: int) -> np.ndarray:
     """BM25, where a term counts once in a record, on a scale that does not grow with the store."""
     count, length = len(index) - 1, index.columns["length"]
     own, nearby = np.zeros(len(index)), np.zeros(len(index))
     for places, holders in matches:
         weight = math.log(1 + (count - holders + 0.5) / (holders + 0.5)) / math.log(count + 1)
-        own[places] += weight
+        own[places] += weight**rarity
         following = index.after[places]
         nearby[np.concatenate([places, index.before[places], following, index.after[following]])] += weight  # once each
     saturation = (K1 + 1) / (1 + K1 * (1 - B + B * length / max(length[1:].mean(), 1)))
-    return KEYWORDS * own * saturation + NEARBY_KEYWORDS * nearby
+    return KEYWORDS * own * saturation + NEARBY_KEYWORDS * index.talk * nearby
 
 
 def _with_neighbours(index: Index, own: np.ndarray) -> np.ndarray:
     score, earlier, later = own.copy(), own, own
     for share in NEIGHBOURS:
         earlier, later = earlier[index.before], later[index.after]
-        score += share * (earlier + later)
+        score += index.talk * share * (earlier + later)
     # The other kinds have no neighbours and stand in for one, or a curated fact would lose to any talk on its subject.
-    score += NEIGHBOURS[0] * own * (index.columns["kind"] != KINDS.index("episodic"))
+    score += index.talk * NEIGHBOURS[0] * own * (index.columns["kind"] != KINDS.index("episodic"))
     best = np.zeros(len(index))
     np.maximum.at(best, index.sitting, own)
-    return score + SITTING * best[index.sitting] * (score > 0)
+    return score + index.talk * SITTING * best[index.sitting] * (score > 0)
 
 
 def _dated(index: Index, query: Query) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -31,7 +32,7 @@ from agentlab.harness.memory.records import (
     record_ids,
 )
 from agentlab.harness.memory.search import PAUSE, Index, Query
-from agentlab.harness.memory.words import query_terms, units
+from agentlab.harness.memory.words import alternatives, query_terms, undated, units
 
 MAX_QUERY, MAX_TERMS = 10_000, 200  # what is read of a longer query
 FIELDS = ("text", "source", "time", "kind", "trust", "importance", "evidence", "supersedes")
@@ -160,10 +161,14 @@ class Memory:
         with self._database.reading() as db:
             if not (text and k and db.execute("SELECT 1 FROM records WHERE user = ?", (self._user,)).fetchone()):
                 return []
-        vectors = self._embedder([text])
-        vector = None if vectors is None else vectors[0]
-        asked = Query(text, query_terms(text)[:MAX_TERMS], vector, kind, first, last, history)
-        return self._index.search(asked, int(k))
+        parts = [*alternatives(text), text]  # one vector cannot stand for two things, so each takes its turn
+        vectors = self._embedder([undated(part) for part in parts])
+        rankings = [
+            self._index.search(Query(part, query_terms(part)[:MAX_TERMS], vector, kind, first, last, history), int(k))
+            for part, vector in ([(text, None)] if vectors is None else zip(parts, vectors, strict=True))
+        ]
+        in_turn = (record for records in zip_longest(*rankings) for record in records if record)
+        return list({record.id: record for record in in_turn}.values())[: int(k)]
 
     def get(self, record: Record | int) -> Record:
         """The record as it is now."""

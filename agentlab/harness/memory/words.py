@@ -66,6 +66,8 @@ def label_terms(text: str) -> list[str]:
 # What a query or a record says about time, in English, as an ISO date or as a Chinese date.
 
 MAX_PERIODS = 4
+MAX_CHOICE = 300  # characters of a query in which alternatives are looked for
+_OR = re.compile(r" (?:or|versus|vs) |还是", re.IGNORECASE)
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
 
@@ -119,6 +121,20 @@ class Period(NamedTuple):
             date(year, first, min(self.day or 1, length)).toordinal(),
             date(year, last, min(self.day or length, length)).toordinal(),
         )
+
+
+def undated(query: str) -> str:
+    """Without its dates, which would draw an embedding towards any talk of time."""
+    text = " ".join(folded(query).split())
+    for pattern in _DATES:
+        text = pattern.sub("", text)
+    return text if named_periods(query) and set(terms(text)) - COMMON else query
+
+
+def alternatives(query: str) -> list[str]:
+    """The things that a query sets side by side with "or", each from the mark before it to the mark after it."""
+    found = (_OR.split(clause) for clause in re.split(r"[,;:.?!\n]\s", query[:MAX_CHOICE]) if _OR.search(clause))
+    return [part for parts in found for part in parts if set(terms(part)) - COMMON][:MAX_PERIODS]
 
 
 def named_periods(query: str) -> list[Period]:
