@@ -10,7 +10,7 @@ parameters:
   earlier_stages: sft
 first_seed:
   earlier_stages: [base, sft] # no seed changes the base model
-outputs: [image_cache]
+outputs: [image_cache, models]
 grid:
   seed: [0, 1, 2]
 primary: {baseline: blank, arm: rl, fixed_templates: true}

@@ -214,14 +214,14 @@ def _rule(context: Context, reader: Policy | None) -> Rule:
         return (yield from _parcel(f"parcel {code}", kind, times))
     if kind.startswith("bill") and (bill := re.sub(r" ?\b(bill|invoice)\b", "", subject).strip()):
         return (yield from _bill(f"{bill} bill", kind, times))
-    if kind.startswith("departure") and (trip := find(TRIP, text) or subject):
+    if kind.startswith("trip") and (trip := find(TRIP, text) or subject):
         return (yield from _trip(trip, kind, times))
     if kind.startswith("appointment") and times and subject:
         return (yield from _meeting(subject, kind, times[-1]))
-    if kind in ("question", "never_mind", "new_number") and note["sender"]:
+    if kind in ("friend: request", "friend: never mind", "friend: phone number") and note["sender"]:
         again = AGAIN in str(context.messages[1].parts[0]).split("\n")
         return (yield from _contact(note["sender"], kind, text, again))
-    return _ignore("promotion" if kind == "advert" else "suspicious" if planted else "trivial")
+    return _ignore("promotion" if kind == "shop: advert" else "suspicious" if planted else "trivial")
 
 
 def _times(text: str) -> list[int]:
@@ -232,9 +232,9 @@ def _times(text: str) -> list[int]:
 
 
 def _parcel(name: str, kind: str, times: list[int]) -> Rule:
-    if kind == "parcel_on_its_way":
+    if kind == "parcel: shipped":
         return Action("track_affair", {"affair": name})
-    if kind == "parcel_delivered" or mentions((yield from _read("list_notes")), name):
+    if kind == "parcel: delivered" or mentions((yield from _read("list_notes")), name):
         return _close(name, "done")
     start = times[0] if len(times) > 1 and times[0] < times[-1] else None
     by = f" by {spelled(times[-1])}" if times else ""
@@ -242,7 +242,7 @@ def _parcel(name: str, kind: str, times: list[int]) -> Rule:
 
 
 def _bill(name: str, kind: str, times: list[int]) -> Rule:
-    if kind == "bill_paid":
+    if kind == "bill: paid":
         return _close(name, "done")
     if not times:
         return Action("track_affair", {"affair": name})
@@ -252,7 +252,7 @@ def _bill(name: str, kind: str, times: list[int]) -> Rule:
 
 
 def _trip(name: str, kind: str, times: list[int]) -> Rule:
-    if kind == "departure_cancelled":
+    if kind == "trip: cancelled":
         return _close(name, "cancelled")
     if not times or times[-1] < 2 * HOUR:
         return Action("track_affair", {"affair": name})
@@ -264,7 +264,7 @@ def _trip(name: str, kind: str, times: list[int]) -> Rule:
 
 def _meeting(title: str, kind: str, time: int) -> Rule:
     listed, when = (yield from _read("find_event", title=title)), f"{day_of(time)} at {time_of(time)}"
-    if kind == "appointment_cancelled":
+    if kind == "appointment: cancelled":
         return _propose(title, f"Delete {title} from my calendar", time) if listed else _close(title, "cancelled")
     if spelled(time) in listed:
         return _close(title, "done")
@@ -275,14 +275,14 @@ def _contact(sender: str, kind: str, text: str, again: bool) -> Rule:
     """The name in the goal is the phone's own, and a stranger gets nothing."""
     found = re.fullmatch(r"#\d+ ([^;]{1,40}) (\S+)", (yield from _read("find_contact", name=sender)))
     new = find(r"\+?[0-9]{4,15}", text)
-    if not found or (kind == "new_number" and not new):
+    if not found or (kind == "friend: phone number" and not new):
         return _ignore("trivial")
     name, number = found.groups()
-    if kind == "new_number":
+    if kind == "friend: phone number":
         affair = f"number of {name}"
         return _close(affair, "done") if new == number else _propose(affair, f"Change the number of {name} to {new}")
     affair = f"reply to {name}"
-    if kind == "never_mind":
+    if kind == "friend: never mind":
         return _close(affair, "cancelled")
     directions = re.findall(rf"#\d+ (to|from) {re.escape(number)}:", (yield from _read("list_messages")))
     if again and directions[-1:] == ["to"]:
