@@ -16,6 +16,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -42,7 +43,7 @@ from agentlab.experiments.histories.generator import (
     size,
 )
 from agentlab.experiments.run import Run
-from agentlab.harness import Harness, Memory, as_evidence, run_episodes
+from agentlab.harness import Harness, Memory, run_episodes
 from agentlab.harness.loop import episode_seeds
 from agentlab.harness.memory.embedding import STORED, Embed, Embedder
 from agentlab.planner import ScriptedPolicy, load_policy
@@ -50,7 +51,7 @@ from agentlab.progress import Progress
 
 FORMAT_VERSION = 1  # of the vectors' file, whose name holds it
 CHUNK = 1024  # texts that are embedded between two writes
-SHORTEST_RECORD = 25  # tokens, as evidence
+SHORTEST_RECORD = 15  # tokens
 PER_SEED = 1000  # history numbers
 UNITS = {"M": 10**6, "k": 10**3, "": 1}
 INSTRUCTIONS = (
@@ -85,11 +86,11 @@ def remember(turns: Sequence[Turn], embed: Embed | None) -> Memory:
 
 
 def best_records(memory: Memory, query: str, window: int, k: int | None = None) -> Shown:
-    """The best `k` records, or as many as fit."""
-    records = memory.search(query, min(k or window, window // SHORTEST_RECORD))
-    while count_tokens(text := as_evidence(records)) > window:
-        records.pop()
-    return Shown(text, frozenset(Turn(record.time, record.text) for record in records))
+    """The best `k` records, or as many as fit, in the order of time and written as the log has them."""
+    found = memory.search(query, min(k or window, window // SHORTEST_RECORD))
+    turns = [Turn(record.time, record.text) for record in found]
+    fitting = [turn for turn, used in zip(turns, accumulate(map(size, turns)), strict=True) if used <= window]
+    return latest_turns(sorted(fitting), window)
 
 
 @dataclass(init=False)

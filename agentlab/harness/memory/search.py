@@ -227,13 +227,11 @@ class Index:
 K1, B = 1.2, 0.3  # of BM25
 KEYWORDS = 2.0  # for a term that one record alone holds
 NEARBY_KEYWORDS = 1.0  # for such a term in the record, in the two turns before it or in the next
-MEANING, SHARPNESS = 12.8, 1.5  # for the cosine above the mean, and its exponent
-CROWDED, CROWD, CLOSE = 1.5, 10, 0.5  # how fast a record fades as its nearest so many pass this cosine
-POOL = 1000  # the best records, among which a crowd is looked for
+MEANING = 7.0  # for each unit of cosine above the mean
 NEIGHBOURS = (0.3, 0.15)  # shares of the turns one and two away
 SITTING = 0.3  # share of the sitting's best turn
 NAMED = 0.5  # the query names the record's label, such as its speaker
-DATED, DATED_BY_MEANING = 2.0, 0.5  # the query names the record's date. What held on a day may be told long before
+DATED = 2.0  # the query names the record's date
 DAYS_BEFORE, DAYS_AFTER = 1.0, 7.0  # how fast that fades: things are mostly told after they happen
 TELLS_WHEN = 0.4  # the query asks when, and the record speaks of time
 LENGTH = 0.1  # an exponent, since a very short turn of a conversation seldom holds a fact
@@ -244,6 +242,14 @@ ALIKE, REPEATED = 0.6, 0.9  # the share of common terms at which a record starts
 MAX_RIVALS = 100  # only the first results count as coming before, which keeps a large k quick
 SPARE = 200  # candidates beyond k, which may take the place of repeats
 
+# In a long history many records share a word, a date or a likeness with any query by chance. With an embedder, these
+# set in as it grows from LONG to ten times as many records.
+LONG = 1000
+SHARPER, PIVOT = 0.5, 0.3  # added to the cosine's exponent, which raises what lies this far above the mean
+LESS_DATED = 0.75  # of the date's weight
+CROWDED, CROWD, CLOSE = 1.5, 10, 0.5  # how fast a record fades as its nearest so many pass this cosine
+POOL = 1000  # the best records, among which a crowd is looked for
+
 
 def _scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
     """A score for each place, which is 0 for a record that must not be returned."""
@@ -253,20 +259,21 @@ def _scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
     if not known.any():
         return np.zeros(len(index))
 
-    dated, by_meaning = _dated(index, query), query.vector is not None
-    own = _keywords(index, matches, rarity=2 if by_meaning else 1) + dated / 2  # meaning covers the common words
+    dated, long = _dated(index, query), 0.0 if query.vector is None else np.clip(np.log10(len(index) / LONG), 0, 1)
+    own = _keywords(index, matches, rarity=1 + long) + dated / 2
     if query.vector is not None:
         cosines = index.cosines(query.vector)
         above = cosines - cosines[known].mean()
+        meaning = MEANING * above * np.abs(above / PIVOT) ** (SHARPER * long)
         # The last part keeps those below the mean in order, so that a small store still gives its k nearest.
-        own = (own + MEANING * np.sign(above) * np.abs(above) ** SHARPNESS).clip(0) + 0.01 * (1.01 + cosines)
+        own = (own + meaning).clip(0) + 0.01 * (1.01 + cosines)
     score = _with_neighbours(index, own * known) * known
 
     named = np.zeros(len(index), bool)
     for term in query.terms:
         if term in index.labelled:
             named[np.array(index.labelled[term])] = True
-    score *= (1 + NAMED * named) * (1 + (DATED_BY_MEANING if by_meaning else DATED) * dated)
+    score *= (1 + NAMED * named) * (1 + DATED * (1 - LESS_DATED * long) * dated)
     score *= columns["length"].clip(1, 100) ** (LENGTH * index.talk)
     if asks_when(query.text):
         score *= 1 + TELLS_WHEN * columns["tells_when"]
@@ -281,7 +288,7 @@ def _scores(index: Index, query: Query, matches: list[Match]) -> np.ndarray:
         score *= columns["kind"] == KINDS.index(query.kind)
     if query.since:
         score *= seconds >= query.since.timestamp()
-    return score * _uncrowded(index, score) if by_meaning else score
+    return score * _uncrowded(index, score) ** long if long else score
 
 
 def _uncrowded(index: Index, score: np.ndarray) -> np.ndarray:
@@ -297,7 +304,7 @@ def _uncrowded(index: Index, score: np.ndarray) -> np.ndarray:
     return factors
 
 
-def _keywords(index: Index, matches: list[Match], rarity: int) -> np.ndarray:
+def _keywords(index: Index, matches: list[Match], rarity: float) -> np.ndarray:
     """BM25, where a term counts once in a record, on a scale that does not grow with the store."""
     count, length = len(index) - 1, index.columns["length"]
     own, nearby = np.zeros(len(index)), np.zeros(len(index))

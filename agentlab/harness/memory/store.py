@@ -31,13 +31,14 @@ from agentlab.harness.memory.records import (
     record_id,
     record_ids,
 )
-from agentlab.harness.memory.search import PAUSE, Index, Query
+from agentlab.harness.memory.search import LONG, PAUSE, Index, Query
 from agentlab.harness.memory.words import alternatives, query_terms, undated, units
 
 MAX_QUERY, MAX_TERMS = 10_000, 200  # what is read of a longer query
 FIELDS = ("text", "source", "time", "kind", "trust", "importance", "evidence", "supersedes")
 
 Entry = tuple[Record, tuple[int, ...]]  # a draft and what it supersedes
+_COUNT = "SELECT count(*) FROM (SELECT 1 FROM records WHERE user = ? LIMIT ?)"
 _CURRENT = "superseded_by IS NULL"
 _NOT_CONSOLIDATED = f"""{_CURRENT} AND kind = 'episodic' AND NOT EXISTS (
     SELECT 1 FROM evidence JOIN records AS later ON later.id = record
@@ -159,10 +160,12 @@ class Memory:
         last = None if until is None else moment("until", until)
         text = query.strip()[:MAX_QUERY].encode(errors="replace").decode()
         with self._database.reading() as db:
-            if not (text and k and db.execute("SELECT 1 FROM records WHERE user = ?", (self._user,)).fetchone()):
-                return []
-        parts = [*alternatives(text), text]  # one vector cannot stand for two things, so each takes its turn
-        vectors = self._embedder([undated(part) for part in parts])
+            (count,) = db.execute(_COUNT, (self._user, LONG)).fetchone()
+        if not (text and k and count):
+            return []
+        long = count == LONG  # then one vector no longer finds two things, so each alternative takes its turn
+        parts = [*alternatives(text), text] if long else [text]
+        vectors = self._embedder(list(map(undated, parts)) if long else parts)
         rankings = [
             self._index.search(Query(part, query_terms(part)[:MAX_TERMS], vector, kind, first, last, history), int(k))
             for part, vector in ([(text, None)] if vectors is None else zip(parts, vectors, strict=True))
