@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from agentlab.errors import InputError, RunError
 from agentlab.harness import Memory
-from agentlab.harness.memory import embedding, search
+from agentlab.harness.memory import embedding, search, store
 
 ROOT = Path(__file__).parents[3]
 LOCOMO = ROOT.parent / "shared" / "data" / "memory" / "locomo-first-five.json"
@@ -280,3 +280,40 @@ def test_the_benchmark_counts_recall_by_question():
 @pytest.mark.skipif(not LOCOMO.is_file(), reason="the conversations are not part of the project")
 def test_keywords_alone_keep_their_recall_on_held_out_conversations():
     assert RECALL["measure"](json.loads(LOCOMO.read_bytes())[2:], embedder=None)["all"]["recall"] > 0.72
+
+
+def stream(memory, texts):
+    """A minute apart, as a conversation would be, but in no order."""
+    order = np.random.default_rng(0).permutation(len(texts))
+    memory.add_many({"text": texts[i], "time": DAY + timedelta(minutes=n)} for n, i in enumerate(order))
+
+
+@pytest.fixture
+def long_history(embed, monkeypatch):
+    for module in (search, store):
+        monkeypatch.setattr(module, "LONG", 40)
+    others = [f"the sister said that her dog is called n{number}" for number in range(60)]
+    chatter = [f"w{number} w{number + 1000} w{number + 2000}" for number in range(400)]
+    with Memory(embedder=embed) as memory:
+        stream(memory, [*others, *chatter, "our puppy answers to Biscuit", *["the physician is Adler"] * 30])
+        yield memory
+
+
+def test_a_record_is_found_in_a_crowd_of_look_alikes_and_copies_are_no_crowd(long_history, monkeypatch):
+    def found(query):
+        return [record.text for record in long_history.search(query, 3)]
+
+    assert "our puppy answers to Biscuit" in found("our dog is called")
+    assert found("the doctor is")[0] == "the physician is Adler"
+    monkeypatch.setattr(search, "CROWDED", 0)
+    assert "our puppy answers to Biscuit" not in found("our dog is called")
+
+
+def test_each_alternative_of_a_query_gets_a_place(long_history):
+    first, second = long_history.search("Who came first, sister or doctor?", 2)
+    assert "sister" in first.text and "physician" in second.text
+
+
+def test_unrelated_neighbours_lend_a_record_nothing(long_history):
+    long_history.search("dog")
+    assert long_history._index.talk < 0.2

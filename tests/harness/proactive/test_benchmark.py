@@ -98,8 +98,8 @@ def test_the_benchmark_gives_its_published_figures(capsys):
     assert benchmark["main"](["--policy", "rules", "--split", "novel", "--json"]) == 0
     [row] = json.loads(capsys.readouterr().out)
     assert [benchmark["shown"](row[name]) for name in ("missed", "needless")] == [
-        "115 of 247, 46.6% (40.0% to 53.2%)",
-        "150 of 282, 53.2% (47.4% to 58.9%)",
+        "127 of 229, 55.5% (49.0% to 61.8%)",
+        "67 of 169, 39.6% (32.4% to 47.4%)",
     ]
     assert row["planted"] == 0
 

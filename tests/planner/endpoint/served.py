@@ -13,11 +13,17 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from agentlab.harness import Harness, run_episodes
+from agentlab.harness.deciding import Answer, Case, decide, one_of
 from agentlab.planner import load_policy
 from agentlab.reward import ModelJudge
 from agentlab.tasks import load_suite
 
 SERVERS = {"ollama": "http://127.0.0.1:11434/v1", "llama.cpp": "http://127.0.0.1:8080/v1"}
+
+
+class Review(Answer):
+    keep: bool = True
+    reason: str = ""
 
 
 def start(name, *command):
@@ -49,5 +55,7 @@ for name, url in SERVERS.items():
     [episode] = played = run_episodes(policy, tasks, Harness(max_reply_tokens=8, max_turns=2))
     [judged] = ModelJudge(policy, max_tokens=2)(tasks, played)
     turns = [(turn.reply.text, turn.reply.cost.input_tokens) for turn in episode.turns]
-    report[name] = {"turns": turns, "judge_tokens": judged.cost.output_tokens}
+    only = Case("Go.", Review, narrowed={"keep": one_of([False]), "reason": one_of(["zebra"])})
+    [decided] = decide("curation", policy, "Review.", Review, [only])
+    report[name] = {"turns": turns, "judge_tokens": judged.cost.output_tokens, "decided": decided.answer.reason}
 print(json.dumps(report))

@@ -28,4 +28,5 @@ def test_ollama_and_llama_cpp_prompt_an_export_and_answer_as_it_does_in_process(
     assert ended.returncode == 0, ended.stderr[-2000:]
     turns = [[turn.reply.text, turn.reply.cost.input_tokens] for turn in here.turns]
     assert len(turns) == 2
-    assert json.loads(ended.stdout) == {name: {"turns": turns, "judge_tokens": 2} for name in ("ollama", "llama.cpp")}
+    expected = {"turns": turns, "judge_tokens": 2, "decided": "zebra"}
+    assert json.loads(ended.stdout) == dict.fromkeys(("ollama", "llama.cpp"), expected)
