@@ -30,7 +30,7 @@ NO_CHECK_PAYS = (
 NO_OTHER_WAY = "Without notes the fact has no way to reach the second app, so that arm must score 0."
 FEWER_BY_DEFINITION = "A batch is several actions in one model call, so a model that imitates batches makes fewer."
 MEMORISED_SKILLS = "The model has memorised the trained skills, so their guidance tells it nothing new."
-OUTSIDE_THE_WINDOW = "The window holds a thousandth of the history, so truncation all but never has the evidence."
+OUTSIDE_THE_WINDOW = "The window holds a ten-thousandth of the history, so truncation all but never has the evidence."
 UNLEARNABLE_GAPS = (
     "The gaps that diagnosis finds are mostly four templates that the tiny model cannot learn, and neither data nor an "
     "edit to the harness can close them."
@@ -201,11 +201,11 @@ HARNESS = (
     Claim("Guidance helps on skill tasks", "Skill tasks", "model_only", "skills", "higher", foregone=MEMORISED_SKILLS),
     Claim("Recall helps on memory tasks", "Memory tasks", "model_only", "memory", "higher"),
 )
-_LONGEST, _SHORTEST = ("truncated_1M", "memory_1M"), ("truncated_1k", "memory_1k")
+_LONGEST, _SHORTEST = ("truncated_10M", "memory_10M"), ("truncated_1k", "memory_1k")
 HISTORIES = (
     Claim("On a long history, memory beats truncation", ACCURACY, *_LONGEST, "higher"),
     Claim("It does so by far (published: 23.4 to 61.7)", ACCURACY, *_LONGEST, "higher", gain=0.3824),
-    Claim("It does so on a tenth of that history", ACCURACY, "truncated_100k", "memory_100k", "higher"),
+    Claim("It does so on a tenth of that history", ACCURACY, "truncated_1M", "memory_1M", "higher"),
     Claim("It does so for changed facts", "Changed facts", *_LONGEST, "higher"),
     Claim("It does so for questions about time", "Questions about time", *_LONGEST, "higher"),
     Claim(

@@ -134,6 +134,12 @@ In the failures that we read, the model mostly opens the right app, and then tak
 leaves out a step or garbles what it types. The judge below is the base model, on the last screenshot of the first 30
 episodes. It nearly never gave a label that could be read, so it cannot stand in for the verifier.
 """
+HISTORIES_NOTE = """\
+We aimed at the evidence for 85% of the questions at one million tokens, and 75% at ten million, which is just missed.
+Questions about time are the weak ones: at ten million, 15 of 30 get their evidence, against 26 of 30 for each other
+kind. Reading now limits accuracy more than retrieval does. SmolLM2-1.7B also runs here and may read better, but has
+five times the weights, and has not been tried.
+"""
 WEB_NOTE = """\
 Nearly all that the model can do comes from SFT on the solvers' episodes. RL had only 128 rollouts a seed, so this says
 little about a longer run. The held-out pages that it solves take a click or two. It solves none of the four that need
@@ -415,11 +421,11 @@ def _harness(results: Results, verdicts: str) -> str:
 def _histories(results: Results, verdicts: str) -> str:
     study = notebook("12")
     ablation = study.histories_ablation(results)
-    shown = [f"{measure.title} (%)" for measure in (study.ACCURACY, study.EVIDENCE)]
+    shown = [f"{measure.title} (%)" for measure in (study.ACCURACY, study.EVIDENCE, study.IN_WINDOW, study.READING)]
     return (
         f"`data/results/histories`: {study.described(results)};\n{_time(results)}. Intervals are over questions. "
-        "The paper has ten million tokens, and [our histories](parts/long-histories.md) are generated.\n\n"
-        f"{verdicts}\n{markdown(ablation.table().T[shown].rename_axis('Arm'))}"
+        "[Our histories](parts/long-histories.md) are generated.\n\n"
+        f"{verdicts}\n{markdown(ablation.table().T[shown].rename_axis('Arm'))}\n{HISTORIES_NOTE}"
     )
 
 
@@ -562,7 +568,7 @@ STUDIES = {
         _histories,
         claims.HISTORIES[0],
         "On a long history, memory beats truncation",
-        "A pretrained model of 360M; generated histories of a million tokens",
+        "A pretrained model of 350M; generated histories of ten million tokens",
     ),
     "flywheel": Study(
         "One turn of the data flywheel (notebook 13)",

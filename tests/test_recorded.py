@@ -109,7 +109,7 @@ def test_the_findings_name_the_suite_version_of_each_recording():
 
 def test_the_answers_on_long_histories_are_judged_as_recorded():
     results = read_results(RECORDED / "histories")
-    assert set(results.episodes["split"]) == {"test"} and set(results.episodes.groupby(["arm", "seed"]).size()) == {36}
+    assert set(results.episodes["split"]) == {"test"} and set(results.episodes.groupby(["arm", "seed"]).size()) == {18}
     table = results.episodes.set_index(["arm", "task_seed"])["success"]
     sample = read_episodes(results.folder / "sample.jsonl")
     assert {episode.metadata["arm"] for episode in sample} == set(results.episodes["arm"])
