@@ -312,8 +312,8 @@ def _scale(results: Results, models: str = "") -> str:
 
 def _time(results: Results) -> str:
     manifest = results.manifest
-    cores = "one core a run" if "sweep" in manifest else f"{manifest['hardware']['cores']} cores"
-    return f"{manifest['seconds'] / 60:.0f} minutes on {cores}"
+    cores = "in all, with one core a run" if "sweep" in manifest else f"on {manifest['hardware']['cores']} cores"
+    return f"{manifest['seconds'] / 60:.0f} minutes {cores}"
 
 
 def _study(results: Results, verdicts: str) -> str:
