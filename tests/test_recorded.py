@@ -34,7 +34,7 @@ SIZES = {
     "staleness": ("lossy", 5, 400),
     "web": ("miniwob", 3, 64),
     "grounding": ("grounding", 3, 320),
-    "pixels": ("core", 1, 80),
+    "pixels": ("core", 3, 100),
     "scaling": ("core", 8, 72),
     "planner_rl": ("rough", 6, 160),
     "teams": ("rough", 3, 120),
