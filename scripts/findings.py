@@ -129,10 +129,13 @@ even with its reply begun for it. The time above is of a run that found its stag
 minutes, and encoding the screens 20 more.
 """
 PIXELS_NOTE = """\
-We aimed at 50%. The loss was still falling after fewer than three epochs, and this is the only training that was tried.
-In the failures that we read, the model mostly opens the right app, and then takes the wrong row, misreads a number,
-leaves out a step or garbles what it types. The judge below is the base model, on the last screenshot of the first 30
-episodes. It nearly never gave a label that could be read, so it cannot stand in for the verifier.
+We aimed at 50%, and the seeds reach 74%, 63% and 62%. Each starts from its own grounding model, and they share their
+demonstrations and test tasks. Reading a phone number off the screen is hardly learnt, at 13%, and the other templates
+have 72% to 92%. The switches never move, so with a blank screenshot one seed still sets 17 of 20. The time above is of
+a run that found its stages cached; a seed takes about 30 minutes, and encoding the screens 20 more.
+
+The judge below is the base model, on the last screenshot of each seed's first 30 episodes, with its reply held to a
+score. It fails nearly everything, and cannot stand in for the verifier.
 """
 HISTORIES_NOTE = """\
 We aimed at the evidence for 85% of the questions at one million tokens, and 75% at ten million, which is just missed.
