@@ -186,8 +186,8 @@ def test_bad_parameters_are_refused_before_any_work(tmp_path, parameters, messag
     assert not list(tmp_path.iterdir())
 
 
-def test_the_sweep_plans_three_seeds_on_the_test_split(tmp_path):
+def test_the_sweep_plans_five_seeds_on_the_test_split(tmp_path):
     runs = plan_runs(read_spec(Path(__file__).parents[2] / "notebooks/sweeps/histories.yaml"), tmp_path)
     assert [(run.seed, run.config["split"], run.config["compute"]) for run in runs] == [
-        (n, "test", True) for n in range(3)
+        (n, "test", True) for n in range(5)
     ]
