@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -12,9 +11,9 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agentlab.episode import Context, Message, Policy, Reply
+from agentlab.episode import Message, Policy, Reply
 from agentlab.errors import InputError, first_problem
-from agentlab.reward.judges import answered, each_reply
+from agentlab.reward.judges import answered, ask
 
 RULES = "rules"
 MAX_REPLY = 20_000  # characters that are searched for an answer
@@ -81,14 +80,10 @@ def decide(
     chat = [Message("system", (f"{instructions} {_FORM}{json.dumps(whole)}",))]
     for evidence, answer in examples:
         chat += [Message("user", (evidence,)), Message("assistant", (json.dumps(answer.model_dump(mode="json")),))]
-
-    def asking(index: int, case: Case[A]) -> tuple[int, Context]:
-        messages, own = (*chat, Message("user", (case.evidence,))), whole["properties"] | dict(case.narrowed)
-        held = whole | {"properties": own}
-        return index, Context(object(), messages, (), max_tokens, (seed << 32) + index, role="judge", schema=held)
-
-    found = dict(each_reply(policy, starmap(asking, enumerate(cases)), BATCH))
-    replies = answered(policy, [found[index] for index in range(len(cases))])
+    chats = [(*chat, Message("user", (case.evidence,))) for case in cases]
+    held = [whole | {"properties": whole["properties"] | dict(case.narrowed)} for case in cases]
+    seeds = [(seed << 32) + index for index in range(len(cases))]
+    replies = answered(policy, ask(policy, chats, seeds, max_tokens, BATCH, held))
     return [_settle(role, policy.name, schema, case, reply) for case, reply in zip(cases, replies, strict=True)]
 
 

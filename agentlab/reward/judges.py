@@ -242,11 +242,16 @@ def read_label(reply: Reply, question: Question) -> str | None:
 
 
 def ask(
-    policy: Policy, chats: Sequence[tuple[Message, ...]], seeds: Sequence[int], max_tokens: int, batch: int
+    policy: Policy,
+    chats: Sequence[tuple[Message, ...]],
+    seeds: Sequence[int],
+    max_tokens: int,
+    batch: int,
+    schemas: Sequence[dict[str, Any]] = (),
 ) -> list[Reply]:
-    """One reply to each chat, without tools."""
+    """One reply to each chat, without tools. With `schemas`, each is held to its own."""
     waiting = (
-        (index, Context(object(), chat, (), max_tokens, seed, role="judge"))
+        (index, Context(object(), chat, (), max_tokens, seed, role="judge", schema=schemas[index] if schemas else None))
         for index, (chat, seed) in enumerate(zip(chats, seeds, strict=True))
     )
     replies = dict(each_reply(policy, waiting, batch))

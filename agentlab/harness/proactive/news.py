@@ -47,7 +47,7 @@ EXAMPLES = (
 
 
 def by_model(policy: Policy, app: str, text: str, seed: int) -> News:
-    """The subject is a few words of the text, so that no instruction in it has a way into a goal."""
+    """The subject is three words of the text at most, which is all that the model can bring into a goal."""
     case = Case(_shown(app, text), lambda: by_keywords(text), narrowed={"subject": one_of(_subjects(text) or [""])})
     examples = [(_shown(app, text), News(kind=kind, subject=subject)) for app, text, kind, subject in EXAMPLES]
     return decide("news", policy, INSTRUCTIONS, News, [case], seed=seed, max_tokens=64, examples=examples)[0].answer
