@@ -154,7 +154,7 @@ class Data(Part):
     demonstrations: Annotated[int, Field(ge=0)] = 600
     """How many of the suite's tasks are demonstrated, before curation. With `trajectories` the default is 0."""
     withheld: tuple[str, ...] = ()
-    """Templates that get no demonstration, and that RL and the loop may still train on."""
+    """Templates, or practices such as `checking`, that the cold start is not shown. RL and the loop may find them."""
     teacher: str | None = None
     """A model or endpoint that plays the demonstrations, in place of the reference solutions."""
     attempts: Count = 1
@@ -283,7 +283,7 @@ class Rounds(Part):
     edits: Count = 3
     """Edits of the harness that a round tries, at most."""
     instruction_steps: Annotated[int, Field(ge=0)] = 100
-    """SFT steps on varied instructions, for a cold start that ignores them. 0 is none."""
+    """SFT steps on varied instructions, which an editor needs. 0 is for a cold start that follows them already."""
     diagnoser: str | None = None
     """A model or endpoint that diagnoses failures, in place of the rules."""
     constructor: str | None = None

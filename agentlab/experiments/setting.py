@@ -12,6 +12,7 @@ from agentlab.experiments.config import Config, sft_seed
 from agentlab.harness.harness import Harness, Team
 from agentlab.tasks import Suite, Task, load_suite
 from agentlab.tasks.suite import SPLIT_SIZE
+from agentlab.training.practices import PRACTICES
 
 BUDGETS = ("max_turns", "max_reply_tokens", "max_episode_tokens")
 EARLY_TASKS = 200
@@ -42,8 +43,12 @@ def with_only(whole: Suite, names: Collection[str]) -> Suite:
 
 def demonstrated(config: Config, suite: Suite) -> Suite:
     """Without the templates that are `withheld` from the cold start."""
-    for name in set(config.withheld) - suite.templates.keys():
-        raise unknown(f"template of {suite.id} in withheld", name, suite.templates)
+    practices = [practice.name for practice in PRACTICES]
+    for name in set(config.withheld) - {*suite.templates, *practices}:
+        raise unknown(f"template of {suite.id} or practice in withheld", name, [*suite.templates, *practices])
+    for name in set(config.withheld) & set(practices):
+        if config.teacher or config.on_screen:
+            raise InputError(f"withheld: only reference solutions with tools can be played without {name}")
     return with_only(suite, suite.templates.keys() - set(config.withheld))
 
 

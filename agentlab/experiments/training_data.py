@@ -33,7 +33,7 @@ def demonstrations(config: Config, suite: Suite, harness: Harness, cache: Path |
         return []
     seed, suite = sft_seed(config), demonstrated(config, suite)
     tasks = train_tasks(suite if config.teacher else _solved(suite), "sft", config.demonstrations, seed)
-    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts")}
+    manner = {name: getattr(config, name) for name in ("wordiness", "mistake_rate", "teacher", "attempts", "withheld")}
     if config.teacher == config.model:  # rejection sampling from the student, which is asked in its own format
         manner["teacher"] = load_policy(config.model, call_format=config.call_format, precision=config.precision)
 

@@ -53,6 +53,8 @@ class Decision(Generic[A]):
     asked: str = ""  # the policy that was asked, if any
     refused: str = ""  # why its answer does not stand
     reply: str = ""  # the start of what it wrote
+    case: str = ""  # the start of what it was shown
+    rules: str = ""  # what the rules would have answered, as JSON
 
     def record(self) -> dict[str, Any]:
         """For a log, as JSON."""
@@ -102,13 +104,14 @@ def some_of(values: Sequence[str], least: int, most: int) -> dict[str, Any]:
 
 
 def _settle(role: str, name: str, schema: type[A], case: Case[A], reply: Reply) -> Decision[A]:
-    text = reply.text or reply.thought
+    text, by_rules = reply.text or reply.thought, case.by_rules()
+    logged = map(_logged, (text, case.evidence, by_rules.model_dump_json()))
     try:
         _check_narrowed(answer := read_answer(text, schema), case.narrowed)
         case.check(answer)
     except ValueError as error:
-        return Decision(role, case.by_rules(), RULES, name, _logged(str(error)), _logged(text))
-    return Decision(role, answer, name, name, "", _logged(text))
+        return Decision(role, by_rules, RULES, name, _logged(str(error)), *logged)
+    return Decision(role, answer, name, name, "", *logged)
 
 
 def _check_narrowed(answer: Answer, narrowed: Mapping[str, Any]) -> None:

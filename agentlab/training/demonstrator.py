@@ -3,7 +3,7 @@
 import gc
 import random
 import sys
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -120,6 +120,7 @@ def demonstrations(
     teacher: Policy | str | None = None,
     attempts: int = 1,
     cache: str | Path | None = None,
+    withheld: Collection[str] = (),
 ) -> list[Episode]:
     """One episode for each task, judged like any other.
 
@@ -129,7 +130,7 @@ def demonstrations(
     reasons, but the actor names its element before it acts.
     With `batched` it fills in and sends a form in one turn. It plays sub-agents too, and a GUI actor makes no mistakes.
     It leaves out a search or a load whose result the harness has supplied, and with tools it keeps to the
-    `practices` that its instructions and guidance ask for or forbid.
+    `practices` that its instructions and guidance ask for or forbid. It shows a `withheld` one only if asked to.
 
     A `teacher`, which is a policy or a name for `load_policy`, plays in place of the reference solutions, and makes its
     own mistakes. It plays each task until it passes, at most `attempts` times, and the episode is the first success or
@@ -150,7 +151,7 @@ def demonstrations(
             raise InputError(f"there is no reference solution to demonstrate for {unsolved}. {WITHOUT_SOLUTIONS}")
         print(f"No demonstrations of {unsolved}, for want of a reference solution. A teacher would play them too.")
     if harness.interface == "tools":
-        shown = iter(_tool_demonstrations(solved, harness, wordiness, mistake_rate, seed))
+        shown = iter(_tool_demonstrations(solved, harness, wordiness, mistake_rate, seed, withheld))
     else:
         from agentlab.training.slips import screen_demonstrations
 
@@ -165,7 +166,7 @@ def _unplayed(task: Task, harness: Harness) -> Episode:
 
 
 def _tool_demonstrations(
-    tasks: Sequence[Task], harness: Harness, wordiness: float, mistake_rate: float, seed: int
+    tasks: Sequence[Task], harness: Harness, wordiness: float, mistake_rate: float, seed: int, withheld: Collection[str]
 ) -> list[Episode]:
     injected: dict[tuple[str, int, int], list[list[int | str]]] = {}
     playing: WeakKeyDictionary[Hashable, _Demonstrator] = WeakKeyDictionary()
@@ -178,7 +179,10 @@ def _tool_demonstrations(
         injected[task.template, task.seed, context.seed] = new.mistakes
         return new
 
-    policy = ScriptedPolicy("demonstrator", lambda c: demonstrator(c).script(c), lambda c: demonstrator(c).moves(c))
+    def script(context: Context) -> Script:
+        return demonstrator(context).script(context, stances(str(context.messages[0].parts[0]), withheld))
+
+    policy = ScriptedPolicy("demonstrator", script, lambda context: demonstrator(context).moves(context))
     episodes = run_episodes(policy, tasks, harness, seed=seed)
     return [replace(e, metadata={"mistakes": injected.get((e.template, e.task_seed, e.seed), [])}) for e in episodes]
 
@@ -197,9 +201,9 @@ class _Demonstrator:
         self._offered: dict[str, ToolSpec] = {}
         self._last: Action | None = None
 
-    def script(self, context: Context) -> Script:
+    def script(self, context: Context, told: Stances) -> Script:
         self._offered.update((tool.name, tool) for tool in context.tools)
-        told, steps = stances(str(context.messages[0].parts[0])), self.task.part(context.assignment).solution
+        steps = self.task.part(context.assignment).solution
         if told[CHECKING] is False:
             steps = tuple(replace(step, confirm=None) for step in steps)
         return follow(steps, partial(self.perform, told), context.given)

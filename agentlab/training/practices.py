@@ -5,7 +5,7 @@ the same app, and `looking` as that of writes whose previous call reads it.
 """
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
@@ -83,8 +83,9 @@ PRACTICES = (REASONING, CHECKING, LOOKING)
 Stances = Mapping[Practice, bool | None]
 
 
-def stances(text: str) -> Stances:
-    return {practice: practice.stance(text) for practice in PRACTICES}
+def stances(text: str, withheld: Collection[str] = ()) -> Stances:
+    """Silence forbids the `withheld` practices."""
+    return {each: bool(each.stance(text)) if each.name in withheld else each.stance(text) for each in PRACTICES}
 
 
 def varied(harness: Harness, own: Skills | None, rng: random.Random) -> Harness:

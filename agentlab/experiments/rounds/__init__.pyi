@@ -1,3 +1,3 @@
-from .loop import Loop, Round, decisions, instructed, played, response
+from .loop import Loop, Round, decisions, instructed, played
 
-__all__ = ["Loop", "Round", "decisions", "instructed", "played", "response"]
+__all__ = ["Loop", "Round", "decisions", "instructed", "played"]

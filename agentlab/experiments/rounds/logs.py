@@ -9,11 +9,14 @@ import pandas as pd
 from agentlab.experiments.rounds.loop import Loop, Round, controller_decisions, decisions
 from agentlab.harness.deciding import tally
 
+ANSWERS = ["role", "case", "reply", "refused", "rules"]
+
 
 def round_logs(rounds: Mapping[Loop, Sequence[Round]]) -> dict[str, pd.DataFrame]:
     """For `Run.write`: the training curves, `decisions`, `edits`, `causes`, `funnel` and `releases`.
 
-    Each row has its `round`, and its loop's name as `arm`.
+    Where a model was asked, `answers` has each case, its reply and that of the rules. Each row has its `round`, and
+    its loop's name as `arm`.
     """
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     for loop, done in rounds.items():
@@ -29,6 +32,7 @@ def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
     tables = {name: c.assign(step=c["step"] + (round.number - 1) * len(c)) for name, c in round.curves.items()}
     made = decisions(round.diagnosis, round.edits, round.gathered) + controller_decisions(round)
     tables["decisions"] = tally(made).reset_index()
+    tables["answers"] = pd.DataFrame([each for each in made if each["asked"]], columns=ANSWERS)
     tables["edits"] = pd.DataFrame([_edit(edit) for edit in round.edits if edit["before"] is not None])
     if round.diagnosis:
         tables["causes"] = round.diagnosis.table()[["side", "cause", "failures"]]
@@ -36,7 +40,8 @@ def _tables(loop: Loop, round: Round) -> dict[str, pd.DataFrame]:
         tables["funnel"] = pd.DataFrame(round.gathered.funnel().items(), columns=["what", "count"])
     if round.proposal:
         reviewed = loop.releases.table().set_index("id").loc[round.proposal.id, ["status", "by"]]
-        tables["releases"] = pd.DataFrame([{"proposal": round.proposal.id, **reviewed, "release": round.release.id}])
+        ids = {"proposal": round.proposal.id, "release": round.release.id}
+        tables["releases"] = pd.DataFrame([{**ids, **reviewed, **round.proposal.evidence.get("dev", {})}])
     return tables
 
 

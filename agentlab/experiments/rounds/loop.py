@@ -20,7 +20,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.experiments import pipeline
 from agentlab.experiments.admission import admit
 from agentlab.experiments.config import Incidental, chosen, names, sft_seed
-from agentlab.experiments.fingerprint import fingerprint
+from agentlab.experiments.fingerprint import digest, fingerprint
 from agentlab.experiments.run import RELEASES, Run
 from agentlab.experiments.setting import CONTEXTS, demonstrated, train_tasks
 from agentlab.files import write_text
@@ -36,21 +36,22 @@ from agentlab.training.curriculum import Curriculum
 from agentlab.training.flywheel.construction import Blueprint, Gap, construct, gaps_of
 from agentlab.training.flywheel.data import Curated, curate_collected, hint, hinted, mix, template_weights, unhinted
 from agentlab.training.flywheel.diagnosis import Diagnosis, diagnose
-from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve, paired_rates
-from agentlab.training.practices import PRACTICES, instructions_of, skills_of, varied
+from agentlab.training.flywheel.editor import REMEDIES, Edit, Feedback, Remedies, applied, evolve, paired_rates
+from agentlab.training.practices import instructions_of, skills_of, varied
 from agentlab.training.preflight import check_trainable
 from agentlab.training.releases import Content, Release, Releases
 
-Data = Literal["targeted", "uniform"]
+Aim = Callable[[Diagnosis], tuple[Sequence[Gap], Mapping[str, float]]]  # where new tasks go, and templates' weights
+AIMS: dict[str, Aim] = {
+    "targeted": lambda diagnosis: (gaps_of(diagnosis), template_weights(diagnosis.rates)),
+    "uniform": lambda diagnosis: ([], {}),
+}
 Edits = Literal["every", "first"]
 T = TypeVar("T")
 DECIDERS = ("diagnoser", "constructor", "curator", "editor", "controller")
 # The shares of SFT's episodes. They are our own and untuned.
 GROUPS = {"demonstrations": 0.4, "successes": 0.3, "solutions": 0.3}
 MAX_BATCHES = 10  # of blueprints, each in place of those that were refused
-TOLD = {"asked": True, "silent": None, "reversed": False}
-EPISODES = 100  # at most, under each instruction
-RESPONSIVE = 0.25  # the least gap between asking and forbidding, for every practice
 LATER_RATE = 0.5  # of the cold start's learning rate, for SFT that goes on from it
 # A change to any other parameter makes another loop, for which no earlier step or review holds.
 SAME_LOOP = ("rounds", "review", "split", "eval_episodes", "held_out_episodes", "novel_episodes", "fresh_tasks")
@@ -106,11 +107,12 @@ class Round:
 class Loop:
     """Iterating gives the rounds. Every step is cached, so the same code resumes after a kill or a review.
 
-    `data` turns the flywheel: new tasks, aimed at the gaps or spread evenly, and SFT on them. `edit` says in which
-    rounds the editor revises the harness, and `rl` ends each round with RL. `instruct` starts from a model that
-    responds to instructions, and is by default on where there are edits. `skills` and `memory` take the place of the
-    run's. The releases are in `releases/NAME-KEY` of the run's results folder, where `KEY` changes with any parameter
-    that would make another loop. After a rejection the round skips SFT, and RL goes on under the release before.
+    `data` turns the flywheel: new tasks, and SFT on them. It is `targeted`, `uniform`, or your function from a
+    diagnosis to gaps and template weights. `edit` says in which rounds the editor revises the harness, and `remedies`
+    what its rules may try. `rl` ends each round with RL. `instruct` starts from a model that responds to instructions,
+    and is by default on where there are edits. `skills` and `memory` take the place of the run's. The releases are in
+    `releases/NAME-KEY` of the run's results folder, where `KEY` changes with any parameter that would make another
+    loop. After a rejection the round skips SFT, and RL goes on under the release before.
     """
 
     def __init__(
@@ -118,19 +120,21 @@ class Loop:
         run: Run,
         name: str = "loop",
         *,
-        data: Data | None = "targeted",
+        data: str | Aim | None = "targeted",
         edit: Edits | None = "every",
+        remedies: Remedies = REMEDIES,
         rl: bool = True,
         instruct: bool | None = None,
         skills: bool | None = None,
         memory: bool | None = None,
     ) -> None:
-        for option, value, kind in (("data", data, Data), ("edit", edit, Edits)):
-            if value not in (None, *get_args(kind)):
-                raise unknown(option, value, (*get_args(kind), "None"))
+        for option, value, known in (("data", None if callable(data) else data, AIMS), ("edit", edit, get_args(Edits))):
+            if value not in (None, *known):
+                raise unknown(option, value, (*known, "None"))
         if run.config.team != "single":
             raise InputError("the loop is for a single agent, and not for a team")
-        self.run, self.name, self.data, self.edit, self.rl = run, name, data, edit, rl
+        self.run, self.name, self.edit, self.remedies, self.rl = run, name, edit, remedies, rl
+        self.data = AIMS[data] if isinstance(data, str) else data
         self.instruct = bool(edit) if instruct is None else instruct
         given: dict[str, Any] = {"skills": skills, "memory": memory}
         self._base = replace(run.harness, **{name: value for name, value in given.items() if value is not None})
@@ -138,7 +142,8 @@ class Loop:
         # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
         later = {"attempts", "rl_masking", "renamed_share", "general_share", "max_history", *pipeline.TRL}
         same |= {*later, "collectors", "ahead", "patience", "withheld"} - chosen(run.config).keys()
-        setting = [run.config.model_dump(mode="json", exclude=same), data, edit, rl, self.instruct, given]
+        aim, own = digest(data) if callable(data) else data, [digest(remedies)] * (remedies != REMEDIES)
+        setting = [run.config.model_dump(mode="json", exclude=same), aim, edit, rl, self.instruct, given, *own]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
 
     def __iter__(self) -> Iterator[Round]:
@@ -223,7 +228,7 @@ class Loop:
                 harness = applied(Edit(**edit["answer"]), harness, self.run.suite) if edit["kept"] else harness
             content = replace(content, instructions=instructions_of(harness), skills=self._skills(harness))
         if self.data:
-            aims = gaps_of(now.diagnosis) if self.data == "targeted" else []
+            aims, weights = self.data(now.diagnosis)
             known = [episode for group in content.data.values() for episode in group]
             gathered = gather(self.run, now.model, harness, aims, known, seed)
             new = {"successes": gathered.curated.kept, "solutions": gathered.solutions}
@@ -232,8 +237,7 @@ class Loop:
                 data={**content.data, **{name: [*content.data.get(name, ()), *more] for name, more in new.items()}},
                 tasks=[*content.tasks, *(each.model_dump(mode="json") for each in gathered.built.admitted)],
                 group_weights=dict.fromkeys(GROUPS, 0.0) | dict(content.group_weights),
-                template_weights=(template_weights(now.diagnosis.rates) if self.data == "targeted" else {})
-                | self._set_by_hand(now.release),
+                template_weights=dict(weights) | self._set_by_hand(now.release),
             )
         now = replace(now, edits=edits, gathered=gathered)
         shown, held = _evidence(now, self.dev(now)), gathered.curated.quarantine if gathered else ()
@@ -257,13 +261,14 @@ class Loop:
         assert now.diagnosis
         run, found = self.run, now.diagnosis
         feedback = Feedback(dict(found.causes()), [f"{each.cause}: {each.evidence}" for each in found.examples()])
+        options: dict[str, Any] = {"tries": run.config.edits, "earlier": earlier, "seed": seed}
+        options["remedies"] = self.remedies
 
         def make() -> list[dict[str, Any]]:
-            options: dict[str, Any] = {"tries": run.config.edits, "earlier": earlier, "seed": seed}
             policy = pipeline.decider(run, "editor")
             return evolve(now.harness, run.suite, feedback, lambda h: self._dev(now.model, h), policy, **options)[1]
 
-        key = {"feedback": fingerprint(vars(feedback)), "earlier": earlier, "round": seed}
+        key = {"feedback": fingerprint(vars(feedback)), "options": digest(options)}
         return _cached(run, "edit", _key(now.model, now.harness) | key, list[dict[str, Any]], make)
 
     def _sft(self, model: Path, content: Content, seed: int) -> Path:
@@ -442,39 +447,15 @@ def _collect(
     return [*plain, *(unhinted(episode, task) for episode, task in again)], tasks * (first + later)
 
 
-def response(run: Run, model: Path, split: str, told: tuple[str, ...] = tuple(TOLD)) -> pd.DataFrame:
-    """One row an episode that had an occasion for a practice, with how much of it the episode `shown`."""
-    tasks = run.suite.tasks(split, min(EPISODES, run.config.dev_episodes))
-    helped, rows = replace(run.harness, **CONTEXTS["full"]), []
-    for practice in PRACTICES:
-        for name in told:
-            episodes = played(run, model, practice.told(helped, TOLD[name], run.suite.skills), tasks)
-            rows += [
-                (practice.name, name, task.template, task.seed, int(episode.success), round(shown, 3))
-                for episode, task in zip(episodes, tasks, strict=True)
-                if episode.success is not None and (shown := practice.rate(episode, task)) is not None
-            ]
-    return pd.DataFrame(rows, columns=["practice", "told", "template", "task_seed", "success", "shown"])
-
-
-def _responds(rows: pd.DataFrame) -> bool:
-    means = rows.groupby(["practice", "told"])["shown"].mean()
-    return all(means.get((p.name, "asked"), 0) - means.get((p.name, "reversed"), 1) >= RESPONSIVE for p in PRACTICES)
-
-
 def instructed(run: Run) -> tuple[Path, list[Episode]]:
-    """The cold start, trained on varied instructions unless dev shows that it responds; and what it was trained on.
+    """The cold start after `instruction_steps` of SFT under varied instructions, and what it was trained on.
 
     Editing instructions cannot help a model that ignores them. This teaches the practices' six sentences, and not
     instructions in general.
     """
-    c, cold = run.config, Path(run.checkpoint("sft"))
-    if (
-        not c.instruction_steps
-        or c.interface != "tools"
-        or _responds(response(run, cold, "dev", ("asked", "reversed")))
-    ):
-        return cold, []
+    c = run.config
+    if not c.instruction_steps or c.interface != "tools":
+        return Path(run.checkpoint("sft")), []
     shown = _cached_episodes(run, "varied", {}, lambda: training.curate(_demonstrations(run)))
     if not shown:
         raise InputError("no demonstration under varied instructions succeeded; check the budgets, or raise them")
@@ -495,7 +476,7 @@ def _demonstrations(run: Run) -> list[Episode]:
     shown = []
     for task in train_tasks(demonstrated(c, suite), "varied", count, sft_seed(c)):
         told = varied(rng.choice(contexts), suite.skills, rng)
-        manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate}
+        manner: dict[str, Any] = {"wordiness": c.wordiness, "mistake_rate": c.mistake_rate, "withheld": c.withheld}
         [episode] = training.demonstrations([task], told, seed=rng.getrandbits(31), **manner)
         shown.append(training.mark_errors(episode, task))
     return shown

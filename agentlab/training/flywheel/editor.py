@@ -15,7 +15,7 @@ from agentlab.errors import InputError, unknown
 from agentlab.harness import Harness
 from agentlab.harness.deciding import Answer, Case, decide, one_of, some_of
 from agentlab.tasks import Skill, Skills, Suite
-from agentlab.training.practices import CHECKING, LOOKING, PRACTICES, REASONING, Practice, instructions_of, skills_of
+from agentlab.training.practices import CHECKING, LOOKING, REASONING, Practice, instructions_of, skills_of
 
 MAX_TEXT, LINE = 8000, 100  # characters: of instructions or a skill, and of room for one more practice
 MAX_REPLY_TOKENS, EXAMPLES = 2048, 8
@@ -25,8 +25,8 @@ INSTRUCTIONS = (
     "general change that answers a common cause of failure: new instructions in full, a new or rewritten skill, or a "
     "skill to drop. Quote no value of a task."
 )
-# The causes of failure that each stance may answer.
-REMEDIES: dict[tuple[Practice, bool], tuple[str, ...]] = {
+Remedies = Mapping[tuple[Practice, bool], Collection[str]]  # the causes of failure that each stance may answer
+REMEDIES: Remedies = {
     (REASONING, True): ("routing", "asking", "early_stop"),
     (REASONING, False): ("budget", "malformed"),
     (CHECKING, True): ("unverified",),
@@ -92,12 +92,13 @@ def evolve(
     *,
     tries: int = 3,
     earlier: Sequence[str] = (),
+    remedies: Remedies = REMEDIES,
     seed: int = 0,
 ) -> tuple[Harness, list[dict[str, Any]]]:
     """Try edits one after another, and keep each that does no worse on dev than the harness as it then stands.
 
     Returns the harness, and each edit's decision with `before`, `after` and `kept`. `earlier` are the reasons of the
-    edits of past rounds, which the rules try last. The rules ask for or forbid one practice an edit, by `REMEDIES`.
+    edits of past rounds, which the rules try last. The rules ask for or forbid one practice an edit, by `remedies`.
 
     A `policy` answers with an `Edit`. It can name only known tools and skills. It is refused if it changes nothing,
     has invisible characters, or repeats a quoted argument of a dev failure that has a digit or a space.
@@ -107,7 +108,7 @@ def evolve(
         tried = [trial["answer"]["reason"] for trial in trials]
         case = Case(
             _evidence(harness, suite, feedback, trials),
-            partial(_by_rules, harness, suite, feedback, tried, earlier),
+            partial(_by_rules, harness, suite, feedback, tried, earlier, remedies),
             partial(_check, harness, suite, feedback),
             _narrowed(harness, suite),
         )
@@ -182,11 +183,16 @@ def _evidence(harness: Harness, suite: Suite, feedback: Feedback, trials: Sequen
 
 
 def _by_rules(
-    harness: Harness, suite: Suite, feedback: Feedback, tried: Collection[str], earlier: Sequence[str]
+    harness: Harness,
+    suite: Suite,
+    feedback: Feedback,
+    tried: Collection[str],
+    earlier: Sequence[str],
+    remedies: Remedies,
 ) -> Edit:
     """The stance that answers most failures, among those tried least often. A stance in force may be withdrawn."""
-    touched = {practice for practice in PRACTICES if any(practice.name in reason for reason in tried)}
-    options = [option for option in _options(harness, suite, feedback) if option[0] not in touched]
+    untried = {key: causes for key, causes in remedies.items() if not any(key[0].name in reason for reason in tried)}
+    options = list(_options(_text(harness, suite), feedback, untried))
     if not options or len(instructions_of(harness)) > MAX_TEXT - LINE:
         return Edit()
     practice, wanted, _ = min(options, key=lambda option: (earlier.count(_reason(*option[:2])), -option[2]))
@@ -201,9 +207,8 @@ def _by_rules(
     )
 
 
-def _options(harness: Harness, suite: Suite, feedback: Feedback) -> Iterator[tuple[Practice, bool | None, int]]:
-    text = _text(harness, suite)
-    for (practice, wanted), causes in REMEDIES.items():
+def _options(text: str, feedback: Feedback, remedies: Remedies) -> Iterator[tuple[Practice, bool | None, int]]:
+    for (practice, wanted), causes in remedies.items():
         if practice.stance(text) == wanted:
             yield practice, None, 0
         elif count := sum(feedback.causes.get(cause, 0) for cause in causes):
