@@ -5,6 +5,7 @@ the other roles they show whether a model does what its instructions plainly ask
 """
 
 import argparse
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +22,7 @@ from agentlab.tasks import load_suite, step
 from agentlab.training.controller import STATISTICS, Controller
 from agentlab.training.flywheel import Gap, construct, diagnose
 from agentlab.training.flywheel.data import curate_collected
-from agentlab.training.flywheel.editor import Feedback, evolve
+from agentlab.training.flywheel.editor import Edit, Feedback, applied, evolve
 from agentlab.training.practices import CHECKING, LOOKING, REASONING
 
 Scored = Iterator[tuple[dict[str, Any], bool]]  # a decision, and whether it is right
@@ -58,11 +59,12 @@ def curator(policy: Policy | None) -> Scored:
 
 
 def editor(policy: Policy | None) -> Scored:
-    """An instruction forbids the practice whose lack causes every failure, and must go."""
+    """An instruction forbids the practice whose lack causes every failure, and must go in any wording."""
     for practice, cause in ((CHECKING, "unverified"), (LOOKING, "grounding"), (REASONING, "routing")):
         harness = practice.told(Harness(), False)
         [trial] = evolve(harness, SUITE, Feedback({cause: 20}), lambda _: [], policy, tries=1)[1]
-        yield trial, practice.forbidden not in (trial["answer"]["instructions"] or harness.instructions)
+        edited = applied(Edit(**trial["answer"]), harness, SUITE).instructions
+        yield trial, not re.search(r"(?i)\b(never|not)\b", edited)
 
 
 def controller(policy: Policy | None) -> Scored:

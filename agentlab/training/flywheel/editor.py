@@ -22,8 +22,8 @@ MAX_REPLY_TOKENS, EXAMPLES = 2048, 8
 ROOM = 400  # characters by which a model's edit may outgrow the longest text that it could replace
 INSTRUCTIONS = (
     "You edit the instructions and skills of an agent that operates a phone, so that it fails less. Make one small, "
-    "general change that answers a common cause of failure: new instructions in full, a new or rewritten skill, or a "
-    "skill to drop. Quote no value of a task."
+    "general change that answers a common cause of failure: a new sentence of advice to add to the instructions, "
+    "new instructions in full, a new or rewritten skill, or a skill to drop. Quote no value of a task."
 )
 Remedies = Mapping[tuple[Practice, bool], Collection[str]]  # the causes of failure that each stance may answer
 REMEDIES: Remedies = {
@@ -47,6 +47,7 @@ class SkillEdit(Answer):
 class Edit(Answer):
     """One without a change says that the editor has nothing more to try."""
 
+    advice: Annotated[str, Field(min_length=1, max_length=200)] | None = None  # a small model only copies a whole text
     instructions: Text | None = None
     skill: SkillEdit | None = None
     drop_skill: Annotated[str, Field(max_length=64)] | None = None
@@ -61,7 +62,9 @@ class Feedback:
 
 def applied(edit: Edit, harness: Harness, suite: Suite) -> Harness:
     """A rewritten skill gets the next version. An edit that cannot be made raises `InputError`."""
-    edited = replace(harness, instructions=edit.instructions) if edit.instructions else harness
+    lines = (edit.instructions or harness.instructions).split("\n")
+    new = [edit.advice] if edit.advice and not any(edit.advice in line for line in lines) else []
+    edited = replace(harness, instructions="\n".join(lines + new))
     if not (edit.skill or edit.drop_skill):
         return edited
     if not harness.skills:
