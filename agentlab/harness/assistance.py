@@ -94,7 +94,9 @@ class Assistance(Environment):
         return replace(spec, description=f"{spec.description} They are: {listed}.")
 
     def _supply(self, goal: str, harness: Harness) -> Supplied:
-        guidance = self.guidance if harness.skills else {}
+        routines = (skill.name for skill in self.skills if skill.only_if_named)
+        unnamed = {name for name in routines if not mentions(goal.replace("_", " "), name.replace("_", " "))}
+        guidance = {name: text for name, text in self.guidance.items() if harness.skills and name not in unnamed}
         with _as_failure():
             found = [self.search(goal)] if harness.memory and "search_memory" in self._served else []
         found = [seen for seen in (*found, self._poll({"request": goal})) if seen.gives]

@@ -31,6 +31,7 @@ from agentlab.tasks.checks import Check, gate
 FILE = "SKILL.md"
 PACKAGED = bundled() / "data" / "skills"
 KEYS = ("name", "version", "description", "tools")
+NAMED = "only_if_named"
 MAX_BYTES, MAX_FRONT_MATTER = 2**20, 20_000
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
@@ -44,7 +45,8 @@ class Skill:
 
     Each paragraph or list item of `body` is a rule, which needs those of `tools` that it names in backticks. A harness
     that supplies skills puts this one in the context whenever one of its `tools` is exposed, so list only those that
-    should bring it in. `str(skill)` is its SKILL.md: front matter with the first four fields, and then the body.
+    should bring it in. A routine that is `only_if_named` also waits for a goal that holds its name. `str(skill)` is its
+    SKILL.md: front matter with the other fields, and then the body.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Skill:
     tools: tuple[str, ...]
     body: str
     extra: str = field(default="", repr=False)  # the rest of the front matter, as YAML
+    only_if_named: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
@@ -71,7 +74,8 @@ class Skill:
         import yaml
 
         front = {"name": self.name, "version": self.version, "description": self.description, "tools": [*self.tools]}
-        written = yaml.safe_dump(front, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+        named = {NAMED: True} if self.only_if_named else {}
+        written = yaml.safe_dump(front | named, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
         return f"---\n{written}{self.extra}---\n{self.body}\n"
 
     def guidance(self, exposed: Collection[str]) -> str:
@@ -210,11 +214,15 @@ def _parse(text: str) -> Skill:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", str(error).partition("\n")[0])
         raise InputError(f"{f'line {mark.line + 1}: ' if mark else ''}the front matter is not YAML: {cause}") from None
     front = front if isinstance(front, dict) else {}
-    known = {key.lower(): value for key, value in front.items() if key.lower() in KEYS}
+    known = {key.lower(): value for key, value in front.items() if key.lower() in (*KEYS, NAMED)}
     if missing := [key for key in KEYS if key not in known]:
         raise InputError(f"the front matter lacks {', '.join(missing)}")
     if not isinstance(known["name"], str):
         raise InputError("the name must be text")
-    rest = {key: value for key, value in front.items() if key.lower() not in KEYS}
+    if (named := str(known.get(NAMED, "false")).lower()) not in ("true", "false"):
+        raise InputError(f"{NAMED} must be true or false")
+    rest = {key: value for key, value in front.items() if key.lower() not in known}
     extra = yaml.safe_dump(rest, sort_keys=False, allow_unicode=True) if rest else ""
-    return Skill(known["name"].lower(), known["version"], known["description"], known["tools"], parts[2], extra)
+    return Skill(
+        known["name"].lower(), known["version"], known["description"], known["tools"], parts[2], extra, named == "true"
+    )

@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -11,13 +12,16 @@ from agentlab import training, viz
 from agentlab.cli import main
 from agentlab.episode import Image
 from agentlab.errors import AwaitingReview, InputError
-from agentlab.experiments import Loop, Run, resolve, setting, stages, training_data
+from agentlab.experiments import Loop, Run, resolve, round_logs, setting, stages, training_data
 from agentlab.experiments.results import last_round
-from agentlab.experiments.rounds.loop import controller_decisions, gather, played
+from agentlab.experiments.rounds.loop import AIMS, controller_decisions, gather, played
 from agentlab.harness import run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.training.flywheel import diagnose, gaps_of
 from agentlab.training.flywheel.data import template_weights
+from agentlab.training.flywheel.diagnosis import CAUSES
+from agentlab.training.flywheel.editor import REMEDIES
+from agentlab.training.practices import CHECKING, Practice
 from agentlab.training.releases import Content, Releases
 
 pytestmark = pytest.mark.filterwarnings("ignore:RL step")
@@ -144,10 +148,13 @@ def test_a_loop_finds_the_releases_of_earlier_versions(tmp_path):
 def test_an_untrained_model_decides_in_every_role_within_its_schema(make_run):
     model = make_run().checkpoint("sft")
     roles = dict.fromkeys(("diagnoser", "constructor", "curator", "editor", "controller"), model)
-    _, turn = Loop(make_run(**roles, edits=1), instruct=False)
+    start, turn = loop = Loop(make_run(**roles, edits=1), instruct=False)
     logged = [*turn.proposal.evidence["decisions"], *controller_decisions(turn)]
     assert {decision["role"] for decision in logged} == {"diagnosis", "editor", "construction", "controller"}
     assert [decision["refused"] for decision in logged if decision["role"] != "editor" and decision["refused"]] == []
+    answers = round_logs({loop: [start, turn]})["answers"].set_index("role")
+    assert len(answers) == len(logged) and "Verifier" in answers.loc[["diagnosis"], "case"].iloc[0]
+    assert json.loads(answers.loc[["diagnosis"], "rules"].iloc[0])["cause"] in CAUSES
 
 
 @pytest.mark.parametrize("harmful", [True, False])
@@ -181,6 +188,34 @@ def test_a_withheld_template_gets_no_demonstration_and_is_still_a_gap(make_run):
     assert "set_alarm" in {task.template for task in [*run.rl_tasks, *run.suite.tasks("dev", 2)]}
     with pytest.raises(InputError, match="did you mean 'set_alarm'"):
         make_run(withheld="set_alarn").demonstrations  # noqa: B018
+
+
+def test_a_withheld_practice_is_demonstrated_only_on_request(make_run):
+    run = make_run(withheld="checking", only_templates="flaky_contact,set_alarm", mistake_rate=0)
+    tasks = run.suite.tasks("train", 8)
+
+    def checked(episodes):
+        return {CHECKING.rate(e, run.suite.from_seed(e.template, e.task_seed)) for e in episodes}
+
+    assert checked(run.demonstrations) == {0} and 1 in checked(training.demonstrations(tasks))
+    asked = CHECKING.told(run.harness, True)
+    assert checked(training.demonstrations(tasks, asked, mistake_rate=0, withheld=["checking"])) == {1}
+    with pytest.raises(InputError, match="only reference solutions"):
+        make_run(withheld="checking", teacher="oracle").demonstrations  # noqa: B018
+
+
+def test_the_notebooks_methods_are_the_librarys_and_a_loop_takes_others(make_run):
+    run, cells = make_run(), study("13")
+    _, turn = loop = Loop(run, data=cells.narrow, edit=None, rl=False)
+    assert len({task.template for task in turn.gathered.tasks}) == 1
+    assert sorted(turn.release.content.template_weights.values()) == [0, 1]
+    assert loop.releases.folder != Loop(run, data=cells.unweighted, edit=None, rl=False).releases.folder
+    diagnosis = replace(turn.diagnosis, rates={str(tenths): tenths / 10 for tenths in range(11)})
+    assert [getattr(cells, name)(diagnosis) for name in AIMS] == [aim(diagnosis) for aim in AIMS.values()]
+    assert study("14").REMEDIES == REMEDIES
+    mine = {(Practice("brevity", "Be brief.", "Be long.", CHECKING.rate), True): tuple(CAUSES)}
+    _, turn = Loop(run, data=None, rl=False, instruct=False, remedies=mine)
+    assert [edit["answer"]["reason"] for edit in turn.edits] == ["ask for brevity"]
 
 
 def test_successes_feed_back_and_only_a_hard_task_gets_a_hint(make_run, monkeypatch):

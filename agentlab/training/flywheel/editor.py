@@ -81,7 +81,7 @@ def _skill(edit: SkillEdit, skills: Skills, suite: Suite) -> Skill:
     new = Skill(edit.name, "1", edit.description, edit.tools, edit.body)
     if not (old := next((skill for skill in skills if skill.name == new.name), None)):
         return new
-    same = replace(new, version=old.version, extra=old.extra)
+    same = replace(new, version=old.version, extra=old.extra, only_if_named=old.only_if_named)
     following = str(int(old.version) + 1) if old.version.isdecimal() else f"{old.version}.1"
     return same if same == old else replace(same, version=following)
 

@@ -67,6 +67,7 @@ def test_a_model_rewrites_a_skill_of_the_suite(dev):
     editor = saying(f"Sure:\n```json\n{json.dumps({'skill': skill})}\n```")
     harness, [trial] = evolve(HELPED, suite, Feedback({}), dev("nothing"), editor, tries=1)
     assert (trial["by"], trial["kept"], harness.skills["quiet"].version) == ("model", True, "2")
+    assert harness.skills["quiet"].only_if_named
     assert harness.skills.without("quiet") == suite.skills.without("quiet")
 
 
@@ -91,6 +92,12 @@ def test_nonsense_is_refused_and_logged_and_the_rules_go_on(core_suite, dev, rep
     for causes, kept in (({"unverified": 1}, True), ({}, False)):
         _, [trial] = evolve(HELPED, core_suite, Feedback(causes), dev("nothing"), saying(reply), tries=1)
         assert why in trial["refused"] and (trial["by"], trial["asked"], trial["kept"]) == ("rules", "model", kept)
+
+
+def test_a_model_adds_a_sentence_once(core_suite, dev):
+    harness, trials = evolve(HELPED, core_suite, Feedback({}), dev("nothing"), saying('{"advice": "Be brief."}'))
+    assert harness.instructions == f"{HELPED.instructions}\nBe brief."
+    assert [trial["refused"] for trial in trials] == ["", "the edit changes nothing"]
 
 
 def test_an_edit_is_not_kept_without_a_dev_result(core_suite, dev):
