@@ -33,8 +33,8 @@ SUITES = {
     "cross_device": "agentlab.experiments.cross_device:cross_device",
 }
 EDITED = "+edited"  # after the version of `full`, when a project's own skills take the place of the package's
-FULL_NAMES = ("full", "full@2", "full@2" + EDITED)
-REJUDGED = ("full@1", "android@2")  # earlier versions whose seeds give today's tasks, under other verdicts
+FULL_NAMES = ("full", "full@3", "full@3" + EDITED)
+REJUDGED = ("full@1", "full@2", "android@2")  # earlier versions whose seeds give today's goals and phones
 
 _suite_modules: set[str] = set()
 

@@ -160,7 +160,7 @@ def test_the_skills_that_init_copies_are_read_and_say_when_they_are_edited(proje
     skill = Path("data/skills/bedtime/SKILL.md")
     skill.write_text(skill.read_text() + "\nAlways say good night.\n")
     after = Run(resolve("smoke", suite="full"), "out")
-    assert (before.suite.id, after.suite.id, load_suite("full@2").id) == ("full@2", "full@2+edited", "full@2")
+    assert (before.suite.id, after.suite.id, load_suite("full@3").id) == ("full@3", "full@3+edited", "full@3")
     assert "good night" in load_suite(after.suite.id).tasks("dev", 1)[0].skills["bedtime"].body
     assert folder(before) != folder(after)
 

@@ -101,3 +101,11 @@ def test_the_packages_own_skills_are_found_from_any_folder(tmp_path, monkeypatch
 def test_a_kept_rule_keeps_every_heading_over_it():
     body = "# Never on Sundays\n## Calls\n- `call`.\n## Texts\n- `text`."
     assert Skill("x", "1", "d", ("call", "text"), body).guidance(["text"]) == "# Never on Sundays\n## Texts\n- text."
+
+
+def test_a_routine_that_waits_for_its_name_reads_back(tmp_path):
+    skills = read(tmp_path, TEXT.replace("license", "Only_If_Named: True\nlicense"))
+    assert skills["travel"].only_if_named and skills == read(tmp_path, str(skills["travel"]))
+    assert not read(tmp_path)["travel"].only_if_named
+    with pytest.raises(InputError, match=r"SKILL\.md: only_if_named must be true or false"):
+        read(tmp_path, TEXT.replace("license", "only_if_named: perhaps\nlicense"))

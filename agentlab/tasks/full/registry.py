@@ -73,7 +73,7 @@ PATTERNS: dict[str, list[str]] = {
 
 full = Suite(
     "full",
-    2,
+    3,
     FULL_APPS,
     faults=Faults(transient=BACKGROUND_FAULTS),
     memory=True,

@@ -114,12 +114,13 @@ def test_a_memory_task_cannot_be_solved_without_its_records(solved):
             assert chooses or list(unshown(task, replace(episode, turns=tuple(turns)))), task.template
 
 
-def test_help_comes_in_every_capability_and_is_short(solved):
+def test_only_a_needed_skill_is_supplied_and_help_is_short(solved):
     by_capability = defaultdict(list)
     for task, episode in solved[True, True]:
         by_capability[task.capability].append(episode.supplied)
+        needed = {key for step in task.solution for key in step.gives if key.startswith("skill")}
+        assert {key for key in episode.supplied.gives if key.startswith("skill")} == needed, task.goal
     for capability, supplied in by_capability.items():
-        assert sum(bool(each.guidance) for each in supplied) > len(supplied) / 2, capability
         assert sum(bool(each.recalled) for each in supplied) > len(supplied) / 2, capability
     for part in ("guidance", "recalled"):  # a token is about three characters
         assert sum(len(getattr(e.supplied, part)) for _, e in solved[True, True]) < 150 * len(TASKS)

@@ -25,7 +25,7 @@ from agentlab.training import demonstrations, mark_errors
 
 TOOL_USE = [name for name, each in full.templates.items() if each.capability == "tool_use"]
 HARNESS = Harness(**full.budgets)
-PINS = Path(__file__).with_name("v2.json")
+PINS = Path(__file__).with_name("pins.json")
 
 
 def pin(name):
@@ -94,8 +94,8 @@ def test_a_phone_has_15_to_28_tools_and_every_app_is_needed(tasks, everything):
     assert needed >= set(FILLERS)
 
 
-def test_version_2_is_unchanged():
-    assert full.id == "full@2"
+def test_version_3_is_unchanged():
+    assert full.id == "full@3"
     pins = {name: pin(name) for name in full.templates}
     pins |= {f"skill {skill.name}": hashlib.sha256(str(skill).encode()).hexdigest()[:12] for skill in full.skills}
     assert pins == json.loads(PINS.read_text()), "raise the version"
