@@ -37,7 +37,11 @@ def project(tmp_path_factory):
             {"demonstrations": 20, "sft_steps": 2},
             {"flywheel_arms.png", "releases"},
         ),
-        ("14", {"demonstrations": 20, "sft_steps": 2}, {"coevolution_rounds.png", "coevolution_means.md"}),
+        (
+            "14",
+            {"demonstrations": 20, "sft_steps": 2},
+            {"coevolution_rounds.png", "coevolution_response.png", "coevolution_means.md"},
+        ),
         pytest.param("16", {}, {"web_arms.png", "web_differences.md"}, marks=programs.browser),
         pytest.param("17", {}, {"cross_device_verdicts.md"}, marks=[programs.browser, programs.desktop]),
         ("18", {}, {"staleness_lags.pdf", "staleness_speed.md"}),
