@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import Field
 
-from agentlab.episode import Episode, Policy
+from agentlab.episode import MALFORMED, Episode, Policy
 from agentlab.errors import InputError
 from agentlab.harness.deciding import RULES, Answer, Case, Decision, decide, one_of
 from agentlab.reward.judges import moves, recount
@@ -113,7 +113,7 @@ def diagnose(
     The rules in `agentlab.training.flywheel.causes` decide, unless a `policy` is given. It sees the episode, what the
     harness supplied and the verifier's reason, but not the reference solution, and answers with JSON such as
     `{"cause": "grounding", "step": 2, "evidence": "wrong time"}`. It cannot name a step that the episode lacks, say
-    `budget` where none ran out, or disagree with the verdict about `device`.
+    `budget` where none ran out or `malformed` where no reply was, or disagree with the verdict about `device`.
     """
     if len(episodes) != len(tasks):
         raise InputError(f"diagnose needs one task for each episode, not {len(tasks)} for {len(episodes)}")
@@ -141,8 +141,8 @@ def diagnose(
 
 def _case(episode: Episode, fault: Fault) -> Case[Cause]:
     steps = moves(episode)
-    ruled_out = {"device"} if cut_off(episode) else {"device", "budget"}
-    possible = ["device"] if episode.success is None else [cause for cause in CAUSES if cause not in ruled_out]
+    occasion = {"device": False, "budget": cut_off(episode), "malformed": MALFORMED in (t.error for t in episode.turns)}
+    possible = ["device"] if episode.success is None else [cause for cause in CAUSES if occasion.get(cause, True)]
     narrowed = {"cause": one_of(possible), "step": one_of([*range(1, len(steps) + 1), None])}
     supplied = f"{episode.supplied.guidance}\n{episode.supplied.recalled}".strip()
     facts = {"Supplied": supplied, "Stop": episode.stop, "Verifier": episode.verdict.reason}
