@@ -159,7 +159,12 @@ def test_a_policy_sees_the_episode_and_its_answer_stands():
 
 @pytest.mark.parametrize(
     "text",
-    ["it failed", '{"cause": "luck"}', '{"cause": "routing", "step": 3}', '{"cause": "device"}', '{"cause": "budget"}'],
+    [
+        "it failed",
+        '{"cause": "luck"}',
+        '{"cause": "routing", "step": 3}',
+        *(f'{{"cause": "{c}"}}' for c in ("device", "budget", "malformed")),
+    ],
 )
 def test_an_answer_out_of_bounds_is_refused(text):
     diagnosis = diagnose([play(ALARM, [WRONG, DONE])], [ALARM], Says(text))
