@@ -31,9 +31,9 @@ NO_OTHER_WAY = "Without notes the fact has no way to reach the second app, so th
 FEWER_BY_DEFINITION = "A batch is several actions in one model call, so a model that imitates batches makes fewer."
 MEMORISED_SKILLS = "The model has memorised the trained skills, so their guidance tells it nothing new."
 OUTSIDE_THE_WINDOW = "The window holds a ten-thousandth of the history, so truncation all but never has the evidence."
-UNLEARNABLE_GAPS = (
-    "The gaps that diagnosis finds are mostly four templates that the tiny model cannot learn, and neither data nor an "
-    "edit to the harness can close them."
+ONE_RULE = (
+    "There is one rule to find, and the first round's edits nearly always find it. The fixed harness has those edits "
+    "too, so later ones have nothing left to add."
 )
 
 # A measure is defined in its study's notebook, and is named here by its title.
@@ -217,24 +217,29 @@ HISTORIES = (
     ),
     Claim("A short history barely changes", ACCURACY, *_SHORTEST, "same"),
 )
+WITHHELD, OTHERS = "Success on the withheld templates", "Success on the other templates"
 FLYWHEEL = (
+    Claim("Data aimed at the gaps beats uniform data", SUCCESS, "uniform", "targeted", "higher"),
+    Claim("It does so on the gaps", WITHHELD, "uniform", "targeted", "higher"),
+    Claim("It costs nothing elsewhere", OTHERS, "uniform", "targeted", "same"),
+    Claim("It does so on new names and wordings", NOVEL, "uniform", "targeted", "higher"),
+    Claim("Weighting the templates in SFT helps", SUCCESS, "targeted", "unweighted", "lower"),
     Claim("A turn of the flywheel raises success", SUCCESS, "sft", "targeted", "higher"),
     Claim("So does as much uniform data (control)", SUCCESS, "sft", "uniform", "higher"),
-    Claim(
-        "Data aimed at the gaps beats uniform data", SUCCESS, "uniform", "targeted", "higher", foregone=UNLEARNABLE_GAPS
-    ),
 )
-COEVOLUTION = _foregone(
-    UNLEARNABLE_GAPS,
-    Claim(
-        "A fixed harness beats the model alone (published: 82.7 to 84.2)",
-        SUCCESS,
-        "model_only",
-        "fixed_harness",
-        "higher",
+_ALONE, _FIXED = ("model_only", "coevolution"), ("model_only", "fixed_harness")
+COEVOLUTION = (
+    Claim("Co-evolution beats the model alone (published: 82.7 to 88.5)", SUCCESS, *_ALONE, "higher"),
+    Claim("It does so where the rule pays", "Success where writes are lost", *_ALONE, "higher"),
+    Claim("It does not elsewhere (control)", "Success where none is lost", *_ALONE, "same"),
+    Claim("It does so on new names and wordings", NOVEL, *_ALONE, "higher"),
+    Claim("The model follows the rule", "Writes that were checked", *_ALONE, "higher"),
+    Claim("That costs no tokens (our own question)", TOKENS, *_ALONE, "same"),
+    Claim("A fixed harness beats the model alone (82.7 to 84.2)", SUCCESS, *_FIXED, "higher"),
+    *_foregone(
+        ONE_RULE,
+        Claim("Co-evolution beats a fixed harness (84.2 to 88.5)", SUCCESS, "fixed_harness", "coevolution", "higher"),
     ),
-    Claim("Co-evolution beats a fixed harness (84.2 to 88.5)", SUCCESS, "fixed_harness", "coevolution", "higher"),
-    Claim("It beats the model alone", SUCCESS, "model_only", "coevolution", "higher"),
 )
 
 _STUDIES = (MASKING, CALIBRATION, TEAMS, HARNESS, HISTORIES, FLYWHEEL, COEVOLUTION)

@@ -171,6 +171,19 @@ In pilots on dev, an actor that gave an element's number at once picked the righ
 the demonstrations name the element first. There is no memory manager, and no fact to carry between apps. Two earlier
 seeds were stopped under another design, and two were replaced before they trained; the sweep file says why.
 """
+FLYWHEEL_NOTE = """\
+TODO
+"""
+COEVOLUTION_NOTE = """\
+The editor kept the withheld rule in the first round in 11 of the 12 seeds, and in the second round in the other. RL alone
+found it in none. So the gain comes from one edit, and a harness that is edited once does as well. It is below the margin
+of 5 points, and most of it is on `flaky_contact`. In one seed the model stopped checking in its last round of RL, although
+its instructions still asked for it. Rules decide here, and the rule was one of the five that they can try, so this does
+not show that an editor can invent one.
+"""
+WHOLE_LOOP_NOTE = """\
+TODO
+"""
 
 
 @cache
@@ -416,7 +429,8 @@ def _harness(results: Results, verdicts: str) -> str:
     return (
         f"{_study(results, verdicts)}\n"
         "These arms are also the baselines of [the suite `full`](parts/benchmark.md), in percent. The model has seen "
-        "only about five demonstrations of a template in each context.\n\n"
+        "only about five demonstrations of a template in each context. On `full@1` every skill whose tools were "
+        "offered was supplied. Today's suite supplies one only where the goal names it, and has no recording.\n\n"
         f"{markdown(pd.DataFrame(rows).T.rename_axis('Arm'))}"
     )
 
@@ -433,23 +447,32 @@ def _histories(results: Results, verdicts: str) -> str:
 
 
 def _flywheel(results: Results, verdicts: str) -> str:
-    config = results.manifest["config"]
-    return (
-        f"{_study(results, verdicts)}\nA turn has {config['new_tasks']} new tasks, "
-        f"{config['new_rollouts']} rollouts of each and {config['round_sft_steps']} more SFT steps. "
-        f"{_deciders(results)}\n"
+    config, study = results.manifest["config"], notebook("13")
+    ablation = study.flywheel_ablation(results)
+    turn = (
+        f"A turn has {config['new_tasks']} new tasks, {config['new_rollouts']} rollouts of each and "
+        f"{config['round_sft_steps']} more SFT steps. {_deciders(results)}\n"
     )
+    tables = map(markdown, (study.gate_table(results), ablation.check_table()))
+    return "\n".join([_study(results, verdicts), turn, markdown(ablation.table()), FLYWHEEL_NOTE, *tables])
 
 
 def _coevolution(results: Results, verdicts: str) -> str:
-    edits = results.curves["edits"].query("arm == 'coevolution'")
+    edits, study = results.curves["edits"].query("arm == 'coevolution'"), notebook("14")
     return (
         f"{_study(results, verdicts)}\n"
         f"Those RL steps are in each of {results.manifest['config']['rounds']} rounds. {_deciders(results)} "
         f"Co-evolution kept {edits['kept'].sum()} of its {len(edits)} edits.\n"
-        f"Success by round, with the templates fixed:\n\n{markdown(notebook('14').rounds_table(results))}\n"
+        f"Success by round, with the templates fixed:\n\n{markdown(study.rounds_table(results))}\n{COEVOLUTION_NOTE}\n"
         "How much of each practice the model shows under each instruction, in percent:\n\n"
-        f"{markdown(notebook('14').response_table(results))}"
+        f"{markdown(study.response_table(results))}\n{markdown(study.coevolution_ablation(results).check_table())}"
+    )
+
+
+def _whole_loop(results: Results) -> str:
+    return (
+        f"{_scale(results)} Those RL steps are in each of {results.manifest['config']['rounds']} rounds.\n\n"
+        f"{markdown(notebook('20').by_template(results).rename_axis('Solved', columns=None))}\n{WHOLE_LOOP_NOTE}"
     )
 
 
@@ -474,6 +497,7 @@ _MASKS = "Error masking beats dropping flawed episodes"
 _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
 PROBES = {
     "transfer": ("Does the agent read its tools, and keep what it knew? (notebook 15)", _transfer),
+    "whole_loop": ("The whole loop, with a model in every role (notebook 20)", _whole_loop),
 }
 STUDIES = {
     "main": Study(
@@ -563,7 +587,7 @@ STUDIES = {
         _harness,
         claims.HARNESS[0],
         "Skills and memory raise a fixed model's score",
-        "A pretrained model of 135M, which has memorised the trained skills",
+        "A pretrained model of 135M, which has memorised the trained skills, and gets guidance that it does not need",
     ),
     "histories": Study(
         "Memory against truncation (notebook 12)",
@@ -577,17 +601,17 @@ STUDIES = {
         "One turn of the data flywheel (notebook 13)",
         partial(_judge, "13", "flywheel_ablation", claims.FLYWHEEL),
         _flywheel,
-        claims.FLYWHEEL[2],
+        claims.FLYWHEEL[0],
         "Data aimed at the gaps beats uniform data",
-        "A tiny model, whose gaps no data can close; rules decide",
+        "A tiny model, from which four templates were withheld; equal tasks and steps; rules decide; fixed templates",
     ),
     "coevolution": Study(
         "Co-evolution of model and harness (eq. 12, notebook 14)",
         partial(_judge, "14", "coevolution_ablation", claims.COEVOLUTION),
         _coevolution,
-        claims.COEVOLUTION[1],
-        "A harness that evolves with the model beats a fixed one",
-        "A tiny model, whose gaps no edit can close; rules decide",
+        claims.COEVOLUTION[0],
+        "A harness that evolves with the model beats RL alone",
+        "A tiny model; one withheld rule, among the five that the editor's rules can try; four fixed templates",
     ),
     "web": Study(
         "A real browser (notebook 16)",

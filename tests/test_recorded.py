@@ -39,7 +39,9 @@ SIZES = {
     "planner_rl": ("rough", 6, 160),
     "teams": ("rough", 3, 120),
     "harness": ("full", 3, 186),
-    **dict.fromkeys(("flywheel", "coevolution"), ("core", 3, 200)),
+    "flywheel": ("core", 12, 540),
+    "coevolution": ("core", 12, 240),
+    "whole_loop": ("core", 1, 60),
 }
 SWEPT = sorted(
     file.parent.name for file in RECORDED.glob("*/manifest.json") if "sweep" in json.loads(file.read_bytes())
