@@ -182,7 +182,19 @@ its instructions still asked for it. Rules decide here, and the rule was one of 
 not show that an editor can invent one.
 """
 WHOLE_LOOP_NOTE = """\
-TODO
+SmolLM2-1.7B-Instruct at Q4_K_M took every role. The loop found the withheld template `add_event` and taught it. It did not
+find the withheld rule, to check a write. The review approved the first release and rejected the second, for one dev task
+in 30. There is no control, so the gain may be that of any further training. The model's own decisions were poor:
+
+- The diagnoser's cause differed from the rules' for all 18 failures.
+- The editor replaced the whole instructions with one sentence about events, and so dropped the one that says to refuse
+  unsafe requests. Dev had no such request, so the edit was kept on a tie, and the review passed it. Its second edit
+  repeated the first and was refused.
+- The constructor asked only for plain instances, and the controller moved nothing.
+- The curator kept 16 of 17 successes. Its reason for the other argued for keeping it.
+
+An earlier run, with 18 dev tasks, rejected both releases and went from 43% to 47% on test. Its diagnoser called nearly
+every failure `malformed`. After it, that cause was offered only where a reply was malformed, and dev grew to 30 tasks.
 """
 
 
