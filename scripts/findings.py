@@ -172,7 +172,11 @@ the demonstrations name the element first. There is no memory manager, and no fa
 seeds were stopped under another design, and two were replaced before they trained; the sweep file says why.
 """
 FLYWHEEL_NOTE = """\
-TODO
+Diagnosis finds the withheld templates, and aims 45% of the new tasks at them, against 15% in uniform data. They are learnt
+better for it, but the other templates lose more than that gains. The loss is shown; what is undecided is whether it passes
+the margin of 5 points. Part of it may come from the weights in SFT, which show mastered templates less often: see the arm
+without them. One turn is all that was tested. The narrow data is harmful on purpose, and the review `not_worse` rejected it in
+every seed. It also rejected 4 of the 36 other releases:
 """
 COEVOLUTION_NOTE = """\
 The editor kept the withheld rule in the first round in 11 of the 12 seeds, and in the second round in the other. RL alone
