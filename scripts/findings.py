@@ -172,23 +172,23 @@ the demonstrations name the element first. There is no memory manager, and no fa
 seeds were stopped under another design, and two were replaced before they trained; the sweep file says why.
 """
 FLYWHEEL_NOTE = """\
-Diagnosis finds the withheld templates, and aims 45% of the new tasks at them, against 15% in uniform data. They are learnt
-better for it, but the other templates lose about as much in all. The loss is shown; what is undecided is whether it passes
-the margin of 5 points. Part of it may come from the weights in SFT, which show mastered templates less often: see the arm
-without them. One turn is all that was tested. The narrow data is harmful on purpose, and the review `not_worse` rejected it in
-every seed. It also rejected 4 of the 36 other releases:
+Diagnosis finds the withheld templates, and aims 45% of the new tasks at them, against 15% in uniform data. They are
+learnt better for it, but the other templates lose about as much in all. The loss is shown; what is undecided is whether
+it passes the margin of 5 points. Part of it may come from the weights in SFT, which show mastered templates less often:
+see the arm without them. One turn is all that was tested. The narrow data is harmful on purpose, and the review
+`not_worse` rejected it in every seed. It also rejected 4 of the 36 other releases:
 """
 COEVOLUTION_NOTE = """\
-The editor kept the withheld rule in the first round in 11 of the 12 seeds, and in the second round in the other. RL alone
-found it in none. So the gain comes from one edit, and a harness that is edited once does as well. The gain is small,
-and most of it is on `flaky_contact`. In one seed the model stopped checking in its last round of RL, although
+The editor kept the withheld rule in the first round in 11 of the 12 seeds, and in the second round in the other. RL
+alone found it in none. So the gain comes from one edit, and a harness that is edited once does as well. The gain is
+small, and most of it is on `flaky_contact`. In one seed the model stopped checking in its last round of RL, although
 its instructions still asked for it. Rules decide here, and the rule was one of the five that they can try, so this does
 not show that an editor can invent one.
 """
 WHOLE_LOOP_NOTE = """\
-SmolLM2-1.7B-Instruct at Q4_K_M took every role. The loop found the withheld template `add_event` and taught it. It did not
-find the withheld rule, to check a write. The review approved the first release and rejected the second, for one dev task
-in 30. There is no control, so the gain may be that of any further training. The model's own decisions were poor:
+SmolLM2-1.7B-Instruct at Q4_K_M took every role. The loop found the withheld template `add_event` and taught it. It did
+not find the withheld rule, to check a write. The review approved the first release and rejected the second, for one dev
+task in 30. There is no control, so the gain may be that of any further training. The model's own decisions were poor:
 
 - The diagnoser's cause differed from the rules' for all 18 failures.
 - The editor replaced the whole instructions with one sentence about events, and so dropped the one that says to refuse
