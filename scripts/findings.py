@@ -46,6 +46,10 @@ five training seeds is a pilot. Times leave out cached checkpoints.
 MAIN_NOTE = """\
 SFT ends with its time budget while it still improves, so RL from a cold start that has levelled off is untested.
 """
+MAIN_METHOD = """\
+Seed 0 ran at an earlier commit, on a processor that took over twice the seconds, so the seconds are a mean over two
+machines. Its result was known before the other seeds ran, and the design stayed. Base has only that seed's tasks.
+"""
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
     "worse": "RL does not beat more SFT at equal seconds, and is worse",
@@ -261,7 +265,7 @@ def _main(results: Results, verdicts: str) -> str:
     worst = (solved[last.title] - solved[before.title]).idxmin()
     checks = f"\n{markdown(ablation.check_table())}" if ablation.checks else ""
     return (
-        f"![Success of each arm](main.png)\n\n{_scale(results)}\n\n{_verdict(ablation)}\n"
+        f"![Success of each arm](main.png)\n\n{_scale(results)}\n{MAIN_METHOD}\n{_verdict(ablation)}\n"
         f"{markdown(pd.DataFrame(table).rename_axis('Measure'))}\n{verdicts}\n"
         f"These intervals have the templates fixed. For new templates like them, {last.title} less {before.title} is "
         f"{wide} points. {last.title} does worst against {before.title} on `{worst}`, with "

@@ -327,7 +327,7 @@ class Releases:
         if not isinstance(content, Content):
             raise InputError(f"a release holds a Content, not {content!r:.60}")
         content = replace(content)  # checked again, since its mappings could have been changed in place
-        skills = None if content.skills is None else [asdict(skill) for skill in content.skills]
+        skills = None if content.skills is None else [_stored(skill) for skill in content.skills]
         data = {name: store_episodes(self.folder, each, f"data group {name!r}") for name, each in content.data.items()}
         record = {"parent": parent, "round": round, "content": vars(content) | {"skills": skills, "data": data}}
         return digest(record)[:ID_LENGTH], record
@@ -512,3 +512,8 @@ def _texts(content: Content) -> dict[str, list[str]]:
 
 def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
     return [(name, old.get(name), new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name)]
+
+
+def _stored(skill: Skill) -> dict[str, Any]:
+    """A switch that is off is left out, so that a new one changes no release's id."""
+    return {name: value for name, value in asdict(skill).items() if value is not False}

@@ -16,7 +16,9 @@ def helped(episode):
 
 def test_each_template_is_demonstrated_in_every_context_equally(tmp_path):
     shown = Run(resolve("smoke", suite="full", **FEW), tmp_path).demonstrations
-    assert sorted(Counter(helped(e) for e in shown if e.template == "usual_alarm").values()) == [2, 2, 2, 2]
+    counts = {name: Counter(helped(e) for e in shown if e.template == name) for name in ("quiet_phone", "usual_alarm")}
+    assert Counter(guided for guided, _ in counts["quiet_phone"].elements()) == {False: 4, True: 4}
+    assert counts["usual_alarm"] == {(False, False): 4, (False, True): 4}  # its goal names no skill
     assert all(episode.success for episode in shown)
 
 
@@ -26,7 +28,7 @@ def test_one_checkpoint_plays_all_arms(tmp_path, few_tasks):
     assert read.to_dict() == dict.fromkeys(("model_only", "skills", "memory", "full"), 2)
     assert len(list(run.cache.glob("sft-*"))) == 1
     played = [run.variant(skills=on, memory=on).evaluate("sft") for on in (False, True)]
-    assert [max(map(helped, episodes)) for episodes in played] == [(False, False), (True, True)]
+    assert [[*map(any, zip(*map(helped, episodes), strict=True))] for episodes in played] == [[False] * 2, [True] * 2]
 
 
 def test_a_checkpoint_that_met_one_context_is_refused(tmp_path):

@@ -137,6 +137,13 @@ def test_the_record_names_the_rule(store, rule, dev, status, why):
     assert (last.status, last.by) == (status, f"rule:{rule}") and why in last.note
 
 
+def test_a_skill_that_waits_for_its_name_is_stored_so(store):
+    (proposal,) = store.pending
+    skills = proposal.content.skills.updated(replace(proposal.content.skills["alarms"], only_if_named=True))
+    edited = store.edit(proposal.id, replace(proposal.content, skills=skills))
+    assert Releases(store.folder)[edited.id].content.skills["alarms"].only_if_named
+
+
 def test_an_edit_is_a_new_release(store):
     (proposal,) = store.pending
     with pytest.raises(InputError, match="changes nothing"):
