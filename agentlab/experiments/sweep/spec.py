@@ -263,6 +263,8 @@ def read_notebook(path: Path) -> Notebook:
 def _assignments(statement: ast.stmt) -> list[tuple[str, ast.expr | None, ast.expr | None]]:
     if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
         return [(statement.target.id, statement.annotation, statement.value)]
+    if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Name):
+        return [(statement.target.id, None, None)]  # no longer the literal that it was given first
     if not isinstance(statement, ast.Assign):
         return []
     pairs = [(target, statement.value) for target in statement.targets]

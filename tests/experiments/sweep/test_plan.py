@@ -2,6 +2,7 @@ import json
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from agentlab.cli import main
@@ -252,3 +253,11 @@ def test_the_first_seed_may_have_values_of_its_own(bench):
     assert [(run.seed, run.config["count"]) for run in runs] == [(5, 3), (6, 2)] and runs[0].arm == runs[1].arm
     with pytest.raises(InputError, match="line 2: first_seed needs a grid with seeds"):
         plan(bench.write("first_seed: {count: 3}", CELL))
+
+
+def test_a_default_that_a_later_line_changes_is_not_taken_for_its_first_value(tmp_path):
+    cell = nbformat.v4.new_code_cell("kept = 1\nraised = 1\nraised += 1", metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "own.ipynb")
+    (tmp_path / "own.yaml").write_text("notebook: own.ipynb\n")
+    [run] = plan_runs(read_spec(tmp_path / "own.yaml"), tmp_path / "out")
+    assert run.config == {"kept": 1}
