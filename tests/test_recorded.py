@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "data" / "results"
 # Each recording's suite, its seeds, and the fewest episodes of an arm and seed.
 SIZES = {
-    "main": ("core", 1, 200),
+    "main": ("core", 5, 200),
     "masking_doses": ("core", 8, 400),
     **dict.fromkeys(("masking", "calibration"), ("core", 5, 200)),
     "calibration_doses": ("lossy", 8, 400),

@@ -10,6 +10,8 @@ from agentlab.errors import InputError
 from agentlab.experiments import fingerprint as hashes
 from agentlab.experiments.config import resolve
 from agentlab.experiments.sweep import run_sweep
+from agentlab.experiments.sweep.plan import plan_runs
+from agentlab.experiments.sweep.spec import read_spec
 
 CELL = """
 %load_ext autoreload
