@@ -41,7 +41,7 @@ is about our scale and our suite. [Published claims](#published-claims) has the 
 SOURCE = """\
 `make findings` writes this page from the recordings in `data/results`; do not edit it. Unless a section says otherwise,
 results are on the test split at temperature 1, and brackets hold uncorrected 95% intervals. A study with fewer than
-five training seeds is a pilot. Times leave out cached checkpoints.
+five training seeds is a pilot. Times leave out cached checkpoints, and some include waiting for a shared core.
 """
 MAIN_NOTE = """\
 SFT ends with its time budget while it still improves, so RL from a cold start that has levelled off is untested.
@@ -54,7 +54,7 @@ AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
     "worse": "RL does not beat more SFT at equal seconds, and is worse",
     "equivalent": "RL does not beat more SFT at equal seconds: they are equivalent within 5 points",
-    "undecided": "Whether RL beats more SFT at equal seconds is undecided",
+    "undecided": "RL is not shown to beat more SFT at equal seconds, nor to be worse",
     NOT_TESTABLE: "Whether RL beats more SFT at equal seconds is not testable here, since a check failed",
 }
 RULES = """\
