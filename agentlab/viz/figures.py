@@ -184,7 +184,7 @@ def _branches(axes: Axes, rows: dict[str, pd.DataFrame], seconds: dict[str, floa
         look |= {"fmt": ARM_MARKERS[number % len(ARM_MARKERS)], "label": literal(f"{title(name)} {mean:.1f}%")}
         axes.errorbar(seconds[name], mean, [[mean - low], [high - mean]], capsize=4, **look)
     if found:
-        axes.legend(framealpha=1, fontsize=9).set_in_layout(False)
+        axes.legend(loc="upper left", framealpha=1, fontsize=9).set_in_layout(False)
 
 
 def template_figure(results: Results) -> Figure:

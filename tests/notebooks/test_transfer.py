@@ -65,7 +65,7 @@ def test_the_findings_have_both_recordings(folder):
     [
         ({"care"}, "**RL beats more SFT at equal seconds**"),
         ({"more_sft"}, "**RL does not beat more SFT at equal seconds, and is worse**"),
-        (set(), "is undecided**"),
+        (set(), "nor to be worse**"),
     ],
 )
 def test_the_headline_says_plainly_whether_rl_beats_its_control(folder, solved, said):
