@@ -317,7 +317,7 @@ class Incidental(Part):
     """These change a model or an episode by rounding at most. They are in no cache key, so they may change."""
 
     profile: str = "laptop"
-    """`smoke` takes seconds, `tiny` trains from scratch, `laptop` is the main job, and `gpu` never ran on a GPU."""
+    """`smoke` takes seconds, `tiny` is from scratch, `laptop` the main job, `broad` that on `full`, `gpu` untried."""
     batch_episodes: Count = 64
     """Episodes played at a time."""
     pack_tokens: Count = 640
@@ -506,16 +506,17 @@ def resolve(profile: str = "laptop", **parameters: Any) -> Config:
     if given.get("interface", "tools" if given.get("team", "single") == "single" else "gui") == "gui":
         short = profile != "gpu" and given.get("suite", "core") in ("core", "rough")
         defaults = {**defaults, **ON_SCREEN[profile], "interface": "gui", "only_templates": SHORT if short else ()}
-    if given.get("suite") in FULL_NAMES:
+    suite = given.get("suite", defaults.get("suite", "core"))
+    if suite in FULL_NAMES:
         defaults = {**defaults, **ON_FULL[profile], "mixed_contexts": True}
-    if profile == "laptop" and "model" in given:
+    if profile in ("laptop", "broad") and "model" in given:
         if "smollm2" in (model := str(given["model"])).lower():
             defaults = LARGE_WEIGHTS | defaults
         elif not TINY_SHAPE.fullmatch(model):  # it would diverge at SmolLM2's rates, which the screen and `full` set
             defaults = {name: value for name, value in defaults.items() if name not in LARGE_WEIGHTS}
     if str(given.get("sft_steps")) == "0":  # a model that has seen no demonstration can only be told its tools
         defaults = {**defaults, "list_tools": True}
-    defaults = {**defaults, **_budgets(given.get("suite", "core"), defaults)}
+    defaults = {**defaults, **_budgets(suite, defaults)}
     if given.get("trajectories") and not given.get("teacher"):
         defaults = {**defaults, "demonstrations": 0}
     try:
@@ -540,7 +541,7 @@ def chosen(config: Config) -> dict[str, Any]:
     """The parameters from which `resolve` gives this configuration again."""
     steering = {
         "interface": "tools",
-        "suite": "core",
+        "suite": resolve(config.profile, interface=config.interface).suite,
         "teacher": None,
         "trajectories": None,
     }  # they move other defaults

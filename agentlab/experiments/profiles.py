@@ -51,6 +51,15 @@ PROFILES: dict[str, dict[str, Any]] = {
         "instruction_steps": 300,
     },
     "laptop": {},
+    "broad": {
+        "suite": "full",
+        "demonstrations": 5200,
+        "lora_rank": 32,
+        "renamed_share": 0.4,
+        "sft_steps": 480,
+        "sft_batch": 4,  # each template has a tool list of its own, and so fills a batch
+        "sft_accumulation": 3,
+    },
     "gpu": {
         "model": "Qwen/Qwen3-4B-Instruct-2507",
         "call_format": "native",
@@ -119,6 +128,7 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
         "eval_episodes": 120,
     },
     "laptop": {**_SHORT_TASKS, **_WITHOUT_LIST, "demonstrations": 120, "sft_steps": 50, "eval_episodes": 30},
+    "broad": {**_SHORT_TASKS, **_WITHOUT_LIST, "suite": "core", "sft_accumulation": 1, "eval_episodes": 120},
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
 # What each profile changes for the suite `full`, which has five times the templates of `core`.
@@ -127,6 +137,7 @@ ON_FULL: dict[str, dict[str, Any]] = {
     "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
     "tiny": _FULL_SIZES,
     "laptop": {**_FULL_SIZES, **_WITHOUT_LIST, "demonstrations": 2000, "sft_steps": 500},
+    "broad": {**_FULL_SIZES, "eval_episodes": 188},
     "gpu": {
         "demonstrations": 4000,
         "sft_steps": 250,

@@ -38,7 +38,27 @@ SYNONYMS = {
         setting option preference config control property
         battery charge power energy cell juice
         brightness light display backlight screen luminance
-        volume sound audio speaker noise loudness""".splitlines()
+        volume sound audio speaker noise loudness
+        book reserve arrange secure hire engage
+        cancel abort revoke undo annul scrap
+        pay settle spend wire reimburse remit
+        transfer shift carry route swap relocate
+        call phone ring contact reach dial
+        play start stream hear queue perform
+        stop end halt quit pause cease
+        star favourite like flag mark pin
+        log record track enter note register
+        block ban bar mute reject blacklist
+        navigate drive go guide travel steer
+        search find lookup scan query hunt
+        order purchase buy deal sale requisition
+        mail email letter inbox post epistle
+        photo picture image pic shot snap
+        file document doc item asset dossier
+        todo task chore job duty errand
+        ride taxi cab car lift fare
+        song track tune title piece melody
+        place location spot site shop venue""".splitlines()
 }
 SEEN_STYLES = ("{snake}", "{snake}", "{camel}", "{reverse}", "phone_{snake}", "{snake}_v2")
 UNSEEN_STYLES = ("{snake}", "{snake}", "{camel}", "{reverse}", "device_{snake}")
