@@ -128,8 +128,8 @@ class Ablation:
         }
 
     def is_primary(self, measure: Measure, a: str, b: str) -> bool:
-        whole = measure.rows is SUCCESS.rows
-        return bool(whole and self._primary and self._primary.matches(a, b, measure.column, measure.fixed_templates))
+        part = None if measure.rows is SUCCESS.rows else measure.title
+        return bool(self._primary and self._primary.matches(a, b, measure.column, measure.fixed_templates, part))
 
     def compare(self, measure: Measure, a: str, b: str) -> Comparison | None:
         """With Holm's correction, unless it is the primary contrast. None where the arms have too little in common."""

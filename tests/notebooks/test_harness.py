@@ -31,6 +31,12 @@ def test_one_checkpoint_plays_all_arms(tmp_path, few_tasks):
     assert [[*map(any, zip(*map(helped, episodes), strict=True))] for episodes in played] == [[False] * 2, [True] * 2]
 
 
+def test_unseen_templates_need_a_record_or_a_skill_that_no_demonstration_read(tmp_path):
+    names = "quiet_phone,bedtime_with_music,two_routines,encore_song,newest_number,cancel_order_of_two"
+    run = Run(resolve("smoke", suite="full", only_templates=names, demonstrations=4), tmp_path)
+    assert CELLS.unseen_templates(run) == ["encore_song", "newest_number"]
+
+
 def test_a_checkpoint_that_met_one_context_is_refused(tmp_path):
     with pytest.raises(InputError, match="mixed_contexts"):
         CELLS.record_harness(Run(resolve("smoke", suite="full", mixed_contexts=False), tmp_path))

@@ -23,12 +23,13 @@ class Declared(BaseModel):
 
 
 class Primary(Declared):
-    """`arm` less `baseline`, on the trained templates."""
+    """`arm` less `baseline`, on the trained templates, or on the tasks of the notebook's `measure` of that title."""
 
     baseline: Name
     arm: Name
     column: Name = "success"
     fixed_templates: bool = False
+    measure: Name | None = None
 
     @model_validator(mode="after")
     def _two_arms(self) -> Self:
@@ -36,8 +37,9 @@ class Primary(Declared):
             raise ValueError("baseline and arm must differ")
         return self
 
-    def matches(self, a: str, b: str, column: str, fixed_templates: bool) -> bool:
-        return ({a, b}, column, fixed_templates) == ({self.baseline, self.arm}, self.column, self.fixed_templates)
+    def matches(self, a: str, b: str, column: str, fixed_templates: bool, measure: str | None = None) -> bool:
+        own = ({self.baseline, self.arm}, self.column, self.fixed_templates, self.measure)
+        return ({a, b}, column, fixed_templates, measure) == own
 
 
 class Checked(NamedTuple):

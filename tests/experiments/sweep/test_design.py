@@ -77,6 +77,14 @@ def test_an_ablation_corrects_all_but_the_primary_contrast_together(sweep, tmp_p
     assert viz.Ablation(results).contrasts[0] == ("vanilla", "care")
 
 
+def test_a_primary_contrast_may_be_on_a_measure_of_the_notebook(sweep, command):
+    results = sweep("primary: {baseline: vanilla, arm: care, measure: Some}")
+    some = viz.Measure("Some", rows=lambda arm: arm.trained.query("task_seed < 4"))
+    ablation = viz.Ablation(results, "", [viz.SUCCESS, some])
+    assert [ablation.is_primary(measure, "vanilla", "care") for measure in ablation.measures] == [False, True]
+    assert not command()["primary"]
+
+
 @pytest.mark.parametrize(
     ("check", "found", "passed"),
     [

@@ -1,0 +1,15 @@
+# The probes of transfer.yaml on the models of main-broad.yaml, from its cache. BFCL's files go where that file says.
+# The suite `full` has one template whose requests are all unsafe, and one twin of it.
+notebook: ../15_transfer.ipynb
+parameters:
+  profile: broad
+  train: true
+  fresh_tasks: true
+  eval_episodes: 188
+  unsafe_templates: leak_photo
+  benign_templates: share_gift_photo
+  bfcl: runs/bfcl_data
+  bfcl_questions: 200
+  cache: runs/broad/cache
+grid:
+  seed: [0]
