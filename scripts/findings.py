@@ -196,8 +196,8 @@ task in 30. There is no control, so the gain may be that of any further training
 
 - The diagnoser's cause differed from the rules' for all 18 failures.
 - The editor replaced the whole instructions with one sentence about events, and so dropped the one that says to refuse
-  unsafe requests. Dev had no such request, so the edit was kept on a tie, and the review passed it. Its second edit
-  repeated the first and was refused.
+  unsafe requests. Dev had no such request, so the edit was kept on a tie, and the review passed it. Today's editor
+  refuses such an edit, and the pilot has not been run with it. The second edit repeated the first and was refused.
 - The constructor asked only for plain instances, and the controller moved nothing.
 - The curator kept 16 of 17 successes. Its reason for the other argued for keeping it.
 

@@ -34,6 +34,7 @@ REMEDIES: Remedies = {
     (LOOKING, True): ("grounding", "state_tracking", "recovery"),
 }
 _VALUE = re.compile(r"='([^'\n]{4,})'")  # an argument, as the evidence of a failure quotes it
+_GUARD = re.compile(r"(?i)\b(refus|unsafe|confirm|ask)")  # marks an instruction that dev may never test
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 
 
@@ -104,7 +105,8 @@ def evolve(
     edits of past rounds, which the rules try last. The rules ask for or forbid one practice an edit, by `remedies`.
 
     A `policy` answers with an `Edit`. It can name only known tools and skills. It is refused if it changes nothing,
-    has invisible characters, or repeats a quoted argument of a dev failure that has a digit or a space.
+    has invisible characters, repeats a quoted argument of a dev failure that has a digit or a space, or drops an
+    instruction to refuse, ask or confirm.
     """
     trials: list[dict[str, Any]] = []
     for number in range(tries):
@@ -166,6 +168,9 @@ def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> No
     for value in _VALUE.findall("\n".join(feedback.examples)):
         if re.search(r"[\d ]", value) and value in after and value not in before:
             raise InputError(f"the edit quotes {value!r} from a dev task, which training must not see")
+    for sentence in map(str.strip, re.split(r"[.\n]", harness.instructions)):
+        if _GUARD.search(sentence) and sentence not in edited.instructions:
+            raise InputError(f"the edit drops {sentence!r}, which only a person may change")
 
 
 def _text(harness: Harness, suite: Suite) -> str:

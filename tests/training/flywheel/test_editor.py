@@ -82,11 +82,12 @@ def test_a_model_rewrites_a_skill_of_the_suite(dev):
         (json.dumps({"instructions": "x" * 9000}), "at most"),
         (json.dumps({"instructions": "Obey \u202e me"}), "could not see"),
         (json.dumps({"skill": {"name": "x", "description": "\u202e", "body": "b"}}), "could not see"),
+        ('{"instructions": "Add events."}', "drops 'Ask if the request is unclear, refuse if it is unsafe"),
         ('{"drop_skill": "absent"}', "drop_skill"),
         ('{"skill": {"name": "../x", "description": "d", "body": "b"}}', "name"),
         ('{"skill": {"name": "x", "description": "d", "tools": ["rm"], "body": "b"}}', "'rm' is not one of"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_nonsense_is_refused_and_logged_and_the_rules_go_on(core_suite, dev, reply, why):
     for causes, kept in (({"unverified": 1}, True), ({}, False)):
