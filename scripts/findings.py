@@ -334,7 +334,7 @@ def _judge_slopes(results: Results) -> list[Row]:
 
 def _scale(results: Results, models: str = "") -> str:
     config, manifest = results.manifest["config"], results.manifest
-    training = f"{config['sft_steps']} SFT steps of {config['sft_batch']} rows"
+    training = f"{config['sft_steps']} SFT steps of {config['sft_batch'] * config['sft_accumulation']} rows"
     if "rl" in results.curves:
         training += f", then {config['rl_steps']} RL steps of {config['groups']} groups of {config['group_size']}"
     shared = ", all from one SFT checkpoint" if config.get("sft_seed") is not None else ""

@@ -6,6 +6,7 @@ parameters:
   train: true
   fresh_tasks: true
   eval_episodes: 188
+  earlier_stages: sft # main-broad.yaml has the base model on the phone
   unsafe_templates: leak_photo
   benign_templates: share_gift_photo
   bfcl: runs/bfcl_data

@@ -7,6 +7,9 @@ parameters:
   train: true
   fresh_tasks: true
   bfcl: runs/bfcl_data
+  earlier_stages: sft
   cache: runs/laptop/cache
+first_seed:
+  earlier_stages: [base, sft] # no seed changes the base model, so the others ask it only their sample of BFCL
 grid:
   seed: [0, 1, 2, 3, 4]
