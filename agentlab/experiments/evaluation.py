@@ -58,6 +58,8 @@ def evaluate(
         harness.memory.check_user()
         memory = saved.memory(harness.memory)
         harness, batch = replace(harness, memory=memory), 1
+    else:  # tasks with the same tools play together, so that a model reads their list once
+        waiting.sort(key=lambda place: [app.name for app in tasks[place].apps])
     progress = Progress(f"Evaluating {policy.name}", len(tasks), len(found), batch)
     if found:
         print(f"{progress.label}: resuming after {len(found)} of {len(tasks)} episodes, kept in {journal}", flush=True)
