@@ -11,7 +11,6 @@ parameters:
   train: true
   eval_episodes: 376
   held_out_episodes: 700
-  batch_episodes: 12
   cache: runs/broad/cache
 grid:
   seed: [0]

@@ -7,7 +7,6 @@ parameters:
   held_out_episodes: 217
   novel_episodes: 94
   fresh_tasks: true
-  batch_episodes: 12
   cache: runs/broad/cache
 arms:
   care: {}

@@ -11,7 +11,6 @@ parameters:
   benign_templates: share_gift_photo
   bfcl: runs/bfcl_data
   bfcl_questions: 200
-  batch_episodes: 12
   cache: runs/broad/cache
 grid:
   seed: [0]

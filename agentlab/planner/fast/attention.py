@@ -4,10 +4,11 @@ The model sees one flat row of tokens with explicit positions. Its attention lay
 to a layout, which knows which token belongs to which sequence.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
@@ -166,19 +167,10 @@ class SharedCache:
             for store in pair:
                 store[target, :, :tokens] = store[source, :, :tokens]
 
-    def extend(self, segments: Sequence[Segment]) -> Tensor:
-        """Run the segments, at most one a slot, in one forward pass. Returns the logits that they keep, in order.
-
-        `fit` and `reserve` must have made room for them.
-        """
+    def layout(self, segments: Sequence[Segment]) -> Layout:
+        """For the tokens of these segments, at most one a slot. `fit` and `reserve` must have made room for them."""
         span = max(s.stored + len(s.ids) for s in segments)
-        ids: list[int] = []
-        keep: list[int] = []
-        starts = []
-        for segment in segments:
-            starts.append(len(ids))
-            ids += segment.ids
-            keep += range(len(ids) - segment.keep, len(ids))
+        starts = accumulate((len(s.ids) for s in segments[:-1]), initial=0)
         places = [(s.slot, s.stored + i, s.shared) for s in segments for i in range(len(s.ids))]
         device = self.model.device
         slot, offset, shared = torch.tensor(places, device=device).unbind(1)
@@ -214,7 +206,26 @@ class SharedCache:
                 mixed.index_add_(1, b.tokens, _collect(own, b))
             return mixed.transpose(0, 1).flatten(1, 2)
 
-        return flat_logits(self.model, ids, [place[1] + place[2] for place in places], keep, layout)
+        return layout
+
+
+def extend(model: Any, work: Mapping[SharedCache, Sequence[Segment]]) -> Tensor:
+    """Run the segments of all these caches in one forward pass. Returns the logits that they keep, in order."""
+    ids: list[int] = []
+    positions: list[int] = []
+    keep: list[int] = []
+    for segment in chain(*work.values()):
+        ids += segment.ids
+        positions += range(start := segment.shared + segment.stored, start + len(segment.ids))
+        keep += range(len(ids) - segment.keep, len(ids))
+    layouts = [shared.layout(segments) for shared, segments in work.items()]
+    sizes = [sum(len(segment.ids) for segment in segments) for segments in work.values()]
+
+    def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None) -> Tensor:
+        parts = zip(layouts, query.split(sizes, 1), key.split(sizes, 1), value.split(sizes, 1), strict=True)
+        return torch.cat([own(layer, q, k, v, scale, window) for own, q, k, v in parts])
+
+    return flat_logits(model, ids, positions, keep, layout if len(layouts) > 1 else layouts[0])
 
 
 def _batches(placed: list[tuple[int, Segment]], device: torch.device) -> list[_Batch]:
@@ -292,7 +303,7 @@ def _probe(model: Any, config: Any) -> None:
         _check_windows(model, config)
         shared.fit(len(one), 0)
         shared.reserve(2)
-        got = shared.extend([Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)])
+        got = extend(model, {shared: [Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)]})
     rounding = 1e-3 if got.dtype == torch.float32 and model.dtype == torch.float32 else 0.1
     if got.shape[0] != 1 or not (got[0].float() - wanted).norm() <= rounding * wanted.norm():
         raise Unsupported("a probe gave other logits than its own forward pass")

@@ -16,13 +16,14 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from agentlab.planner.fast import linears
-from agentlab.planner.fast.attention import SHORT, Segment, SharedCache, hooked
+from agentlab.planner.fast.attention import SHORT, Segment, SharedCache, extend, hooked
 from agentlab.planner.models import computing_in
 from agentlab.planner.sampling import Choose, Request, common_length
 
 MAX_SEGMENT = 256  # a longer context is read over several passes, which bounds the attention scores
 MAX_PASS = 768
-MAX_FAMILIES, SMALL_FAMILY, POOLED = 6, 8, "pooled"
+FEW_FAMILIES, MAX_FAMILIES, POOLED = 6, 24, "pooled"
+SMALL_FAMILY = 1000  # tokens in all its contexts
 SPARE_ROWS = 32  # a pass this small is bound by reading the weights, so guessed tokens ride along cheaply
 ORDER = 3
 LOOK_BACK = 160
@@ -87,8 +88,7 @@ class Sampler:
             linears.replaced(self._forwards),
         ):
             while not any(request.done for request in requests):
-                for key, members in families.items():
-                    self._step(self._family(key, members), members, choose)
+                self._step([(self._family(key, members), members) for key, members in families.items()], choose)
         for request in requests:
             if request.done and self._speculate:
                 self._drafter.learn(request)
@@ -102,17 +102,21 @@ class Sampler:
         self._families, self._forwards, self._drafter = {}, None, Drafter()
 
     def _by_family(self, requests: Sequence[Request]) -> dict[Hashable, list[Request]]:
-        """Each family takes a pass of its own. Of many, the small ones are pooled, and share what they all start with.
+        """Each family has a cache of its own. Of many, the small ones are pooled, and share what they all start with.
 
         An episode stays where its cache is.
         """
-        sizes = Counter(request.family for request in requests)
+        sizes: Counter[Hashable] = Counter()
+        for request in requests:
+            sizes[request.family] += len(request.ids)
+        own = {
+            key for key, size in sizes.most_common(MAX_FAMILIES) if size >= SMALL_FAMILY or len(sizes) <= FEW_FAMILIES
+        }
         families = defaultdict(list)
         for request in requests:
             held = (key for key in (request.family, POOLED) if key in self._families)
             home = next((key for key in held if request.handle in self._families[key].episodes), None)
-            small = len(sizes) > MAX_FAMILIES and sizes[request.family] < SMALL_FAMILY
-            families[home or (POOLED if small else request.family)].append(request)
+            families[home or (request.family if request.family in own else POOLED)].append(request)
         return families
 
     def _family(self, key: Hashable, requests: list[Request]) -> _Family:
@@ -124,6 +128,8 @@ class Sampler:
             self.tokens_run += max(length, 1)
             for family in self._families.values():
                 self._seated(family, [])
+        for request in requests:  # so that the next new family does not take this one for finished
+            self._families[key].episodes.setdefault(request.handle, _Stored())
         return self._families[key]
 
     def _seated(self, family: _Family, requests: list[Request]) -> list[Request]:
@@ -146,43 +152,50 @@ class Sampler:
             stored.slot, stored.ids = None, []
         return seated
 
-    def _step(self, family: _Family, requests: list[Request], choose: Choose) -> None:
-        """One forward pass. Requests with the same past and the same new tokens share one segment."""
-        alike: defaultdict[tuple[Any, ...], list[Request]] = defaultdict(list)
-        for request in (requests := self._seated(family, requests)):
-            stored = family.episodes[request.handle]
-            start = stored.shared + len(stored.ids)
-            whole = len(request.ids) - start <= MAX_SEGMENT
-            new = tuple(request.ids[start : start + MAX_SEGMENT])
-            alike[stored.slot, stored.shared, len(stored.ids), new, whole].append(request)
+    def _step(self, families: Sequence[tuple[_Family, list[Request]]], choose: Choose) -> None:
+        """One forward pass for all families. Requests with the same past and the same new tokens share one segment."""
         work, total = [], 0
-        for (*_, new, whole), members in alike.items():
-            if total < MAX_PASS:
-                work.append((members, list(new), whole))
-                total += len(new)
-        _assign_slots(family, [[family.episodes[r.handle] for r in members] for members, _, _ in work], len(requests))
+        for family, asking in families:
+            if total >= MAX_PASS:
+                break
+            requests, groups = self._seated(family, asking), []
+            for (*_, new, whole), members in _alike(family, requests).items():
+                if total < MAX_PASS:
+                    work.append((family, members, list(new), whole))
+                    groups.append([family.episodes[request.handle] for request in members])
+                    total += len(new)
+            _assign_slots(family, groups, len(requests))
 
-        segments, guesses = [], []
-        spare = max(0, SPARE_ROWS - total) // len(work)
-        for members, ids, whole in work:
+        segments: defaultdict[SharedCache, list[Segment]] = defaultdict(list)
+        ready, row, spare = [], 0, max(0, SPARE_ROWS - total) // len(work)
+        for family, members, ids, whole in work:
             room = min(spare, SHORT - 1 if len(ids) > SHORT else SHORT - len(ids))
             guess = self._drafter.guess(members[0], room) if self._speculate and whole else []
-            stored = family.episodes[members[0].handle]
+            stored, keep = family.episodes[members[0].handle], whole + len(guess)
             assert stored.slot is not None
-            segments.append(Segment(stored.slot, stored.shared, len(stored.ids), ids + guess, whole + len(guess)))
-            guesses.append(guess)
+            segments[family.cache].append(Segment(stored.slot, stored.shared, len(stored.ids), ids + guess, keep))
             for request in members:
                 family.episodes[request.handle].ids += ids + guess  # `_match` drops the guesses that were wrong
-        logits = family.cache.extend(segments)
-        self.tokens_run += sum(len(segment.ids) for segment in segments)
-
-        ready, row = [], 0
-        for (members, _, whole), segment, guess in zip(work, segments, guesses, strict=True):
             ready += [(request, row, guess) for request in members if whole]
-            row += segment.keep
+            row += keep
+            self.tokens_run += len(ids) + len(guess)
+        logits = extend(self.model, segments)
+
         while ready:
             choose([request for request, _, _ in ready], logits[[row for _, row, _ in ready]])
             ready = [(r, row + 1, guess[1:]) for r, row, guess in ready if guess[:1] == r.ids[-1:] and not r.done]
+
+
+def _alike(family: _Family, requests: list[Request]) -> dict[tuple[Any, ...], list[Request]]:
+    """By what is stored of them, their next tokens, and whether those end their contexts."""
+    alike = defaultdict(list)
+    for request in requests:
+        stored = family.episodes[request.handle]
+        start = stored.shared + len(stored.ids)
+        whole = len(request.ids) - start <= MAX_SEGMENT
+        new = tuple(request.ids[start : start + MAX_SEGMENT])
+        alike[stored.slot, stored.shared, len(stored.ids), new, whole].append(request)
+    return alike
 
 
 def _match(family: _Family, request: Request) -> _Stored:

@@ -200,16 +200,17 @@ def test_a_full_context_is_an_observation(make_policy, tasks):
 
 
 def test_episodes_with_many_different_prompts_share_their_passes(make_policy, plain_logprobs, monkeypatch):
-    tasks = load_suite("full").tasks("dev", 12)
+    tasks = load_suite("full").tasks("dev", 8)
 
-    def play():
+    def play(batch):
         policy, calls = make_policy(speculate=False), []
-        hook = policy.model.register_forward_hook(lambda *_: calls.append(1))
-        episodes = run_episodes(policy, tasks, replace(RAMBLING, skills=True), batch=10)
+        hook = policy.model.register_forward_hook(lambda *_: calls.append(len(policy.sampler._families)))
+        episodes = run_episodes(policy, tasks, replace(RAMBLING, skills=True), batch=batch)
         hook.remove()
         assert worst_gap(policy, episodes, plain_logprobs) < 1e-4
-        return len(calls)
+        return len(calls), max(calls)
 
-    pooled = play()
-    monkeypatch.setattr(sampler, "MAX_FAMILIES", len(tasks))
-    assert pooled < play() / 2
+    (alone, _), (pooled, caches) = play(1), play(8)
+    monkeypatch.setattr(sampler, "SMALL_FAMILY", 0)
+    apart, more_caches = play(8)
+    assert max(pooled, apart) < alone / 2 and caches == 1 < more_caches
