@@ -189,17 +189,16 @@ TEAMS = (
         foregone=FEWER_BY_DEFINITION,
     ),
 )
+_BOTH, _GUIDANCE, _RECALL = (("model_only", arm) for arm in ("full", "skills", "memory"))
 HARNESS = (
-    Claim(
-        "The harness raises the overall score (published: 71.9 to 77.1)",
-        "Overall score",
-        "model_only",
-        "full",
-        "higher",
-    ),
-    Claim("The same on held-out templates", "Overall on held-out templates", "model_only", "full", "higher"),
-    Claim("Guidance helps on skill tasks", "Skill tasks", "model_only", "skills", "higher", foregone=MEMORISED_SKILLS),
-    Claim("Recall helps on memory tasks", "Memory tasks", "model_only", "memory", "higher"),
+    Claim("The harness helps where training showed neither", "Unseen skills and records", *_BOTH, "higher"),
+    Claim("Guidance helps with unseen skills", "Unseen skills", *_GUIDANCE, "higher"),
+    Claim("Recall helps with unseen records", "Unseen records", *_RECALL, "higher"),
+    Claim("The harness raises the overall score (published: 71.9 to 77.1)", "Overall score", *_BOTH, "higher"),
+    Claim("Guidance helps with trained skills", "Skill tasks", *_GUIDANCE, "higher", foregone=MEMORISED_SKILLS),
+    Claim("Recall helps on trained memory tasks", "Memory tasks", *_RECALL, "higher"),
+    Claim("Records that are not needed do no harm (our own question)", "Tool-use tasks", *_RECALL, "same"),
+    Claim("The harness saves model calls (our own question)", "Model calls", *_BOTH, "lower"),
 )
 _LONGEST, _SHORTEST = ("truncated_10M", "memory_10M"), ("truncated_1k", "memory_1k")
 HISTORIES = (

@@ -47,8 +47,20 @@ MAIN_NOTE = """\
 SFT ends with its time budget while it still improves, so RL from a cold start that has levelled off is untested.
 """
 MAIN_METHOD = """\
+![Success of each arm](main.png)
+
+{scale}
 Seed 0 ran at an earlier commit, on a processor that took over twice the seconds, so the seconds are a mean over two
 machines. Its result was known before the other seeds ran, and the design stayed. Base has only that seed's tasks.
+"""
+BROAD_METHOD = """\
+{scale}
+"""
+TRANSFER_NOTE = """\
+"""
+BROAD_TRANSFER_NOTE = """\
+"""
+HARNESS_NOTE = """\
 """
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
@@ -252,7 +264,7 @@ def headline(results: Results) -> str:
     return f"\n{table}\n{_verdict(ablation)}"
 
 
-def _main(results: Results, verdicts: str) -> str:
+def _main(opening: str, results: Results, verdicts: str) -> str:
     ablation = main_ablation(results)
     table, arms = {}, list(ablation.arms.values())
     for arm, own in zip(arms, _rates(ablation).values(), strict=True):
@@ -265,7 +277,7 @@ def _main(results: Results, verdicts: str) -> str:
     worst = (solved[last.title] - solved[before.title]).idxmin()
     checks = f"\n{markdown(ablation.check_table())}" if ablation.checks else ""
     return (
-        f"![Success of each arm](main.png)\n\n{_scale(results)}\n{MAIN_METHOD}\n{_verdict(ablation)}\n"
+        f"{opening.format(scale=_scale(results))}\n{_verdict(ablation)}\n"
         f"{markdown(pd.DataFrame(table).rename_axis('Measure'))}\n{verdicts}\n"
         f"These intervals have the templates fixed. For new templates like them, {last.title} less {before.title} is "
         f"{wide} points. {last.title} does worst against {before.title} on `{worst}`, with "
@@ -273,17 +285,18 @@ def _main(results: Results, verdicts: str) -> str:
     )
 
 
-def _transfer(results: Results) -> str:
+def _transfer(note: str, results: Results) -> str:
     study = notebook("15")
     ablation, episodes = study.transfer_ablation(results), results.episodes
     sizes = episodes.groupby(["probe", "arm", "seed"], sort=False).size().groupby("probe", sort=False).min()
     seeds, asked = episodes["seed"].nunique(), values(episodes[episodes["probe"] == "bfcl"], "asked")
     return (
-        f"`data/results/transfer`: the main job's models from `{results.manifest['config']['model']}` on "
-        f"`{results.manifest['suite']}`; {count(seeds, 'seed')}{', **a pilot**' * is_pilot([seeds])}. An arm has "
+        f"`data/results/{Path(results.folder or '').name}`: the main job's models from "
+        f"`{results.manifest['config']['model']}` on `{results.manifest['suite']}`; "
+        f"{count(seeds, 'seed')}{', **a pilot**' * is_pilot([seeds])}. An arm has "
         f"{', '.join(f'{size} `{probe}`' for probe, size in sizes.items())} episodes a seed."
         + "".join(f" [BFCL](parts/bfcl.md) is a sample at temperature 0, asked {how}." for how in asked)
-        + f"\n\n{markdown(ablation.table())}\n{markdown(study.kept_table(ablation))}"
+        + f"\n\n{markdown(ablation.table())}\n{markdown(study.kept_table(ablation))}\n{note}"
     )
 
 
@@ -436,22 +449,9 @@ def _teams(results: Results, verdicts: str) -> str:
 
 
 def _harness(results: Results, verdicts: str) -> str:
-    study = notebook("11")
-    ablation = study.harness_ablation(results)
-    rows = {
-        arm.title: {m.title: m.describe(ablation.estimates[m, name]) for m in (study.OVERALL, study.HELD_OUT)}
-        | {
-            m.title: m.number(ablation.estimates[m, name].mean)
-            for m in (study.TOOL_USE, study.MEMORY, study.SKILLS, study.SUB_AGENT)
-        }
-        for name, arm in ablation.arms.items()
-    }
+    ablation = notebook("11").harness_ablation(results)
     return (
-        f"{_study(results, verdicts)}\n"
-        "These arms are also the baselines of [the suite `full`](parts/benchmark.md), in percent. The model has seen "
-        "only about five demonstrations of a template in each context. On `full@1` every skill whose tools were "
-        "offered was supplied. Today's suite supplies one only where the goal names it, and has no recording.\n\n"
-        f"{markdown(pd.DataFrame(rows).T.rename_axis('Arm'))}"
+        f"{_study(results, verdicts)}\n{HARNESS_NOTE}\n{markdown(ablation.table())}\n{markdown(ablation.check_table())}"
     )
 
 
@@ -516,17 +516,29 @@ _calibration = partial(partial, _judge, "05", "calibration_ablation")
 _MASKS = "Error masking beats dropping flawed episodes"
 _SAVES = "CARE writes 32.5% fewer tokens than vanilla GRPO"
 PROBES = {
-    "transfer": ("Does the agent read its tools, and keep what it knew? (notebook 15)", _transfer),
+    "transfer": (
+        "Does the agent read its tools, and keep what it knew? (notebook 15)",
+        partial(_transfer, TRANSFER_NOTE),
+    ),
+    "transfer-broad": ("The same probes after broad training", partial(_transfer, BROAD_TRANSFER_NOTE)),
     "whole_loop": ("The whole loop, with a model in every role (notebook 20)", _whole_loop),
 }
 STUDIES = {
     "main": Study(
         "The main result",
         lambda results: _rows(main_ablation(results), claims.MAIN),
-        _main,
+        partial(_main, MAIN_METHOD),
         claims.MAIN[0],
         claims.MAIN[0].text,
         "Our own control, not a claim of the paper's. The main job's model; fixed templates; fresh tasks each seed",
+    ),
+    "main-broad": Study(
+        "The main job on a broad suite",
+        lambda results: _rows(main_ablation(results), claims.MAIN),
+        partial(_main, BROAD_METHOD),
+        claims.MAIN[0],
+        "The same on a broad suite",
+        "The profile `broad`, which trains that model on 94 fixed templates",
     ),
     "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
@@ -606,8 +618,8 @@ STUDIES = {
         partial(_judge, "11", "harness_ablation", claims.HARNESS),
         _harness,
         claims.HARNESS[0],
-        "Skills and memory raise a fixed model's score",
-        "A pretrained model of 135M, which has memorised the trained skills, and gets guidance that it does not need",
+        "The harness helps with skills and records that training never showed",
+        "One checkpoint of the profile `broad`, which can also fetch both itself; 700 tasks of ten fixed templates",
     ),
     "histories": Study(
         "Memory against truncation (notebook 12)",
@@ -682,7 +694,7 @@ def findings(folder: Path) -> str:
         cells = [(row.claim.text, row.measure, row.estimate, row.found.correction, row.verdict) for row in rows]
         sections[name] = f"{study.heading}\n\n{study.write(held[name], markdown(pd.DataFrame(cells, columns=COLUMNS)))}"
         overview += _overview(study, held[name], rows)
-    main = [f"## {sections.pop('main')}"] if "main" in sections else []
+    main = [f"## {sections.pop(name)}" for name in ("main", "main-broad") if name in sections]
     main += [f"## {heading}\n\n{write(held[name])}" for name, (heading, write) in PROBES.items() if name in held]
     reasons = "".join(f"{number}. {reason}\n" for number, reason in enumerate(claims.REASONS, 1))
     last = f"### Why some claims are not testable here\n\n{reasons}"
