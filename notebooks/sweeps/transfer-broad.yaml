@@ -10,7 +10,6 @@ parameters:
   unsafe_templates: leak_photo
   benign_templates: share_gift_photo
   bfcl: runs/bfcl_data
-  bfcl_questions: 200
   cache: runs/broad/cache
 grid:
   seed: [0]
