@@ -55,12 +55,30 @@ machines. Its result was known before the other seeds ran, and the design stayed
 """
 BROAD_METHOD = """\
 {scale}
+That time leaves out SFT and the base model's evaluation, which took 97 and about 25 minutes. Nothing was tuned on dev.
+
+The control made its model much worse, so RL's lead over it says nothing for RL, which left success where it was. The
+likely cause is that the control starts again at SFT's peak rate, and has only 28 steps to settle. The check for this
+was added after the result was known. A control at a lower rate has not been run.
 """
 TRANSFER_NOTE = """\
+With renamed tools the trained models are hardly better than their base. Most failures that we read put the arguments in
+the order that training had, or chose the wrong tool. The base model met the phone's probes at seed 0 only, and that seed
+ran at an earlier commit.
 """
 BROAD_TRANSFER_NOTE = """\
 """
 HARNESS_NOTE = """\
+The primary contrast has 700 further episodes an arm. **Three of its four points come from one template**,
+`hotel_as_always`, which goes from 0 to 31%. Of the other nine, six are at 1% or less in every arm, and two are nearly
+always solved. So the gain is small, within the margin of 5 points, and says little about other templates. Their records
+have new values, but trained templates have records of like kinds. The trained templates give the baselines of
+[the suite `full`](parts/benchmark.md).
+
+Recall still gives records to nine in ten tool-use tasks, which need none. On 376 dev tasks we tried three thresholds,
+each set to keep a needed record for every memory task that had one. The share fell from 88% to 83% by shared words, to
+55% by a cross-encoder, and to 33% by the cosine of all-MiniLM-L6-v2. None is built in, since the two that help need a
+download, and the records show no cost here.
 """
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
@@ -538,7 +556,7 @@ STUDIES = {
         partial(_main, BROAD_METHOD),
         claims.MAIN[0],
         "The same on a broad suite",
-        "The profile `broad`, which trains that model on 94 fixed templates",
+        "The control spoils its model, and RL changes nothing. The profile `broad`, on 94 fixed templates",
     ),
     "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
@@ -619,7 +637,8 @@ STUDIES = {
         _harness,
         claims.HARNESS[0],
         "The harness helps with skills and records that training never showed",
-        "One checkpoint of the profile `broad`, which can also fetch both itself; 700 tasks of ten fixed templates",
+        "The gain is below the margin of 5 points, and mostly on one template. One checkpoint of the profile `broad`, "
+        "which can also fetch both itself; 700 tasks of ten fixed templates",
     ),
     "histories": Study(
         "Memory against truncation (notebook 12)",

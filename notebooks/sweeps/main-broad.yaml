@@ -16,4 +16,6 @@ primary: {baseline: more_sft, arm: care, fixed_templates: true}
 checks:
   The control takes about RL's seconds: {arm: more_sft, column: share_of_rl_seconds, at_least: 0.75, at_most: 1.33}
   The control's success can move either way: {arm: more_sft, at_least: 0.05, at_most: 0.95}
+  # Added after the run, in which it failed.
+  The control does not spoil its start: {arm: more_sft, baseline: sft, at_least: -0.05}
   RL has groups to learn from: {curve: rl, column: signal_groups, arm: care, at_least: 1}
