@@ -53,9 +53,10 @@ MAIN_METHOD = """\
 Seed 0 ran at an earlier commit, on a processor that took over twice the seconds, so the seconds are a mean over two
 machines. Its result was known before the other seeds ran, and the design stayed. Base has only that seed's tasks.
 """
+MAIN_METHOD += MAIN_NOTE
 BROAD_METHOD = """\
 {scale}
-That time leaves out SFT and the base model's evaluation, which took 97 and about 25 minutes. Nothing was tuned on dev.
+That time leaves out SFT and the base model's evaluation, which took 97 and about 28 minutes. Nothing was tuned on dev.
 
 The control made its model much worse, so RL's lead over it says nothing for RL, which left success where it was. The
 likely cause is that the control starts again at SFT's peak rate, and has only 28 steps to settle. The check for this
@@ -71,14 +72,14 @@ BROAD_TRANSFER_NOTE = """\
 HARNESS_NOTE = """\
 The primary contrast has 700 further episodes an arm. **Three of its four points come from one template**,
 `hotel_as_always`, which goes from 0 to 31%. Of the other nine, six are at 1% or less in every arm, and two are nearly
-always solved. So the gain is small, within the margin of 5 points, and says little about other templates. Their records
+always solved. So the gain is small, and says little about other templates. Their records
 have new values, but trained templates have records of like kinds. The trained templates give the baselines of
 [the suite `full`](parts/benchmark.md).
 
 Recall still gives records to nine in ten tool-use tasks, which need none. On 376 dev tasks we tried three thresholds,
 each set to keep a needed record for every memory task that had one. The share fell from 88% to 83% by shared words, to
 55% by a cross-encoder, and to 33% by the cosine of all-MiniLM-L6-v2. None is built in, since the two that help need a
-download, and the records show no cost here.
+download, and the records are not shown to cost any success here.
 """
 AGAINST_THE_CONTROL = {
     "better": "RL beats more SFT at equal seconds",
@@ -271,7 +272,7 @@ def _verdict(ablation: viz.Ablation) -> str:
     size = f"**This is a pilot** with {seeds}, which cannot settle it" if is_pilot([found.b.seeds]) else f"With {seeds}"
     return (
         f"{size}. **{AGAINST_THE_CONTROL[found.verdict]}**.\nCARE less More SFT is {viz.SUCCESS.describe(found)} "
-        f"points, with a 95% interval for these templates.{asking_note(ablation.arms.values())}\n{MAIN_NOTE}"
+        f"points, with a 95% interval for these templates.{asking_note(ablation.arms.values())}\n"
     )
 
 
@@ -279,7 +280,7 @@ def headline(results: Results) -> str:
     ablation = main_ablation(results)
     rates = {arm: {title: f"{each.mean:.1%}" for title, each in own.items()} for arm, own in _rates(ablation).items()}
     table = markdown(pd.DataFrame(rates).rename_axis(ablation.scale()))
-    return f"\n{table}\n{_verdict(ablation)}"
+    return f"\n{table}\n{_verdict(ablation)}{MAIN_NOTE}"
 
 
 def _main(opening: str, results: Results, verdicts: str) -> str:
@@ -637,7 +638,7 @@ STUDIES = {
         _harness,
         claims.HARNESS[0],
         "The harness helps with skills and records that training never showed",
-        "The gain is below the margin of 5 points, and mostly on one template. One checkpoint of the profile `broad`, "
+        "The gain is small, and mostly on one template. One checkpoint of the profile `broad`, "
         "which can also fetch both itself; 700 tasks of ten fixed templates",
     ),
     "histories": Study(
