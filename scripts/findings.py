@@ -64,8 +64,8 @@ was added after the result was known. A control at a lower rate has not been run
 """
 TRANSFER_NOTE = """\
 With renamed tools the trained models are hardly better than their base. Most failures that we read put the arguments in
-the order that training had, or chose the wrong tool. The base model met the phone's probes at seed 0 only, and that seed
-ran at an earlier commit.
+the order that training had, or chose the wrong tool. The base model met the phone's probes at seed 0 only, and that
+seed ran at an earlier commit.
 """
 BROAD_TRANSFER_NOTE = """\
 """
