@@ -68,6 +68,8 @@ the order that training had, or chose the wrong tool. The base model met the pho
 seed ran at an earlier commit.
 """
 BROAD_TRANSFER_NOTE = """\
+Longer and broader training did not teach the model to read a renamed list, and it kept less of BFCL. The refusals are
+of one trained template and its twin, so they show little. The base model met only BFCL.
 """
 HARNESS_NOTE = """\
 The primary contrast has 700 further episodes an arm. **Three of its four points come from one template**,
