@@ -138,14 +138,16 @@ class SharedCache:
 
     @property
     def bytes(self) -> int:
-        """Of the slots."""
-        return sum(store.nbytes for pair in self._slots.values() for store in pair)
+        return sum(store.nbytes for pair in (*self._prefix.values(), *self._slots.values()) for store in pair)
 
-    def fit(self, tokens: int, budget: int) -> int:
-        """Make slots hold so many tokens, and say how many fit in `budget` bytes: one at least. Others are lost."""
+    def fit(self, tokens: int, budget: int, used: int) -> int:
+        """Make slots hold so many tokens, and say how many fit in `budget` bytes beside the prefix: one at least.
+
+        Others are lost. Only the first `used` slots grow, since the last episodes of a batch are its longest.
+        """
         slots, had = self._capacity
-        tokens = had if tokens <= had else max(tokens, had * 3 // 2, 96)
-        self._limit = max(budget // (self._token_bytes * max(tokens, 1)), 1)
+        slots, tokens = (slots, had) if tokens <= had else (min(slots, used), max(tokens, had * 3 // 2, 96))
+        self._limit = max((budget // self._token_bytes - len(self.prefix)) // max(tokens, 1), 1)
         self._resize(min(slots, self._limit), tokens)
         return self._limit
 
@@ -301,7 +303,7 @@ def _probe(model: Any, config: Any) -> None:
         if shared.layers != config.num_hidden_layers:
             raise Unsupported("some of its layers mix tokens by other means than attention")
         _check_windows(model, config)
-        shared.fit(len(one), 0)
+        shared.fit(len(one), 0, 0)
         shared.reserve(2)
         got = extend(model, {shared: [Segment(0, 3, 0, one, 0), Segment(1, 3, 0, two, 1)]})
     rounding = 1e-3 if got.dtype == torch.float32 and model.dtype == torch.float32 else 0.1

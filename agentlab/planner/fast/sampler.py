@@ -139,7 +139,8 @@ class Sampler:
         """
         asking = {request: _match(family, request) for request in requests}
         tokens = max((len(request.ids) - stored.shared + SHORT for request, stored in asking.items()), default=0)
-        seats = family.cache.fit(tokens, self._budget // len(self._families))
+        used = max((stored.slot + 1 for stored in family.episodes.values() if stored.slot is not None), default=0)
+        seats = family.cache.fit(tokens, self._budget // len(self._families), used)
         for stored in family.episodes.values():
             if stored.slot is not None and stored.slot >= seats:
                 stored.slot, stored.ids = None, []

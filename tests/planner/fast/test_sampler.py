@@ -1,10 +1,13 @@
 from dataclasses import replace
+from functools import partial
+from random import Random
 
 import pytest
 import torch
 
 from agentlab.harness import Harness, Rollout, run_episodes
 from agentlab.planner.fast import attention, linears, sampler
+from agentlab.planner.sampling import Request, sample
 from agentlab.tasks import load_suite
 from agentlab.training.rows import rows
 
@@ -166,6 +169,19 @@ def test_the_cache_keeps_within_its_budget(make_policy, tasks, plain_logprobs, m
     bounded, most = play()
     assert most <= budget < needed / 2
     assert sum(map(list.__eq__, bounded, unbounded)) >= len(tasks) - 2  # rounding can tip a draw
+
+
+def test_the_last_long_episode_does_not_grow_the_slots_of_those_that_ended(make_policy):
+    def held(count):
+        own = make_policy().sampler
+        requests = [Request(i, 0, [5, 6, 7 + i, 8], 1, frozenset(), Random(0)) for i in range(count)]
+        own.advance(requests, partial(sample, temperature=0))
+        for request in requests[1:]:
+            own.release(request.handle)
+        own.advance([Request(0, 0, [5, 6, 7, *[8] * 400], 1, frozenset(), Random(0))], partial(sample, temperature=0))
+        return own._families[0].cache.bytes
+
+    assert held(32) == held(2)
 
 
 def test_an_episode_that_is_away_gives_up_the_only_slot(make_policy, tasks, plain_logprobs, monkeypatch):
