@@ -84,6 +84,7 @@ class Comparison:
     family: int
     tasks: int
     unpaired_tasks: int
+    seeds: int  # that played the shared tasks, in the arm with more
     paired_seeds: bool
     a: Estimate
     b: Estimate
@@ -234,6 +235,7 @@ def compare(
         family=family,
         tasks=tasks,
         unpaired_tasks=unpaired,
+        seeds=max(len(sample.seeds(side)) for side in (0, 1)),
         paired_seeds=sample.paired_seeds and not single,
         a=estimate(a, column, confidence=confidence, fixed_templates=fixed_templates),
         b=estimate(b, column, confidence=confidence, fixed_templates=fixed_templates),

@@ -65,10 +65,15 @@ class Measure:
         return f"{self.number(value, sign)} ({' to '.join(self.number(end, sign) for end in interval)})"
 
     def describe(self, found: Estimate | Comparison) -> str:
-        """A mean or a difference with its interval, and with its bounds where there were environment errors."""
+        """A mean or a difference with its interval, and with its bounds where there were environment errors.
+
+        A difference says so if it rests on fewer seeds than its arms have, since the others share no task.
+        """
         value, sign = (found.mean, "") if isinstance(found, Estimate) else (found.difference, "+")
         bounds = f", bounds {' to '.join(self.number(end, sign) for end in found.bounds)}" if found.bounds else ""
-        return self.with_interval(value, found.interval, sign) + bounds
+        fewer = isinstance(found, Comparison) and found.seeds < (most := max(found.a.seeds, found.b.seeds))
+        seeds = f", from {found.seeds} of {most} seeds" if fewer else ""
+        return self.with_interval(value, found.interval, sign) + bounds + seeds
 
 
 SUCCESS = Measure("Success")

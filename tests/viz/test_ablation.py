@@ -39,6 +39,15 @@ def calibration():
     )
 
 
+def test_a_difference_says_when_it_rests_on_fewer_seeds():
+    rows = made_up(base=(0.2, 0.2, 50), sft=(0.6, 0.6, 40), care=(0.7, 0.7, 40)).episodes
+    rows = rows.assign(task_seed=rows["task_seed"] + 100 * rows["seed"]).query("arm != 'base' or seed == 0")
+    ablation = viz.Ablation(Results(rows, {}, {}, None), "", [viz.SUCCESS], [("base", "sft"), ("sft", "care")])
+    against_base, against_sft = ablation.differences()["Difference (95% interval)"]
+    assert against_base.endswith(", from 1 of 5 seeds") and against_sft.endswith(")")
+    assert repr(ablation.conclusion()).count("from 1 of 5 seeds") == 1
+
+
 def test_a_loss_on_the_flaky_tasks_is_reported_apart(calibration):
     verdicts = calibration.differences()["Verdict"]
     assert verdicts["CARE against Vanilla GRPO", "Output tokens"] == "better"
