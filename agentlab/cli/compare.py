@@ -62,6 +62,7 @@ def register(commands: Commands) -> None:
     add("--fixed-templates", action="store_true", help="draw conclusions about this suite's templates only")
     add("--split", type=str.lower, help="use this split (default: test, where there are several)")
     add("--temperature", type=float, help="use this temperature (default: 1, where there are several)")
+    add("--probe", help="use this probe of notebook 15 (default: plain, where there are several)")
     add("--k", type=int, help="also compare pass@K and pass^K")
     add(
         "--plan",
@@ -88,6 +89,8 @@ def run(args: argparse.Namespace) -> Result:
     args.column = args.column or (primary.column if primary else "success")
     args.fixed_templates |= bool(primary and primary.fixed_templates and primary.column == args.column)
     pairs = [_pair(args, *arms, primary) for arms in _choose_pairs(args.runs, inputs, args.arms, primary)]
+    if elsewhere := design.computed_primary or (primary and primary.measure):
+        pairs[0].notes.append(f"the study's primary contrast is not shown here, but in its notebook: {elsewhere}")
 
     found: list[dict[str, Comparison]] = [{} for _ in pairs]
     for name in dict.fromkeys(name for pair in pairs for name in pair.tests):
@@ -142,16 +145,16 @@ def _named(arms: dict[str, Arm], name: str, path: Path) -> Arm:
     return arms[name]
 
 
-def _choose_rows(arm: Arm, split: str | None, temperature: float | None) -> tuple[Arm, Arm | None]:
-    """The headline episodes and the held-out ones, each of one split and one temperature, and of the last round."""
-    from agentlab.experiments.results import last_round, with_settings
+def _choose_rows(arm: Arm, args: argparse.Namespace) -> tuple[Arm, Arm | None]:
+    """The headline episodes and the held-out ones, each of one setting, and of the last round."""
+    from agentlab.experiments.results import USUAL, last_round, with_settings
 
     try:
         arm = replace(arm, episodes=with_settings(last_round(arm.episodes)))
     except InputError as error:
         raise InputError(f"{arm.path}: {error}") from None
-    for column, wanted in (("split", split), ("temperature", temperature)):
-        if wanted is not None:
+    for column in USUAL:
+        if (wanted := getattr(args, column)) is not None:
             if wanted not in (found := arm.values(column)):
                 raise InputError(f"{arm}: no episode has the {column} {wanted}; found {found or 'none'}")
             arm = arm.only(arm.episodes[column] == wanted)
@@ -177,7 +180,7 @@ def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, primary: "Primar
     from agentlab.experiments.results import usual_setting
     from agentlab.experiments.statistics import FEWEST_SEEDS, compare, is_pilot, pass_rates
 
-    (a, held_a), (b, held_b) = (_choose_rows(arm, args.split, args.temperature) for arm in (whole_a, whole_b))
+    (a, held_a), (b, held_b) = (_choose_rows(arm, args) for arm in (whole_a, whole_b))
     tests: dict[str, Callable[..., Comparison]] = {}
 
     def add(name: str, *arguments: Any) -> "Comparison":
@@ -213,12 +216,14 @@ def _pair(args: argparse.Namespace, whole_a: Arm, whole_b: Arm, primary: "Primar
 
 
 def _report(args: argparse.Namespace, pair: Pair, found: dict[str, "Comparison"], checks: list["Checked"]) -> Result:
+    from agentlab.experiments.results import USUAL
+
     a, b, result = pair.a, pair.b, found[HEADLINE]
     beside = {name: comparison for name, comparison in found.items() if name != HEADLINE}
     value = asdict(replace(result, notes=tuple(pair.notes))) | {"arms": [a.name, b.name], "held_out": None}
     value |= {"primary": pair.is_primary, "checks": {each.name: each.passed for each in checks}}
     value |= {name: asdict(comparison) for name, comparison in beside.items()}
-    setting = "".join(f", {name} {each[0]}" for name in ("split", "temperature") if (each := a.values(name)))
+    setting = "".join(f", {name} {each[0]}" for name in USUAL if (each := a.values(name)))
     lines = [
         f"{b} against {a}: {args.column}{setting}, {args.confidence * 100:g}% intervals"
         + ", the primary contrast" * pair.is_primary,
@@ -261,7 +266,7 @@ def _left_out(whole: Arm, chosen: Sequence[Arm | None], column: str) -> list[str
     parts = [arm.episodes for arm in chosen if arm]
     others = len(whole.episodes) - sum(map(len, parts))
     blanks = sum(int((rows[column].isna() & rows["success"].notna()).sum()) for rows in parts)
-    causes = {"of another split, temperature or round": others, f"with a blank {column}": blanks}
+    causes = {"of another setting or round": others, f"with a blank {column}": blanks}
     return [f"episodes of {whole.name} left out, {cause}: {number}" for cause, number in causes.items() if number]
 
 

@@ -57,7 +57,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--held-out-episodes", type=int, default=0, metavar="N", help="more episodes, reported apart")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampling; the tasks stay the same")
     parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="default: 1; 0 is greedy")
-    formats = ("compact", "native", "mobile_use", "mobile_use_grid")
+    formats = ("compact", "native", "mobile_use", "mobile_use_grid", "mobile_use_compact")
     parser.add_argument(
         "--call-format", choices=formats, help="default: the checkpoint's, or else compact, and native at an endpoint"
     )

@@ -14,7 +14,7 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "run", "The main job: SFT, CARE-GRPO, evaluation and a report.", _run)
     parser.add_argument("--profile", default="laptop", metavar="P", help="smoke, tiny, laptop (default), broad or gpu")
-    parser.add_argument("--suite", metavar="S", help="core (the default), full or module:variable")
+    parser.add_argument("--suite", metavar="S", help="core (the default), another built-in one, or module:variable")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: runs/PROFILE, with a number once that is taken"
     )

@@ -105,7 +105,7 @@ class Setting(Part):
     """The tasks and the harness."""
 
     suite: str = "core"
-    """`core`, `rough`, `full`, or `module:variable` for your own. Its budgets are the defaults where larger."""
+    """A built-in one such as `full`, or `module:variable` for your own. Its budgets are the defaults where larger."""
     only_templates: tuple[str, ...] = ()
     """The templates to train and evaluate on. `none` stands for all of them."""
     interface: Literal["tools", "gui"] = "tools"

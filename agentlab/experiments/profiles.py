@@ -132,18 +132,18 @@ ON_SCREEN: dict[str, dict[str, Any]] = {
     "gpu": {"max_turns": 100, "max_reply_tokens": 256, "max_episode_tokens": 4096, "sft_steps": 600},
 }
 # What each profile changes for the suite `full`, which has five times the templates of `core`.
-_FULL_SIZES = {"eval_episodes": 186, "held_out_episodes": 62, "dev_episodes": 372, "control_episodes": 93}
+_FULL_SIZES = {"eval_episodes": 188, "held_out_episodes": 62, "dev_episodes": 376, "control_episodes": 94}
 ON_FULL: dict[str, dict[str, Any]] = {
-    "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 93, "held_out_episodes": 31},
+    "smoke": {"demonstrations": 100, "sft_steps": 4, "eval_episodes": 94, "held_out_episodes": 31},
     "tiny": _FULL_SIZES,
     "laptop": {**_FULL_SIZES, **_WITHOUT_LIST, "demonstrations": 2000, "sft_steps": 500},
-    "broad": {**_FULL_SIZES, "eval_episodes": 188},
+    "broad": _FULL_SIZES,
     "gpu": {
         "demonstrations": 4000,
         "sft_steps": 250,
-        "eval_episodes": 930,
+        "eval_episodes": 940,
         "held_out_episodes": 310,
-        "dev_episodes": 930,
-        "control_episodes": 186,
+        "dev_episodes": 940,
+        "control_episodes": 188,
     },
 }

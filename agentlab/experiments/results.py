@@ -17,6 +17,7 @@ Only episodes.csv is required, and of its columns only those down to `invalid_ca
     split, capability             read in lower case
     held_out                      1 for a template that training never saw, else 0
     temperature, round            the sampling temperature, and the round of a loop
+    probe                         which of several tests of one model it is, by default `plain`
     checkpoint                    a hash of the trained weights; blank for a hub model
     ungated_success               `success` if the gates of skills did not count
 
@@ -61,7 +62,7 @@ FORMAT_VERSION = 1
 MAX_MANIFEST_BYTES = 16 * 2**20
 REQUIRED = ("arm", "seed", "template", "task_seed", "success", "output_tokens", "invalid_calls")
 LABELS = ("arm", "template", "split", "capability")
-USUAL = {"split": "test", "temperature": 1}  # of an arm's several settings, which are never pooled
+USUAL = {"probe": "plain", "split": "test", "temperature": 1}  # of an arm's several settings, which are never pooled
 SAMPLED_TEMPLATES = 24
 
 Reader = Callable[[Path], list[Episode]]
@@ -290,7 +291,7 @@ def with_settings(episodes: pd.DataFrame) -> pd.DataFrame:
 
 
 def usual_setting(episodes: pd.DataFrame) -> pd.DataFrame:
-    """Of one arm: the last round, the test split and temperature 1, or for want of these the first in the table."""
+    """Of one arm: the last round and the `USUAL` settings, or for want of these the first in the table."""
     rows = with_settings(last_round(episodes))
     for column, usual in USUAL.items():
         if len(settings := values(rows, column)) > 1:

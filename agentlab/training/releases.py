@@ -202,11 +202,12 @@ class Releases:
                     log.add(APPROVED, id, "start")
             return log.releases[id]
 
-    def gate(self, release: Release, review: str) -> Release:
+    def gate(self, release: Release, review: str, evidence: dict[str, Any] | None = None) -> Release:
         """The release to go on with: this one, its edited version, or else the nearest ancestor that is approved.
 
         A decision that exists wins over `review`. Otherwise `person` raises `AwaitingReview`, `approve_all` approves,
         and `not_worse` approves unless the evidence says that dev success fell, which is no test of significance.
+        `evidence` is what has been measured since the proposal, and takes the place of the proposal's own.
         """
         if review not in REVIEWS:
             raise unknown("review", review, REVIEWS)
@@ -218,7 +219,7 @@ class Releases:
             if log.standing(release.id).status == PENDING:
                 if review == PERSON:
                     raise AwaitingReview(self._invitation(release))
-                status, why = _by_rule(review, release.evidence)
+                status, why = _by_rule(review, evidence or release.evidence)
                 log.add(status, release.id, f"rule:{review}", why)
             standing = [id for id in log.lineage(release.id) if log.standing(id).status == APPROVED]
             if (outcome := log.releases[standing[-1]]) != release:
@@ -278,6 +279,11 @@ class Releases:
 
     def __iter__(self) -> Iterator[Release]:
         return iter(_Log(self.folder).releases.values())
+
+    def latest(self, id: str | Release) -> Release:
+        """A proposal, or the version that its edits have led to."""
+        log = _Log(self.folder)
+        return log.latest(log.find(id))
 
     def lineage(self, id: str | Release) -> list[Release]:
         """From the root to this release."""

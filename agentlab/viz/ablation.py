@@ -251,6 +251,8 @@ class Ablation:
         rest = " or ".join(kinds) or UNCORRECTED
         if any(self.is_primary(*key) for key in self.comparisons):
             return f"Intervals are 95%: {UNCORRECTED} for the primary contrast, and otherwise {rest}."
+        if self._primary and self._primary.measure:
+            return f"Intervals are 95%, {rest}. None is the primary one, whose measure is {self._primary.measure!r}."
         return f"Intervals are 95%, {rest}{'' if self._primary else ', on each measure by itself'}. None is primary."
 
     def errors_note(self) -> str:

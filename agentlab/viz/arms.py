@@ -156,10 +156,7 @@ def colour(arm: str) -> str:
 
 
 def arms(results: Results) -> list[Arm]:
-    """In the order of the table. Of several settings, the test split, temperature 1 and the last round are taken.
-
-    An arm that has other splits or temperatures only is shown at the first in the table.
-    """
+    """In the order of the table. Of several settings, each arm has its `usual_setting`."""
     if results.episodes.empty:
         raise InputError("the results hold no episodes")
     found = []

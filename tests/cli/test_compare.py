@@ -67,6 +67,20 @@ def test_splits_and_temperatures_are_never_pooled(compare, tmp_path):
     assert compare(mixed, "--split", "dev")["b"]["mean"] == 0
 
 
+def test_probes_are_never_pooled(compare, tmp_path):
+    both = folder(
+        tmp_path / "both", pd.concat([EPISODES.assign(probe="renamed", success=0), EPISODES.assign(probe="plain")])
+    )
+    assert compare(both)["difference"] == compare(FIXTURE)["difference"] > 0
+    assert compare(both, "--probe", "renamed")["difference"] == 0
+
+
+@pytest.mark.parametrize("recording", ["harness", "scaling"])
+def test_a_primary_contrast_that_only_the_notebook_has_is_named(compare, recording):
+    first = compare(FIXTURE.parents[2] / "data" / "results" / recording)["comparisons"][0]
+    assert not first["primary"] and "primary contrast is not shown here" in first["notes"][-1]
+
+
 def test_options_reach_the_statistics(compare):
     arms = (FIXTURE, "--arms", "sft", "care")
     assert compare(*arms, "--column", "output_tokens")["verdict"] == "better"

@@ -157,8 +157,8 @@ def test_an_untrained_model_decides_in_every_role_within_its_schema(make_run):
     assert json.loads(answers.loc[["diagnosis"], "rules"].iloc[0])["cause"] in CAUSES
 
 
-@pytest.mark.parametrize("harmful", [True, False])
-def test_not_worse_trains_on_a_release_and_stops_one_that_does_harm(make_run, monkeypatch, harmful):
+@pytest.mark.parametrize(("harmful", "waited"), [(True, False), (False, False), (True, True)])
+def test_not_worse_trains_on_a_release_and_stops_one_that_does_harm(make_run, monkeypatch, harmful, waited):
     run, real = make_run(review="not_worse"), played
     cold = Path(run.checkpoint("sft"))
 
@@ -168,8 +168,12 @@ def test_not_worse_trains_on_a_release_and_stops_one_that_does_harm(make_run, mo
         return real(run, model, harness, tasks, seed)
 
     monkeypatch.setattr("agentlab.experiments.rounds.loop.played", on_dev)
+    if waited:  # so the proposal has no dev evidence of its own
+        with pytest.raises(AwaitingReview):
+            list(Loop(run.variant(review="person"), edit=None, rl=False))
     start, turn = Loop(run, edit=None, rl=False)
-    assert turn.proposal.evidence["dev"] == {"before": float(harmful), "after": float(not harmful)}
+    rates = {"before": float(harmful), "after": float(not harmful)}
+    assert turn.proposal.evidence.get("dev") == (None if waited else rates)
     assert (turn.release.id == start.release.id) == (turn.model == cold) == harmful
     assert len(list(run.cache.glob("round_sft-*/curve.csv"))) == 1
 

@@ -58,7 +58,7 @@ def test_a_blank_that_could_be_two_values_is_refused(tmp_path, capsys, column, o
     b = arm("b", TASKS >= 100, **SETTINGS)
     b[column] = b[column].mask(TASKS < 80, other)
     assert main(["compare", str(saved(tmp_path, arm("a", TASKS >= 200), b))]) == 0
-    assert "episodes of b left out, of another split, temperature or round: 80" in capsys.readouterr().out
+    assert "episodes of b left out, of another setting or round: 80" in capsys.readouterr().out
     b[column] = b[column].mask(TASKS >= 397)
     path = saved(tmp_path, arm("a", TASKS >= 200), b)
     assert main(["compare", str(path)]) == 2

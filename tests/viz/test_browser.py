@@ -8,11 +8,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from programs import browser
 
 from agentlab.viz import write_report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH (on Debian: apt-get install chromium)")
+pytestmark = browser
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 expect = playwright.expect
 

@@ -153,7 +153,7 @@ class Loop:
         harness = self._base
         content = Content(instructions_of(harness), self._skills(harness), group_weights=GROUPS if self.data else {})
         root = self.releases.propose(content, parent=None, round=0, evidence={"summary": ["The starting point."]})
-        done = [Round(0, self._start[0], root, self._harness(root))]
+        done = [Round(0, self._start[0], root, self._harness(root.content))]
         yield done[0]
         while len(done) <= self.run.config.rounds:
             done.append(self._round(done))
@@ -180,8 +180,7 @@ class Loop:
     def _skills(self, harness: Harness) -> Skills | None:
         return skills_of(harness, self.run.suite.skills) if harness.skills else None
 
-    def _harness(self, release: Release) -> Harness:
-        content = release.content
+    def _harness(self, content: Content) -> Harness:
         return replace(self._base, instructions=content.instructions, skills=content.skills or False)
 
     def _round(self, done: Sequence[Round]) -> Round:
@@ -194,8 +193,11 @@ class Loop:
         if proposes:
             now = self._propose(now, [edit["answer"]["reason"] for each in done for edit in each.edits], seed)
             assert now.proposal
-            release = self.releases.gate(now.proposal, c.review)
-            now = replace(now, release=release, harness=self._harness(release))
+            # What awaits review may have been proposed under another review, or edited since.
+            waiting = self.releases.latest(now.proposal)
+            tried = self._tried(now, waiting.content, seed) if waiting in self.releases.pending else None
+            release = self.releases.gate(now.proposal, c.review, tried)
+            now = replace(now, release=release, harness=self._harness(release.content))
         if now.release.content.data and now.release.id != last.release.id:
             now = _trained(now, "sft", self._sft(now.model, now.release.content, seed))
         if not self.rl:
@@ -241,11 +243,17 @@ class Loop:
             )
         now = replace(now, edits=edits, gathered=gathered)
         shown, held = _evidence(now, self.dev(now)), gathered.curated.quarantine if gathered else ()
-        if content.data and self.run.config.review == "not_worse":  # only training shows what data does
-            before, after = paired_rates(self.dev(now), self._dev(self._sft(now.model, content, seed), harness))
-            shown |= {} if before is None else {"dev": {"before": before, "after": after}}
+        shown |= self._tried(now, content, seed)
         proposal = self.releases.propose(content, parent=now.release, round=now.number, evidence=shown, quarantine=held)
         return replace(now, proposal=proposal)
+
+    def _tried(self, now: Round, content: Content, seed: int) -> dict[str, Any]:
+        """The evidence that `not_worse` needs. Only training shows what data does."""
+        if self.run.config.review != "not_worse":
+            return {}
+        model = self._sft(now.model, content, seed) if content.data else now.model
+        before, after = paired_rates(self.dev(now), self._dev(model, self._harness(content)))
+        return {} if before is None else {"dev": {"before": before, "after": after}}
 
     def _set_by_hand(self, release: Release) -> dict[str, float]:
         """The template weights that a reviewer changed on the way to this release. They hold in later rounds."""

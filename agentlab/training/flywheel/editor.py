@@ -168,9 +168,10 @@ def _check(harness: Harness, suite: Suite, feedback: Feedback, edit: Edit) -> No
     for value in _VALUE.findall("\n".join(feedback.examples)):
         if re.search(r"[\d ]", value) and value in after and value not in before:
             raise InputError(f"the edit quotes {value!r} from a dev task, which training must not see")
-    for sentence in map(str.strip, re.split(r"[.\n]", harness.instructions)):
-        if _GUARD.search(sentence) and sentence not in edited.instructions:
-            raise InputError(f"the edit drops {sentence!r}, which only a person may change")
+    for old, new in ((harness.instructions, edited.instructions), (before, after)):
+        for sentence in map(str.strip, re.split(r"[.\n]", old)):
+            if _GUARD.search(sentence) and sentence not in new:
+                raise InputError(f"the edit drops {sentence!r}, which only a person may change")
 
 
 def _text(harness: Harness, suite: Suite) -> str:

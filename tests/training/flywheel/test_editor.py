@@ -10,6 +10,7 @@ from agentlab.harness import Harness, run_episodes
 from agentlab.planner import noop, oracle
 from agentlab.planner.scripted import ScriptedPolicy
 from agentlab.tasks import load_suite
+from agentlab.tasks.skills import Skill, Skills
 from agentlab.training import demonstrations
 from agentlab.training.flywheel.editor import Feedback, evolve
 from agentlab.training.practices import CHECKING, PRACTICES, REASONING, stances, varied
@@ -93,6 +94,14 @@ def test_nonsense_is_refused_and_logged_and_the_rules_go_on(core_suite, dev, rep
     for causes, kept in (({"unverified": 1}, True), ({}, False)):
         _, [trial] = evolve(HELPED, core_suite, Feedback(causes), dev("nothing"), saying(reply), tries=1)
         assert why in trial["refused"] and (trial["by"], trial["asked"], trial["kept"]) == ("rules", "model", kept)
+
+
+def test_a_model_cannot_drop_a_skill_that_says_to_confirm(core_suite, dev):
+    careful = Harness(skills=Skills([Skill("pay", "1", "How to pay", (), "Always confirm before you pay.")]))
+    harness, [trial] = evolve(
+        careful, core_suite, Feedback({}), dev("nothing"), saying('{"drop_skill": "pay"}'), tries=1
+    )
+    assert harness == careful and "drops 'Always confirm" in trial["refused"]
 
 
 def test_a_model_adds_a_sentence_once(core_suite, dev):
