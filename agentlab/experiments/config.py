@@ -265,6 +265,13 @@ class Rl(Part):
     """Seconds that a step waits for its next episode from collectors, before it goes on without the rest."""
 
 
+class Control(Part):
+    """The arm `more_sft`."""
+
+    more_sft_rate: Positive = 1.0
+    """Its peak learning rate, as a share of SFT's. After a long cold start the whole rate undoes what had settled."""
+
+
 class Rounds(Part):
     """The loop of notebooks 13 and 14. Nothing else reads these."""
 
@@ -332,7 +339,7 @@ class Incidental(Part):
     """The trainers' loggers, such as `tensorboard`, which must be installed."""
 
 
-class Config(Incidental, Evaluation, Rounds, Rl, Sft, Data, Model, Context, Setting):
+class Config(Incidental, Evaluation, Rounds, Control, Rl, Sft, Data, Model, Context, Setting):
     """A resolved configuration. The defaults are the `laptop` profile."""
 
     seed: Seed = 0
@@ -477,6 +484,7 @@ def idle(config: Config) -> dict[str, str]:
         ("demonstrations trajectories sft_batch sft_accumulation sft_learning_rate", "sft_steps", c.sft_steps),
         ("renamed_share general_share", "SFT with list_tools and the interface 'tools'", c.sft_steps and c.reads_tools),
         ("format_penalty replay", "the estimator 'relative'", c.estimator == "relative"),
+        ("more_sft_rate", "more_sft", c.more_sft),
         ("control_episodes", "control_every", c.control_every),
         ("ahead patience", "collectors", c.collectors),
         ("frozen_layers", "a lora_rank above 0", c.lora_rank),

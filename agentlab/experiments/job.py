@@ -13,7 +13,7 @@ import psutil
 
 from agentlab.errors import InputError
 from agentlab.experiments import publishing, training_data
-from agentlab.experiments.config import BEFORE_RL, Config, Rl, Rounds, names, refuse_idle, resolve
+from agentlab.experiments.config import BEFORE_RL, Config, Control, Rl, Rounds, names, refuse_idle, resolve
 from agentlab.experiments.notebook import execute_notebook
 from agentlab.experiments.parameters import find_notebook
 from agentlab.experiments.provenance import publishable
@@ -117,7 +117,7 @@ def _given(
     training_data.imported(config, load_suite(config.suite))
     values = config.model_dump(mode="json")
     given = {name: values[name] for name in ("profile", *edits, *parameters)}
-    before_rl = {name: value for name, value in given.items() if name not in names(Rl, "more_sft")}
+    before_rl = {name: value for name, value in given.items() if name not in names(Rl, Control, "more_sft")}
     return config, {
         TOUR: {name: values[name] for name in given.keys() & _declared(sources[TOUR])},
         SFT: before_rl,

@@ -25,6 +25,7 @@ from agentlab.experiments.config import (
     TINY_SHAPE,
     Config,
     Context,
+    Control,
     Data,
     Method,
     Model,
@@ -73,7 +74,7 @@ def stage_parts(config: Config, stage: str) -> Parts:
     # A tiny model's tokenizer reads the trajectories. On the screen, `demonstrations` sizes its text.
     base: Parts = [Setting, Model, "trajectories", *["demonstrations"] * config.on_screen]
     sft: Parts = [*base, Data, Sft, *([] if config.mixed_contexts else [Context])]
-    return {"base": base, "sft": sft, CONTROL: sft, "rl": [*sft, Context, Rl, "seed"]}[stage]
+    return {"base": base, "sft": sft, CONTROL: [*sft, Control], "rl": [*sft, Context, Rl, "seed"]}[stage]
 
 
 class Pipeline:
@@ -294,9 +295,9 @@ class Pipeline:
         fit(folder, self.trainers.get("sft", sft_trainer)(self, policy, folder / "trainer"))
 
     def _make_control(self, folder: Path) -> None:
-        """SFT's own trainer and schedule again, with other steps and another order of the same demonstrations."""
-        again = copy.copy(self)
-        again.config = self.config.model_copy(update={"sft_steps": self.control_steps})
+        """SFT's own trainer and schedule again, with its own steps, rate and order of the same demonstrations."""
+        again, rate = copy.copy(self), self.config.more_sft_rate * self.config.sft_learning_rate
+        again.config = self.config.model_copy(update={"sft_steps": self.control_steps, "sft_learning_rate": rate})
         again.sft_seed = random.Random(f"{CONTROL}/{self.sft_seed}").getrandbits(32)
         fit(folder, self.trainers.get("sft", sft_trainer)(again, self.policy("sft"), folder / "trainer"))
 

@@ -59,6 +59,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "sft_steps": 480,
         "sft_batch": 4,  # each template has a tool list of its own, and so fills a batch
         "sft_accumulation": 3,
+        "more_sft_rate": 0.1,
     },
     "gpu": {
         "model": "Qwen/Qwen3-4B-Instruct-2507",

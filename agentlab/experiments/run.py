@@ -17,6 +17,7 @@ from agentlab.experiments.asking import WithExamples, with_native_budgets, worke
 from agentlab.experiments.config import (
     Config,
     Context,
+    Control,
     Evaluation,
     Incidental,
     Part,
@@ -221,7 +222,7 @@ class Run(Pipeline):
         if (name := arm or self.label(last)) in done | control:
             raise InputError(f"arm {name!r} is the name of an earlier stage; choose another")
         self._check_out()
-        refuse_idle(c, self._asked & set(names(*stage_parts(c, last))))
+        refuse_idle(c, self._asked & set(names(*stage_parts(c, last), Control)))
         played = {each: self._arm_of(each, stage) for each, stage in (done | {name: last} | control).items()}
         done |= control | {name: last}  # an arm is read against the one before it
         trained = {name: stage for name, stage in done.items() if stage != "base"}

@@ -48,6 +48,9 @@ def test_the_control_is_the_runs_own_sft_for_as_long_as_rl(tmp_path, few_tasks, 
 
     monkeypatch.setattr(pipeline, "fit", lambda *given: calls.append(given) or fit(*given))
     assert run(more_sft=True).checkpoint("more_sft") == first.checkpoint("more_sft") and not calls
+    gentle = run(more_sft=True, more_sft_rate=0.1).train("more_sft")
+    [(_, used)] = calls  # neither SFT nor RL is trained again
+    assert len(gentle) == steps and used.args.learning_rate == pytest.approx(0.1 * first.config.sft_learning_rate)
 
 
 def test_the_base_models_result_is_printed_before_any_training(tmp_path, few_tasks, capsys):

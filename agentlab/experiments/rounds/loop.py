@@ -141,7 +141,7 @@ class Loop:
         same = {*SAME_LOOP, *names(Incidental)} - {"profile"}
         # Stored releases are found by this hash, so a parameter that it did not always hold counts only once it is set.
         later = {"attempts", "rl_masking", "renamed_share", "general_share", "max_history", *pipeline.TRL}
-        same |= {*later, "collectors", "ahead", "patience", "withheld"} - chosen(run.config).keys()
+        same |= {*later, "collectors", "ahead", "patience", "withheld", "more_sft_rate"} - chosen(run.config).keys()
         aim, own = digest(data) if callable(data) else data, [digest(remedies)] * (remedies != REMEDIES)
         setting = [run.config.model_dump(mode="json", exclude=same), aim, edit, rl, self.instruct, given, *own]
         self.releases = Releases(run.out / RELEASES / f"{name}-{fingerprint(setting)[:8]}")
