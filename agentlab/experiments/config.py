@@ -268,8 +268,8 @@ class Rl(Part):
 class Control(Part):
     """The arm `more_sft`."""
 
-    more_sft_rate: Positive = 1.0
-    """Its peak learning rate, as a share of SFT's. After a long cold start the whole rate undoes what had settled."""
+    more_sft_rate: Positive = 0.3
+    """Its peak learning rate, as a share of SFT's. The whole rate would undo what had settled."""
 
 
 class Rounds(Part):

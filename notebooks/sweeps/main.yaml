@@ -7,6 +7,7 @@
 #   interval over seeds and tasks. The templates are fixed, since they are the ones that both arms were trained for.
 #   Every other contrast is secondary, and is corrected.
 # - The seeds are 0 to 4, in this order, and all that have finished are reported. Fewer than five are a pilot.
+# The control's rate was chosen later, on dev (docs/training.md).
 notebook: ../03_care_grpo.ipynb
 parameters:
   profile: laptop
@@ -27,4 +28,5 @@ primary: {baseline: more_sft, arm: care, fixed_templates: true}
 checks:
   The control takes about RL's seconds: {arm: more_sft, column: share_of_rl_seconds, at_least: 0.75, at_most: 1.33}
   The control's success can move either way: {arm: more_sft, at_least: 0.05, at_most: 0.95}
+  The control does not spoil its start: {arm: more_sft, baseline: sft, at_least: -0.05}
   RL has groups to learn from: {curve: rl, column: signal_groups, arm: care, at_least: 1}
