@@ -50,17 +50,18 @@ MAIN_METHOD = """\
 ![Success of each arm](main.png)
 
 {scale}
-Seed 0 ran at an earlier commit, on a processor that took over twice the seconds, so the seconds are a mean over two
-machines. Its result was known before the other seeds ran, and the design stayed. Base has only that seed's tasks.
+That time is of the controls and little else, since the other models and their evaluations were cached, from earlier
+commits with the same recipe. Base has only seed 0's tasks.
+
+The control's rate was [chosen on dev](training.md#a-fair-test) after a run at SFT's whole rate had been scored on test,
+as CARE less More SFT -1.0 (-6.4 to +4.3). That control was needlessly weak. Seed 0's models had not been kept, and were
+trained again.
 """
 MAIN_METHOD += MAIN_NOTE
 BROAD_METHOD = """\
 {scale}
-That time leaves out SFT and the base model's evaluation, which took 97 and about 28 minutes. Nothing was tuned on dev.
-
-The control made its model much worse, so RL's lead over it says nothing for RL, which left success where it was. The
-likely cause is that the control starts again at SFT's peak rate, and has only 28 steps to settle. The check for this
-was added after the result was known. A control at a lower rate has not been run.
+That time leaves out SFT, which took 97 minutes, and the cached RL and evaluations of the other arms. Only the control's
+rate was [tuned on dev](training.md#a-fair-test), after a control at SFT's whole rate had fallen to 56.4% on test.
 """
 TRANSFER_NOTE = """\
 With renamed tools the trained models are hardly better than their base. Most failures that we read put the arguments in
@@ -223,19 +224,19 @@ its instructions still asked for it. Rules decide here, and the rule was one of 
 not show that an editor can invent one.
 """
 WHOLE_LOOP_NOTE = """\
-SmolLM2-1.7B-Instruct at Q4_K_M took every role. The loop found the withheld template `add_event` and taught it. It did
-not find the withheld rule, to check a write. The review approved the first release and rejected the second, for one dev
-task in 30. There is no control, so the gain may be that of any further training. The model's own decisions were poor:
+SmolLM2-1.7B-Instruct at Q4_K_M was asked in every role. The loop found the withheld template `add_event` and taught it,
+and the review approved both releases. There is no control, so the gain may be that of any further training. The model's
+own decisions were poor:
 
-- The diagnoser's cause differed from the rules' for all 18 failures.
-- The editor replaced the whole instructions with one sentence about events, and so dropped the one that says to refuse
-  unsafe requests. Dev had no such request, so the edit was kept on a tie, and the review passed it. Today's editor
-  refuses such an edit, and the pilot has not been run with it. The second edit repeated the first and was refused.
+- The diagnoser's cause differed from the rules' for all 20 failures.
+- The editor twice offered one sentence about events in place of the whole instructions. That was refused, since it
+  dropped the sentence on unsafe requests, and the rules decided. They first forbade checking a write, and then asked for
+  it. Neither changed dev, and `flaky_alarm` stayed where it was.
 - The constructor asked only for plain instances, and the controller moved nothing.
-- The curator kept 16 of 17 successes. Its reason for the other argued for keeping it.
+- The curator kept 16 of 18 successes. Its reason for one of the others argued for keeping it.
 
-An earlier run, with 18 dev tasks, rejected both releases and went from 43% to 47% on test. Its diagnoser called nearly
-every failure `malformed`. After it, that cause was offered only where a reply was malformed, and dev grew to 30 tasks.
+This is the last of three runs, between which the diagnoser's choices, the size of dev and the editor's guard changed. On
+test the others went from 43% to 47% and from 42% to 58%.
 """
 
 
@@ -559,7 +560,7 @@ STUDIES = {
         partial(_main, BROAD_METHOD),
         claims.MAIN[0],
         "The same on a broad suite",
-        "The control spoils its model, and RL changes nothing. The profile `broad`, on 94 fixed templates",
+        "The profile `broad`, on 94 fixed templates",
     ),
     "masking_doses": Study(
         "Error masking (eq. 4, notebook 04)",
