@@ -50,12 +50,12 @@ MAIN_METHOD = """\
 ![Success of each arm](main.png)
 
 {scale}
-That time is of the controls and little else, since the other models and their evaluations were cached, from earlier
-commits with the same recipe. Base has only seed 0's tasks.
+That time leaves out nearly everything, which was cached: a whole seed takes about 24 minutes. The SFT and RL models are
+from earlier commits with the same recipe. Base has only seed 0's tasks.
 
 The control's rate was [chosen on dev](training.md#a-fair-test) after a run at SFT's whole rate had been scored on test,
-as CARE less More SFT -1.0 (-6.4 to +4.3). That control was needlessly weak. Seed 0's models had not been kept, and were
-trained again.
+as CARE less More SFT -1.0 (-6.4 to +4.3). That control was needlessly weak. RL's rate is the better of two on dev.
+
 """
 MAIN_METHOD += MAIN_NOTE
 BROAD_METHOD = """\
