@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import grpo_step
+import pandas as pd
 
 SECONDS = {"agreement": 70, "step": 160, "learning": 240}
-CPU_RECORDING = Path(__file__).resolve().parents[1] / "data" / "results" / "calibration"
+CPU_RECORDING = Path(__file__).with_name("gpu_check_cpu.csv")
 # How far one run may lie from the mean of the CPU's seeds: about three of their standard deviations.
 MARGINS = {"success": 0.07, "output_tokens": 2.0}
 GRADIENT_NORM_ERROR = 0.05
@@ -39,18 +40,24 @@ def step(small: bool) -> dict[str, Any]:
     return {"passed": found["same_work"] and error <= GRADIENT_NORM_ERROR, **found}
 
 
-def learning(small: bool) -> dict[str, Any]:
+def _trained(profile: str, seed: int = 0) -> tuple[Any, pd.DataFrame]:
     """RL is CARE without its floor, which shortens the output by a quarter. With the floor, too little would move."""
-    from agentlab.experiments import Run, read_results
-    from agentlab.experiments.config import resolve
+    from agentlab.experiments import Run, resolve
 
     with tempfile.TemporaryDirectory() as folder:
-        run = Run(resolve("smoke" if small else "tiny", calibrate=False, earlier_stages="sft"), folder)
-        results = run.record("rl")
-    here, cpu = (
-        each.episodes.query("held_out == 0").groupby("arm")[list(MARGINS)].mean().loc[["sft", "uncalibrated"]]
-        for each in (results, read_results(CPU_RECORDING))
-    )
+        results = Run(resolve(profile, seed=seed, calibrate=False, earlier_stages="sft"), folder).record("rl")
+    return results, results.episodes.query("held_out == 0").groupby("arm")[list(MARGINS)].mean()
+
+
+def record_cpu() -> None:
+    runs = (_trained("tiny", seed) for seed in range(5))
+    rows = (means.assign(seed=seed, suite=found.manifest["suite"]) for seed, (found, means) in enumerate(runs))
+    pd.concat(rows).round(3).to_csv(CPU_RECORDING)
+
+
+def learning(small: bool) -> dict[str, Any]:
+    results, here = _trained("smoke" if small else "tiny")
+    cpu = pd.read_csv(CPU_RECORDING).groupby("arm")[list(MARGINS)].mean()
     first, *_, last = results.curves["sft"]["loss"]
     as_on_cpu = bool(((here - cpu).abs() <= list(MARGINS.values())).all(axis=None))
     return {
@@ -96,9 +103,14 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="try the check itself on the CPU, with very small models")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--part", choices=PARTS, help="run one part alone, without its time limit, and print JSON")
+    parser.add_argument(
+        "--record", action="store_true", help="make the CPU's seeds again, with which `learning` compares"
+    )
     args = parser.parse_args()
-    if args.small:
+    if args.small or args.record:
         os.environ["ACCELERATE_USE_CPU"] = "true"
+    if args.record:
+        return record_cpu()
     report = _machine(args.small)
     if args.part:
         with redirect_stdout(sys.stderr):

@@ -4,6 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 
@@ -38,3 +39,7 @@ def test_agreement_fails_when_the_update_attends_wrongly(script, monkeypatch, pr
 )
 def test_a_part_that_crashes_or_hangs_is_reported(script, code, seconds, wanted):
     assert script("gpu_check").in_own_process([sys.executable, "-c", code], seconds).items() >= wanted.items()
+
+
+def test_the_cpus_seeds_are_of_todays_suite(script, core_suite):
+    assert set(pd.read_csv(script("gpu_check").CPU_RECORDING)["suite"]) == {core_suite.id}
