@@ -230,13 +230,13 @@ own decisions were poor:
 
 - The diagnoser's cause differed from the rules' for all 20 failures.
 - The editor twice offered one sentence about events in place of the whole instructions. That was refused, since it
-  dropped the sentence on unsafe requests, and the rules decided. They first forbade checking a write, and then asked for
-  it. Neither changed dev, and `flaky_alarm` stayed where it was.
+  dropped the sentence on unsafe requests, and the rules decided. They first forbade checking a write, and then asked
+  for it. Neither changed dev, and `flaky_alarm` stayed where it was.
 - The constructor asked only for plain instances, and the controller moved nothing.
 - The curator kept 16 of 18 successes. Its reason for one of the others argued for keeping it.
 
-This is the last of three runs, between which the diagnoser's choices, the size of dev and the editor's guard changed. On
-test the others went from 43% to 47% and from 42% to 58%.
+This is the last of three runs, between which the diagnoser's choices, the size of dev and the editor's guard changed.
+On test the others went from 43% to 47% and from 42% to 58%.
 """
 
 
