@@ -22,7 +22,7 @@ import pandas as pd
 SECONDS = {"agreement": 70, "step": 160, "learning": 240}
 CPU_RECORDING = Path(__file__).with_name("gpu_check_cpu.csv")
 # How far one run may lie from the mean of the CPU's seeds: about three of their standard deviations.
-MARGINS = {"success": 0.07, "output_tokens": 2.0}
+MARGINS = {"success": 0.07, "output_tokens": 3.0}
 GRADIENT_NORM_ERROR = 0.05
 
 

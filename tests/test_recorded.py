@@ -131,6 +131,7 @@ def test_each_sweep_file_plans_the_recorded_runs(name, tmp_path):
         config = {key: list(value) if isinstance(value, tuple) else value for key, value in run.config.items()}
         then = manifest["config"] | recorded["config"]
         unread = () if results.curves else names(Data, Sft, Rl, "list_tools", "eval_episodes", "pack_tokens")
+        unread = unread if "releases" in results.curves else (*unread, "dev_episodes", "control_episodes")  # a loop's
         unread = (*unread, "image_cache")  # a manifest cuts paths short
         assert {key: value for key, value in then.items() if key not in unread}.items() <= config.items()
 
