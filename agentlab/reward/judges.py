@@ -234,7 +234,8 @@ def read_label(reply: Reply, question: Question) -> str | None:
         text = re.sub(pattern, label, text)
     labels = "|".join(question.labels)
     # A list of the choices only echoes the request, and a numbered list gives no score.
-    word = rf"(\d+(?:\.\d+|/\d+| out of \d+)?+|[a-z_]++)(?!(?:, | or |, or | ?[/|] ?)(?:{labels})\b)"
+    # Before Python 3.11.5 a possessive group matches wrongly, where an atomic one is right.
+    word = rf"(\d+(?>(?:\.\d+|/\d+| out of \d+)?)|[a-z_]++)(?!(?:, | or |, or | ?[/|] ?)(?:{labels})\b)"
     stated = re.findall(rf"\b(?:score|verdict)(?: ?[:=]| is:?(?=\s*(?:\d|(?:{labels})\b)))\s*{word}", text)
     alone = rf"\A\s*{word}(?:[.,:;!]\s|[.!]?[ \t\r]*(?:\n|\Z)| - )(?!.*\n\s*2\.)"
     found = set(stated or re.findall(alone, text, flags=re.S))

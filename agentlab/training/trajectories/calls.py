@@ -21,7 +21,7 @@ from agentlab.files import too_deep
 UNREADABLE = object()
 MAX_PYTHON = 2**20  # characters, since a syntax tree is hundreds of times the size of its text
 JSON_WORDS = {"true": True, "false": False, "null": None}
-_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[()\[\]{},]""", re.DOTALL)
+_TOKEN = re.compile(r""""(?>(?:[^"\\]++|\\.)*)"?|'(?>(?:[^'\\]++|\\.)*)'?|[()\[\]{},]""", re.DOTALL)
 JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _OBJECT = re.compile(r"""\{\s*["'](name|type|function|description)["']\s*:""")
 _REMARK = re.compile(r",\s*(optional|default)\b.*", re.IGNORECASE | re.DOTALL)  # after a type of xLAM's
